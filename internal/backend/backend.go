@@ -1,0 +1,97 @@
+// Package backend is the seam between package gram and the code that computes:
+// the CPU, CUDA, and clusters of either.
+package backend
+
+import (
+	"context"
+
+	"github.com/kgpu/kgpu/internal/form"
+)
+
+// Backend prepares points for one device. It is safe for concurrent use.
+type Backend interface {
+	Name() string // as device.Open spells it
+	Plan64(ctx context.Context, job Job[float64]) (Plan[float64], error)
+	Plan32(ctx context.Context, job Job[float32]) (Plan[float32], error)
+	Close() error
+}
+
+// Job is a kernel and the points X to prepare. Package gram has checked it:
+// X is finite and not empty, and Threads and Memory are positive.
+type Job[T form.Float] struct {
+	Kernel    *form.Def
+	X         View[T] // copied by the back end
+	Threads   int
+	Memory    int64 // bound on working storage on the host, stored tiles included
+	Recompute bool  // never store tiles of K
+	Share     Share // the part of K that Apply covers
+}
+
+// Plan computes with prepared points. It is safe for concurrent use.
+//
+// Callers check shapes, finiteness and overlap. Every method overwrites all of
+// dst without reading it, touches nothing between its rows, and returns
+// promptly with ctx.Err() once ctx is done. Entries keep the accuracy promise.
+// One that form.Entry refuses gives a *fault.EntryError. Products are summed in
+// a fixed order, and in float64 beyond short runs. The columns of v come scaled
+// to at most 1 in magnitude, so they are safe to round to T. Long calls report
+// through ProgressOf(ctx).
+type Plan[T form.Float] interface {
+	// Device names what computes, with any remark on why it was chosen.
+	Device() (name, note string)
+	// Fill sets dst to K(X,X), exactly symmetric.
+	Fill(ctx context.Context, dst View[T]) error
+	// Rows sets row i of dst to row index[i] of K(X,X).
+	Rows(ctx context.Context, dst View[T], index []int) error
+	// Diag sets dst to the diagonal of K(X,X).
+	Diag(ctx context.Context, dst []T) error
+	// Cross sets dst to K(Y,X).
+	Cross(ctx context.Context, dst, y View[T]) error
+	// Apply sets dst to S·v, where S is K(X,X) with zeros outside the job's Share.
+	Apply(ctx context.Context, dst, v View[float64]) error
+	// ApplyAt sets dst to K(Y,X)·v.
+	ApplyAt(ctx context.Context, dst View[float64], y View[T], v View[float64]) error
+	Close() error
+}
+
+// NewPlan calls the method of b that matches T.
+func NewPlan[T form.Float](ctx context.Context, b Backend, job Job[T]) (Plan[T], error) {
+	var plan any
+	var err error
+	switch job := any(job).(type) {
+	case Job[float32]:
+		plan, err = b.Plan32(ctx, job)
+	case Job[float64]:
+		plan, err = b.Plan64(ctx, job)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return plan.(Plan[T]), nil
+}
+
+// Handle is the underlying type of device.Device, so that
+// (*backend.Handle)(d).Backend() opens a device within this module only.
+type Handle struct{ backend Backend }
+
+// NewHandle wraps b.
+func NewHandle(b Backend) *Handle { return &Handle{b} }
+
+// Backend returns what h wraps.
+func (h *Handle) Backend() Backend { return h.backend }
+
+type progressKey struct{}
+
+// WithProgress returns a context that asks a Plan to call report as it works.
+func WithProgress(ctx context.Context, report func(done, total int64)) context.Context {
+	return context.WithValue(ctx, progressKey{}, report)
+}
+
+// ProgressOf returns the function to call, serially and before returning, with
+// the work done so far in any unit. It is never nil.
+func ProgressOf(ctx context.Context) func(done, total int64) {
+	if report, ok := ctx.Value(progressKey{}).(func(done, total int64)); ok {
+		return report
+	}
+	return func(int64, int64) {}
+}

@@ -1,0 +1,37 @@
+package backend
+
+import "github.com/kgpu/kgpu/internal/form"
+
+// View is a row-major matrix in someone else's memory. It converts to and from
+// gram.View.
+type View[T form.Float] struct {
+	Rows, Cols int
+	Data       []T
+	Stride     int
+}
+
+// NewView allocates a zero matrix.
+func NewView[T form.Float](rows, cols int) View[T] {
+	return View[T]{rows, cols, make([]T, rows*cols), cols}
+}
+
+// Row returns row i.
+func (v View[T]) Row(i int) []T { return v.Data[i*v.Stride:][:v.Cols:v.Cols] }
+
+// Slice returns rows lo to hi−1, of which there must be at least one.
+func (v View[T]) Slice(lo, hi int) View[T] {
+	return View[T]{hi - lo, v.Cols, v.Data[lo*v.Stride:], v.Stride}
+}
+
+// Mean returns the mean row. Subtracting it changes no distance, and keeps the
+// norm expansion from cancelling on data far from the origin.
+func (v View[T]) Mean() []float64 {
+	mean := make([]float64, v.Cols)
+	weight := 1 / float64(v.Rows)
+	for i := range v.Rows {
+		for j, x := range v.Row(i) {
+			mean[j] += weight * float64(x)
+		}
+	}
+	return mean
+}

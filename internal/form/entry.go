@@ -1,0 +1,173 @@
+package form
+
+import (
+	"errors"
+	"math"
+)
+
+// Float is a precision of arithmetic.
+type Float interface{ float32 | float64 }
+
+// Precision describes a Float.
+type Precision struct {
+	Name      string  // as the command line spells it
+	Bytes     int     // per number
+	Roundoff  float64 // half the spacing of numbers at 1
+	Tolerance float64 // τ of the accuracy promise
+	Max       float64
+	// Products and squares within [Tiny, Huge] keep all their digits.
+	Tiny, Huge float64
+}
+
+var (
+	single = Precision{"f32", 4, 0x1p-24, 1e-5, math.MaxFloat32, 0x1p-90, 0x1p120}
+	double = Precision{"f64", 8, 0x1p-53, 1e-12, math.MaxFloat64, 0x1p-950, 0x1p1000}
+)
+
+// PrecisionOf describes T.
+func PrecisionOf[T Float]() *Precision {
+	if _, ok := any(T(0)).(float32); ok {
+		return &single
+	}
+	return &double
+}
+
+var (
+	errOverflow   = errors.New("overflows: scale the points down, or normalize them")
+	errOverflow32 = errors.New("overflows f32: use f64, or scale the points down")
+	errNaN        = errors.New("is not a number")
+)
+
+// Entry is the plain definition of k(x, y): slow, careful at every scale, and
+// computed in float64. A back end that is unsure of an entry asks Entry, which
+// gives its value or says why it has none in T. Errors complete the sentence
+// "the kernel …".
+func Entry[T Float](d *Def, x, y []T) (T, error) {
+	p := PrecisionOf[T]()
+	v, err := d.value(widen(x), widen(y), p.Roundoff)
+	switch {
+	case err != nil:
+		return 0, err
+	case math.IsNaN(v):
+		return 0, errNaN
+	case math.IsInf(v, 0):
+		return 0, errOverflow
+	case math.Abs(v) > p.Max:
+		return 0, errOverflow32
+	}
+	return T(v), nil
+}
+
+// Eval returns k(x, y), with NaN where it is undefined and ±Inf on overflow.
+func (d *Def) Eval(x, y []float64) float64 {
+	v, err := d.value(x, y, double.Roundoff)
+	if err != nil {
+		return math.NaN()
+	}
+	return v
+}
+
+func widen[T Float](x []T) []float64 {
+	if same, ok := any(x).([]float64); ok {
+		return same
+	}
+	wide := make([]float64, len(x))
+	for i, v := range x {
+		wide[i] = float64(v)
+	}
+	return wide
+}
+
+func (d *Def) value(x, y []float64, u float64) (float64, error) {
+	switch {
+	case d.Family == PairFunc:
+		return d.Pair(x, y), nil
+	case d.Angular():
+		return d.angular(x, y), nil
+	}
+	var t, r Rounded
+	if d.NeedsDot() {
+		t = dot(x, y, u)
+		if math.IsInf(t.Value, 0) && d.Family == Expr {
+			return 0, errOverflow
+		}
+	}
+	if d.Family == DotFunc {
+		return d.Dot(t.Value), nil
+	}
+	if d.NeedsDistance() {
+		r.Value = distance(x, y, d.Scale)
+		if d.Radial() {
+			r.Value = min(r.Value, 1e100) // k is 0 long before, and r² stays finite
+		}
+		r.Slack = float64(len(x)+2) * u * r.Value
+	}
+	v, err := d.Formula.Eval(t, r, u)
+	return v.Value, err
+}
+
+// unitScale returns a power of two that brings the largest element of x near 1.
+func unitScale[T Float](x []T) float64 {
+	var largest T
+	for _, v := range x {
+		if v < 0 {
+			v = -v
+		}
+		if v > largest {
+			largest = v
+		}
+	}
+	_, exponent := math.Frexp(float64(largest))
+	return math.Ldexp(1, -max(-1022, min(exponent, 1022)))
+}
+
+// scaledNorm returns ‖x‖ as norm/scale, with no overflow or underflow.
+func scaledNorm[T Float](x []T) (norm, scale float64) {
+	scale = unitScale(x)
+	var sum compensated
+	for _, v := range x {
+		s := float64(v) * scale
+		sum.add(s * s)
+	}
+	return math.Sqrt(sum.total), scale
+}
+
+// compensated is Kahan's sum, whose error does not grow with its length.
+type compensated struct{ total, lost float64 }
+
+func (c *compensated) add(v float64) {
+	v -= c.lost
+	next := c.total + v
+	c.total, c.lost = next, (next-c.total)-v
+}
+
+// DotSlack bounds the rounding error of a d-term product x·y, over ‖x‖‖y‖.
+func DotSlack(d int, u float64) float64 { return float64(d+2) * 2 * u }
+
+func dot(x, y []float64, u float64) Rounded {
+	sx, sy := unitScale(x), unitScale(y)
+	var sum compensated
+	var magnitude float64
+	for i := range x {
+		term := (x[i] * sx) * (y[i] * sy)
+		sum.add(term)
+		magnitude += math.Abs(term)
+	}
+	exponent := -math.Ilogb(sx) - math.Ilogb(sy)
+	return Rounded{math.Ldexp(sum.total, exponent), math.Ldexp(DotSlack(len(x), u)*magnitude, exponent)}
+}
+
+// distance returns scale·‖x−y‖.
+func distance(x, y []float64, scale float64) float64 {
+	half := 1.0
+	if min(unitScale(x), unitScale(y)) <= 0x1p-1022 {
+		half = 0.5 // x−y itself could overflow
+	}
+	difference := make([]float64, len(x))
+	for i := range x {
+		difference[i] = half*x[i] - half*y[i]
+	}
+	norm, unit := scaledNorm(difference)
+	fraction, exponent := math.Frexp(scale)
+	return math.Ldexp(norm*fraction/half, exponent-math.Ilogb(unit))
+}

@@ -1,0 +1,54 @@
+// Package memory sizes and allocates working storage.
+package memory
+
+import (
+	"sync"
+	"unsafe"
+
+	"github.com/KimMachineGun/automemlimit/memlimit"
+	system "github.com/pbnjay/memory"
+
+	"github.com/kgpu/kgpu/internal/form"
+)
+
+// Total returns the memory that this process may use, in bytes: the machine's,
+// or its cgroup's limit if that is lower.
+func Total() int64 { return total() }
+
+var total = sync.OnceValue(func() int64 {
+	bytes := system.TotalMemory()
+	if limit, err := memlimit.FromCgroup(); err == nil && limit > 0 {
+		bytes = min(bytes, limit)
+	}
+	return int64(bytes)
+})
+
+// Default returns the bound on working storage for a caller who sets none.
+func Default() int64 { return total() / 2 }
+
+const (
+	cacheLine = 64
+	hugePage  = 2 << 20
+)
+
+// Make returns n zeros that start on a cache line. A large slice is backed by
+// huge pages where the system has them, which makes its first use several times
+// faster.
+func Make[T form.Float](n int) []T {
+	size := int(unsafe.Sizeof(T(0)))
+	s := make([]T, n+cacheLine/size)
+	skip := int(-uintptr(unsafe.Pointer(&s[0]))%cacheLine) / size
+	s = s[skip : skip+n : skip+n]
+	Advise(s)
+	return s
+}
+
+// Advise asks for huge pages under those parts of s that are not yet in use.
+func Advise[T form.Float](s []T) {
+	bytes := unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*int(unsafe.Sizeof(T(0))))
+	if len(bytes) < 2*hugePage {
+		return
+	}
+	bytes = bytes[-uintptr(unsafe.Pointer(&bytes[0]))%hugePage:]
+	adviseHuge(bytes[:len(bytes)/hugePage*hugePage])
+}

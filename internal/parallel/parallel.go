@@ -1,0 +1,142 @@
+// Package parallel runs tasks on several threads with results that do not
+// depend on how the threads were scheduled.
+package parallel
+
+import (
+	"context"
+	"runtime"
+	"sync"
+	"sync/atomic"
+)
+
+// Threads returns n, or the number of usable cores if n is not positive.
+func Threads(n int) int {
+	if n <= 0 {
+		return runtime.GOMAXPROCS(0)
+	}
+	return n
+}
+
+// For calls do(worker, task) for each task below n, on workers numbered below
+// threads. It stops early once ctx is done or a task fails, and returns the
+// error of the lowest task that failed. A panic is raised again in the caller.
+func For(ctx context.Context, threads, n int, do func(worker, task int) error) error {
+	var next atomic.Int64
+	var first failure
+	fork(min(threads, n), &first, func(worker int) {
+		for !first.happened.Load() {
+			task := int(next.Add(1)) - 1
+			if task >= n {
+				return
+			}
+			err := ctx.Err()
+			if err == nil {
+				err = do(worker, task)
+			}
+			if err != nil {
+				first.record(task, err)
+			}
+		}
+	})
+	return first.err
+}
+
+// Slots is the number of slots that Ordered uses.
+func Slots(threads int) int { return 2*threads - 1 }
+
+// Ordered is For with a second step. compute(worker, slot, task) runs in
+// parallel and leaves its result in a slot, numbered below Slots(threads), that
+// no other task holds. commit(slot, task) then runs for one task at a time, in
+// order, so that sums come out the same on any number of threads.
+func Ordered(ctx context.Context, threads, n int, compute func(worker, slot, task int) error, commit func(slot, task int)) error {
+	slots := Slots(threads)
+	var (
+		mu         sync.Mutex
+		freed      = sync.NewCond(&mu)
+		ready      = make([]bool, slots)
+		committed  int
+		committing bool
+		abandoned  = n // the lowest task that will never be ready
+	)
+	finish := func(task int, ok bool) {
+		mu.Lock()
+		defer mu.Unlock()
+		if !ok {
+			abandoned = min(abandoned, task)
+			freed.Broadcast()
+			return
+		}
+		ready[task%slots] = true
+		for !committing && ready[committed%slots] {
+			committing = true
+			mu.Unlock()
+			commit(committed%slots, committed)
+			mu.Lock()
+			ready[committed%slots], committing = false, false
+			committed++
+			freed.Broadcast()
+		}
+	}
+	// Cancellation is checked within a task, so that those who wait for it hear of it.
+	return For(context.WithoutCancel(ctx), threads, n, func(worker, task int) error {
+		mu.Lock()
+		for task >= committed+slots && task < abandoned {
+			freed.Wait()
+		}
+		skip := task > abandoned
+		mu.Unlock()
+		if skip {
+			return nil
+		}
+		ok := false
+		defer func() { finish(task, ok) }()
+		err := ctx.Err()
+		if err == nil {
+			err = compute(worker, task%slots, task)
+		}
+		ok = err == nil
+		return err
+	})
+}
+
+type failure struct {
+	happened atomic.Bool
+	mu       sync.Mutex
+	task     int
+	err      error
+}
+
+func (f *failure) record(task int, err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.err == nil || task < f.task {
+		f.task, f.err = task, err
+	}
+	f.happened.Store(true)
+}
+
+func fork(workers int, first *failure, work func(worker int)) {
+	if workers <= 1 {
+		work(0)
+		return
+	}
+	var wg sync.WaitGroup
+	var panicked atomic.Pointer[any]
+	guarded := func(worker int) {
+		defer func() {
+			if cause := recover(); cause != nil {
+				panicked.Store(&cause)
+				first.happened.Store(true)
+			}
+		}()
+		work(worker)
+	}
+	for worker := 1; worker < workers; worker++ {
+		wg.Go(func() { guarded(worker) })
+	}
+	guarded(0)
+	wg.Wait()
+	if cause := panicked.Load(); cause != nil {
+		panic(*cause)
+	}
+}
