@@ -1,0 +1,44 @@
+// Package sample draws independent uniform points from the unit sphere and the
+// unit ball.
+package sample
+
+import (
+	"math"
+	"math/rand/v2"
+
+	"gonum.org/v1/gonum/floats"
+)
+
+// stream keeps the points independent of whatever else is drawn from the same
+// seed, such as an eigensolver's starting vectors.
+const stream = 0x706f696e7473
+
+// Sphere fills dst with rows of d ≥ 1 numbers, each uniform on the unit sphere.
+// The first rows depend on the seed and d alone, not on how many follow, and
+// float32 rows are the float64 rows rounded.
+func Sphere[T float32 | float64](dst []T, d int, seed uint64) {
+	draw(dst, d, seed, func(*rand.Rand) float64 { return 1 })
+}
+
+// Ball is Sphere for the unit ball.
+func Ball[T float32 | float64](dst []T, d int, seed uint64) {
+	draw(dst, d, seed, func(random *rand.Rand) float64 { return math.Pow(random.Float64(), 1/float64(d)) })
+}
+
+func draw[T float32 | float64](dst []T, d int, seed uint64, radius func(*rand.Rand) float64) {
+	random := rand.New(rand.NewPCG(seed, stream))
+	direction := make([]float64, d)
+	for ; len(dst) > 0; dst = dst[d:] {
+		length := 0.0
+		for length == 0 {
+			for j := range direction {
+				direction[j] = random.NormFloat64()
+			}
+			length = floats.Norm(direction, 2)
+		}
+		r := radius(random)
+		for j, x := range direction {
+			dst[j] = T(x / length * r)
+		}
+	}
+}
