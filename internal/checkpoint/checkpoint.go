@@ -1,0 +1,73 @@
+// Package checkpoint keeps the state of an iterative solver in a file, so that
+// a later run can go on from it. docs/cluster.md describes the format.
+package checkpoint
+
+import (
+	"errors"
+	"io/fs"
+	"time"
+
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/kgpu/kgpu/internal/fault"
+)
+
+// workPerSave is how many times as long as a save the solver works between
+// saves, which holds their cost to about 5% of the run.
+const workPerSave = 20
+
+// State is what a solver needs in order to go on.
+type State struct {
+	Counters map[string]int
+	Arrays   map[string]*mat.Dense // strided views are fine; nil or empty ones are left out
+}
+
+// File is where one solve keeps its state. A nil *File keeps nothing.
+type File struct {
+	path, method, key string
+	next              time.Time // when a save is due
+}
+
+// Open returns the file at path with the state saved there, which is nil if
+// there is no file yet. An empty path gives a nil File.
+//
+// method names the solver and key the problem. A file made for another of
+// either is refused, as is a damaged or newer one, and is left as it is.
+func Open(path, method, key string) (*File, *State, error) {
+	if path == "" {
+		return nil, nil, nil
+	}
+	f := &File{path: path, method: method, key: key}
+	state, err := f.read()
+	if errors.Is(err, fs.ErrNotExist) {
+		return f, nil, nil
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	return f, state, nil
+}
+
+// Due reports whether it is time to Save. It is at first, and then whenever
+// the work since the last save is worth the cost of another.
+func (f *File) Due() bool { return f != nil && !time.Now().Before(f.next) }
+
+// Save replaces the file with s. The old state stays whole until the new one is.
+func (f *File) Save(s *State) error {
+	if f == nil {
+		return nil
+	}
+	start := time.Now()
+	if err := f.write(s); err != nil {
+		return fault.New(fault.ErrDevice, "cannot save checkpoint %s: %w", f.path, err)
+	}
+	f.next = time.Now().Add(workPerSave * time.Since(start))
+	return nil
+}
+
+// Refuse returns the error for a saved state that the solver cannot use. The
+// message completes "checkpoint FILE …".
+func (f *File) Refuse(format string, args ...any) error {
+	return fault.Input("checkpoint %s "+format+"; name another file, or remove this one to start afresh",
+		append([]any{f.path}, args...)...)
+}
