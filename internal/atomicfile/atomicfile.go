@@ -1,0 +1,196 @@
+// Package atomicfile writes files that appear whole or not at all.
+package atomicfile
+
+import (
+	"bufio"
+	"crypto/rand"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+	"syscall"
+
+	"github.com/kgpu/kgpu/internal/fault"
+)
+
+// ErrDisk is the kind of error of a write that failed, as on a full disk.
+var ErrDisk = errors.New("disk failed")
+
+// A File is an output in the making. Until Commit its bytes go to a hidden file
+// beside the destination, which stays as it was. Pipes and devices cannot be
+// replaced, and are written in place.
+type File struct {
+	name        string // as the caller spelled it
+	destination string // with links followed; empty if written in place
+	file        *os.File
+	buffer      *bufio.Writer
+}
+
+// unfinished holds the files whose hidden copy exists, for DiscardAll.
+var unfinished = struct {
+	sync.Mutex
+	files map[*File]bool
+}{files: map[*File]bool{}}
+
+// Create starts a file that will replace path. The caller must Commit or
+// Discard it. A path that cannot be written is an error of kind fault.ErrInput.
+func Create(path string) (*File, error) {
+	f := &File{name: path}
+	if err := f.open(); err != nil {
+		return nil, f.failed(kindOfOpenError(err), err)
+	}
+	f.buffer = bufio.NewWriterSize(f.file, 1<<18)
+	return f, nil
+}
+
+func (f *File) open() (err error) {
+	earlier, err := os.Stat(f.name)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+	case err != nil:
+		return err
+	case earlier.IsDir():
+		return errors.New("it is a directory")
+	default:
+		// This also respects an earlier file that is read-only.
+		f.file, err = os.OpenFile(f.name, os.O_WRONLY, 0)
+		if err != nil || !earlier.Mode().IsRegular() {
+			return err
+		}
+		f.file.Close()
+	}
+
+	f.destination = followLinks(f.name)
+	directory, base := filepath.Split(f.destination)
+	if base == "" {
+		return errors.New("it names no file")
+	}
+	unfinished.Lock()
+	defer unfinished.Unlock()
+	f.file, err = os.OpenFile(directory+".kgpu-"+rand.Text(), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if err != nil {
+		return err
+	}
+	unfinished.files[f] = true
+	if earlier != nil {
+		_ = f.file.Chmod(earlier.Mode().Perm()) // Some file systems have no modes.
+	}
+	return nil
+}
+
+// followLinks returns the name that path finally points to, which need not exist.
+func followLinks(path string) string {
+	const mostLinks = 255
+	for range mostLinks {
+		target, err := os.Readlink(path)
+		if err != nil {
+			break
+		}
+		if !filepath.IsAbs(target) {
+			directory, _ := filepath.Split(path)
+			target = directory + target
+		}
+		path = target
+	}
+	return path
+}
+
+// Write implements io.Writer, with a buffer. Its errors are of kind ErrDisk.
+func (f *File) Write(p []byte) (int, error) {
+	n, err := f.buffer.Write(p)
+	return n, f.failed(ErrDisk, err)
+}
+
+// Commit puts the files in place. None replaces its destination before all are
+// safely on disk; if one fails, the rest are discarded.
+func Commit(files ...*File) error {
+	for _, f := range files {
+		defer f.Discard()
+	}
+	for _, f := range files {
+		if err := f.close(); err != nil {
+			return f.failed(ErrDisk, err)
+		}
+	}
+	unfinished.Lock()
+	defer unfinished.Unlock()
+	for _, f := range files {
+		if f.destination == "" {
+			continue
+		}
+		if err := os.Rename(f.file.Name(), f.destination); err != nil {
+			return f.failed(ErrDisk, err)
+		}
+		delete(unfinished.files, f)
+	}
+	return nil
+}
+
+func (f *File) close() error {
+	if err := f.buffer.Flush(); err != nil {
+		return err
+	}
+	if f.destination != "" {
+		if err := f.file.Sync(); err != nil {
+			return err
+		}
+	}
+	return f.file.Close()
+}
+
+// Discard abandons the file. After Commit it does nothing.
+func (f *File) Discard() {
+	unfinished.Lock()
+	defer unfinished.Unlock()
+	f.discard()
+}
+
+func (f *File) discard() {
+	f.file.Close()
+	if unfinished.files[f] {
+		os.Remove(f.file.Name())
+		delete(unfinished.files, f)
+	}
+}
+
+// DiscardAll abandons every unfinished file, for a process about to exit.
+func DiscardAll() {
+	unfinished.Lock()
+	defer unfinished.Unlock()
+	for f := range unfinished.files {
+		f.discard()
+	}
+}
+
+// Replace replaces path with what write writes, or leaves it alone on an error.
+func Replace(path string, write func(io.Writer) error) error {
+	f, err := Create(path)
+	if err != nil {
+		return err
+	}
+	defer f.Discard()
+	if err := write(f); err != nil {
+		return err
+	}
+	return Commit(f)
+}
+
+// failed words err with the destination's name in place of the hidden file's.
+func (f *File) failed(kind, err error) error {
+	if err == nil {
+		return nil
+	}
+	if cause := errors.Unwrap(err); cause != nil {
+		err = cause
+	}
+	return fault.New(kind, "cannot write %s: %w", f.name, err)
+}
+
+func kindOfOpenError(err error) error {
+	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EIO) {
+		return ErrDisk
+	}
+	return fault.ErrInput
+}

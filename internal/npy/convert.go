@@ -1,0 +1,116 @@
+package npy
+
+import (
+	"encoding/binary"
+	"math"
+	"slices"
+	"unsafe"
+
+	"codeberg.org/sbinet/npyio/npy/float16"
+)
+
+// Number is a type that arrays are read into and written from.
+type Number interface {
+	float32 | float64 | int64 | uint8
+}
+
+var hostIsBigEndian = binary.NativeEndian.Uint16([]byte{0, 1}) == 1
+
+// TypeOf returns the type of T as it lies in memory.
+func TypeOf[T Number]() Type {
+	t := Type{Kind: 'f', Size: int(unsafe.Sizeof(T(0))), BigEndian: hostIsBigEndian}
+	switch any(T(0)).(type) {
+	case int64:
+		t.Kind = 'i'
+	case uint8:
+		t.Kind = 'u'
+	}
+	return t
+}
+
+// Bytes returns the memory of s.
+func Bytes[T Number](s []T) []byte { return reinterpret[byte](s) }
+
+func reinterpret[To, From any](s []From) []To {
+	var to To
+	var from From
+	return unsafe.Slice((*To)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*int(unsafe.Sizeof(from))/int(unsafe.Sizeof(to)))
+}
+
+// converter returns a function that converts the aligned elements in src, of
+// type t but in the host's byte order, or nil if t is not a real number.
+func converter[T Number](t Type) func(dst []T, src []byte) {
+	switch (Type{Kind: t.Kind, Size: t.Size}) {
+	case Type{Kind: 'f', Size: 2}:
+		return convertHalves[T]
+	case Type{Kind: 'f', Size: 4}:
+		return convert[T, float32]
+	case Type{Kind: 'f', Size: 8}:
+		return convert[T, float64]
+	case Type{Kind: 'f', Size: 16}:
+		return convertLongDoubles[T]
+	case Type{Kind: 'i', Size: 1}:
+		return convert[T, int8]
+	case Type{Kind: 'i', Size: 2}:
+		return convert[T, int16]
+	case Type{Kind: 'i', Size: 4}:
+		return convert[T, int32]
+	case Type{Kind: 'i', Size: 8}:
+		return convert[T, int64]
+	case Type{Kind: 'u', Size: 1}, Type{Kind: 'b', Size: 1}:
+		return convert[T, uint8]
+	case Type{Kind: 'u', Size: 2}:
+		return convert[T, uint16]
+	case Type{Kind: 'u', Size: 4}:
+		return convert[T, uint32]
+	case Type{Kind: 'u', Size: 8}:
+		return convert[T, uint64]
+	}
+	return nil
+}
+
+func convert[T Number, From Number | int8 | int16 | int32 | uint16 | uint32 | uint64](dst []T, src []byte) {
+	for i, x := range reinterpret[From](src)[:len(dst)] {
+		dst[i] = T(x)
+	}
+}
+
+func convertHalves[T Number](dst []T, src []byte) {
+	for i, bits := range reinterpret[uint16](src)[:len(dst)] {
+		dst[i] = T(float16.Float16Frombits(bits).Float32())
+	}
+}
+
+// convertLongDoubles reads x86's 80-bit numbers, padded to 16 bytes. The header
+// does not tell them from the quadruple precision of other machines, so what is
+// not a normal 80-bit number becomes NaN.
+func convertLongDoubles[T Number](dst []T, src []byte) {
+	const bias = 16383 + 63
+	for i := range dst {
+		element := src[16*i:]
+		mantissa, top := binary.LittleEndian.Uint64(element), binary.LittleEndian.Uint16(element[8:])
+		exponent := int(top & 0x7fff)
+		x := math.Ldexp(float64(mantissa), exponent-bias)
+		if isZero := mantissa == 0 && exponent == 0; !isZero && mantissa>>63 == 0 {
+			x = math.NaN()
+		}
+		if top>>15 == 1 {
+			x = -x
+		}
+		dst[i] = T(x)
+	}
+}
+
+// toHostOrder reverses the bytes of each element of b if t calls for it.
+func toHostOrder(b []byte, t Type) {
+	size := t.Size
+	if t.Kind == 'U' {
+		size = 4
+	}
+	if t.BigEndian == hostIsBigEndian || size == 1 || t.Kind == 'S' {
+		return
+	}
+	for element := range slices.Chunk(b, size) {
+		slices.Reverse(element)
+	}
+}
