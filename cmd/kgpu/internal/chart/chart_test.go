@@ -1,0 +1,163 @@
+package chart
+
+import (
+	"bytes"
+	"encoding/xml"
+	"errors"
+	"fmt"
+	"image/png"
+	"io"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/kgpu/kgpu/internal/fault"
+)
+
+type drawing func(io.Writer, Format) error
+
+func eigenvalues(values ...float64) drawing {
+	return func(w io.Writer, f Format) error { return Eigenvalues(w, f, "tanh, N = 64", values) }
+}
+
+func spectra(kernels ...Spectrum) drawing {
+	return func(w io.Writer, f Format) error { return Spectra(w, f, "Sphere, d = 3", kernels) }
+}
+
+func geometric(name string, ratio float64, modes int) Spectrum {
+	s := Spectrum{Name: name}
+	for n := range 21 {
+		for j := range modes {
+			s.Terms = append(s.Terms, Term{n, j, math.Pow(ratio, float64(n+4*j))})
+		}
+	}
+	return s
+}
+
+func scatter(cols int, classes ...string) drawing {
+	const rows = 400
+	z := mat.NewDense(rows, cols, nil)
+	var labels []string
+	for i := range rows {
+		class := i % max(len(classes), 1)
+		for j := range cols {
+			z.Set(i, j, 3*math.Sin(float64(class*(j+1)))+math.Sin(float64(i*i*(j+1))))
+		}
+		if classes != nil {
+			labels = append(labels, classes[class])
+		}
+	}
+	return func(w io.Writer, f Format) error { return Scatter(w, f, "Kernel PCA", z, labels) }
+}
+
+func numbered(n int) (names []string) {
+	for i := range n {
+		names = append(names, fmt.Sprint(i))
+	}
+	return names
+}
+
+// svgText returns the strings that a drawing shows, and fails unless it is well-formed XML.
+func svgText(t *testing.T, draw drawing) []string {
+	t.Helper()
+	var file bytes.Buffer
+	if err := draw(&file, SVG); err != nil {
+		t.Fatal(err)
+	}
+	if bytes.Contains(file.Bytes(), []byte("NaN")) {
+		t.Error("the drawing has a coordinate that is not a number")
+	}
+	var svg struct {
+		Text   []string `xml:"g>text"`
+		Turned []string `xml:"g>g>text"`
+	}
+	if err := xml.Unmarshal(file.Bytes(), &svg); err != nil {
+		t.Fatal(err)
+	}
+	return append(svg.Text, svg.Turned...)
+}
+
+var gallery = map[string]struct {
+	draw  drawing
+	shows []string
+}{
+	"negative":   {eigenvalues(-39, 15, 15, 4.4, 4.4, -0.07, 0), []string{"negative", "|eigenvalue|", "1 zero, not shown", "−2"}},
+	"all zero":   {eigenvalues(0, 0), []string{"2 zero, not shown"}},
+	"one value":  {eigenvalues(25), []string{"1", "2"}},
+	"wide range": {eigenvalues(1e300, 1, 1e-300), []string{"300", "−300"}},
+	"kernels":    {spectra(geometric("exp:gamma=1", 0.1, 1), geometric("expr:t^2-t", -0.3, 1)), []string{"exp:gamma=1", "expr:t^2-t", "negative"}},
+	"ball":       {spectra(geometric("exp", 0.2, 3)), []string{"further radial modes"}},
+	"no terms":   {spectra(Spectrum{Name: "expr:0"}), []string{"expr:0"}},
+	"staircase": {func(w io.Writer, f Format) error {
+		steps := []Step{{0, 1, 1, "n = 0", false}, {1, 3, 0.3, "n = 1", true}, {4, 2, -0.01, "n = 2", false}}
+		return Staircase(w, f, "validate", []float64{1, 0.41, 0.4, 0.39, -0.011, -0.009}, steps)
+	}, []string{"n = 2", "fails the test", "negative", "analytic μ"}},
+	"labels":       {scatter(2, "<b>&amp;</b>", "$x^2$", "Größe λ", "007", "a\x00b\nc", "\xff"), []string{"<b>&amp;</b>", "$x^2$", "Größe λ", "007", "a b c"}},
+	"many classes": {scatter(3, numbered(40)...), []string{"17", "22 more"}},
+	"one column":   {scatter(1), []string{"row", "component 1"}},
+}
+
+func TestPlotsSayWhatTheyShow(t *testing.T) {
+	for name, plot := range gallery {
+		t.Run(name, func(t *testing.T) {
+			text := svgText(t, plot.draw)
+			for _, want := range plot.shows {
+				if !slices.Contains(text, want) {
+					t.Errorf("%q is not among %q", want, text)
+				}
+			}
+		})
+	}
+}
+
+// With -artifacts the files are kept, to be looked at.
+func TestFilesOpen(t *testing.T) {
+	for name, plot := range gallery {
+		if testing.Short() && name != "staircase" {
+			continue
+		}
+		for _, format := range []Format{PNG, PDF} {
+			var file bytes.Buffer
+			if err := plot.draw(&file, format); err != nil {
+				t.Fatalf("%s%s: %v", name, format, err)
+			}
+			if err := os.WriteFile(filepath.Join(t.ArtifactDir(), name+string(format)), file.Bytes(), 0o600); err != nil {
+				t.Fatal(err)
+			}
+			if format == PDF {
+				if !bytes.HasPrefix(file.Bytes(), []byte("%PDF-")) || !bytes.Contains(file.Bytes(), []byte("%%EOF")) {
+					t.Errorf("%s is not a whole PDF file", name)
+				}
+			} else if size, err := png.DecodeConfig(&file); err != nil || size.Width < 1000 {
+				t.Errorf("%s is a PNG of width %d: %v", name, size.Width, err)
+			}
+		}
+	}
+}
+
+func TestClassesAreListedInReadingOrder(t *testing.T) {
+	named, others := commonest([]string{"b", "10", "9", "b", "rare", "10", "9", "-1", "-1"}, 4)
+	if want := []string{"-1", "9", "10", "b"}; !slices.Equal(named, want) || others != 1 {
+		t.Errorf("got %q and %d others, want %q and 1", named, others, want)
+	}
+}
+
+func TestBadInputIsRefused(t *testing.T) {
+	if format, err := FormatOf("dir.svg/Plot.PNG"); format != PNG || err != nil {
+		t.Errorf("got %q, %v for a PNG file", format, err)
+	}
+	_, extension := FormatOf("plot.jpg")
+	for name, err := range map[string]error{
+		"extension":    extension,
+		"label count":  Scatter(io.Discard, SVG, "", mat.NewDense(2, 2, nil), []string{"a"}),
+		"not a number": Scatter(io.Discard, SVG, "", mat.NewDense(1, 2, []float64{0, math.NaN()}), nil),
+	} {
+		if !errors.Is(err, fault.ErrInput) {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+}
