@@ -1,0 +1,109 @@
+// Package model reads and writes the files of fitted models, which are npz
+// archives. docs/model-files.md describes the format.
+package model
+
+import (
+	"io"
+
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/kgpu/kgpu/internal/backend"
+	"github.com/kgpu/kgpu/internal/form"
+	"github.com/kgpu/kgpu/internal/npy"
+)
+
+// Version is the format that Write writes, and the newest that Read reads.
+const Version = 1
+
+const formatName = "kgpu model"
+
+// The kinds of model.
+const (
+	Ridge = "ridge"
+	KPCA  = "kpca"
+)
+
+// Precomputed stands for the kernel of a model fitted to a given matrix.
+const Precomputed = "precomputed"
+
+// Header is what a reader must know before it reads a model.
+type Header struct {
+	Kind      string
+	Kernel    string   // a spelling, or Precomputed
+	Precision string   // "f64" or "f32"; Write sets it from T
+	Normalize bool     // new points are scaled to unit length
+	Columns   []string // the names of the points' columns, if they had any
+}
+
+// File is a model whose output at y is K(y, Points)·Coefficients + Offset, or
+// Φ(y)·Weights.
+type File[T form.Float] struct {
+	Header
+	Points       backend.View[T] // N×d, as the kernel takes them; zero if Precomputed
+	Coefficients *mat.Dense      // N×m
+
+	// For KPCA.
+	Offset, Values []float64 // m each
+
+	// For Ridge.
+	Ridge     float64
+	Converged bool
+	Classes   []string   // m, for a classifier
+	Weights   *mat.Dense // of the monomial features, in place of Coefficients
+}
+
+// Write writes f to w.
+func Write[T form.Float](w io.Writer, f *File[T]) error {
+	z := npy.NewArchiveWriter(w)
+	npy.PutStrings(z, "format", []string{formatName})
+	npy.Put(z, "version", []int64{Version})
+	npy.PutStrings(z, "kind", []string{f.Kind})
+	npy.PutStrings(z, "kernel", []string{f.Kernel})
+	precision := "f64"
+	if _, single := any(T(0)).(float32); single {
+		precision = "f32"
+	}
+	npy.PutStrings(z, "precision", []string{precision})
+	putFlag(z, "normalize", f.Normalize)
+	if len(f.Columns) > 0 {
+		npy.PutStrings(z, "columns", f.Columns, len(f.Columns))
+	}
+	if f.Kernel != Precomputed {
+		putMatrix(z, "points", f.Points)
+	}
+	if f.Weights != nil {
+		putMatrix(z, "weights", backend.View[float64](f.Weights.RawMatrix()))
+	} else {
+		putMatrix(z, "coefficients", backend.View[float64](f.Coefficients.RawMatrix()))
+	}
+	if f.Kind == KPCA {
+		npy.Put(z, "offset", f.Offset, len(f.Offset))
+		npy.Put(z, "values", f.Values, len(f.Values))
+		return z.Close()
+	}
+	npy.Put(z, "ridge", []float64{f.Ridge})
+	putFlag(z, "converged", f.Converged)
+	if len(f.Classes) > 0 {
+		npy.PutStrings(z, "classes", f.Classes, len(f.Classes))
+	}
+	return z.Close()
+}
+
+func putFlag(z *npy.ArchiveWriter, name string, set bool) {
+	var flag int64
+	if set {
+		flag = 1
+	}
+	npy.Put(z, name, []int64{flag})
+}
+
+func putMatrix[T form.Float](z *npy.ArchiveWriter, name string, v backend.View[T]) {
+	if v.Stride != v.Cols {
+		packed := backend.NewView[T](v.Rows, v.Cols)
+		for i := range v.Rows {
+			copy(packed.Row(i), v.Row(i))
+		}
+		v = packed
+	}
+	npy.Put(z, name, v.Data[:v.Rows*v.Cols], v.Rows, v.Cols)
+}
