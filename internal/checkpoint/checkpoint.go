@@ -4,11 +4,14 @@ package checkpoint
 
 import (
 	"errors"
+	"io"
 	"io/fs"
+	"os"
 	"time"
 
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/kgpu/kgpu/internal/atomicfile"
 	"github.com/kgpu/kgpu/internal/fault"
 )
 
@@ -16,7 +19,7 @@ import (
 // saves, which holds their cost to about 5% of the run.
 const workPerSave = 20
 
-// State is what a solver needs in order to go on.
+// State is what a solver needs in order to go on. Names hold no spaces.
 type State struct {
 	Counters map[string]int
 	Arrays   map[string]*mat.Dense // strided views are fine; nil or empty ones are left out
@@ -38,14 +41,37 @@ func Open(path, method, key string) (*File, *State, error) {
 		return nil, nil, nil
 	}
 	f := &File{path: path, method: method, key: key}
-	state, err := f.read()
-	if errors.Is(err, fs.ErrNotExist) {
-		return f, nil, nil
-	}
+	state, err := f.load()
 	if err != nil {
 		return nil, nil, err
 	}
+	// A path that cannot be written should not cost a pass to find.
+	trial, err := atomicfile.Create(path)
+	if err != nil {
+		return nil, nil, err
+	}
+	trial.Discard()
 	return f, state, nil
+}
+
+func (f *File) load() (*State, error) {
+	info, err := os.Stat(f.path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, nil
+	case err != nil:
+		return nil, fault.Input("cannot read the checkpoint: %w", err)
+	case !info.Mode().IsRegular():
+		return nil, fault.Input("checkpoint %s is not a regular file", f.path)
+	case info.Size() == 0: // as mktemp leaves it
+		return nil, nil
+	}
+	file, err := os.Open(f.path)
+	if err != nil {
+		return nil, fault.Input("cannot read the checkpoint: %w", err)
+	}
+	defer file.Close()
+	return f.read(file, info.Size())
 }
 
 // Due reports whether it is time to Save. It is at first, and then whenever
@@ -58,12 +84,15 @@ func (f *File) Save(s *State) error {
 		return nil
 	}
 	start := time.Now()
-	if err := f.write(s); err != nil {
-		return fault.New(fault.ErrDevice, "cannot save checkpoint %s: %w", f.path, err)
+	if err := atomicfile.Replace(f.path, func(w io.Writer) error { return f.write(w, s) }); err != nil {
+		return err
 	}
-	f.next = time.Now().Add(workPerSave * time.Since(start))
+	f.schedule(start)
 	return nil
 }
+
+// schedule sets the next save, after one that began at start.
+func (f *File) schedule(start time.Time) { f.next = time.Now().Add(workPerSave * time.Since(start)) }
 
 // Refuse returns the error for a saved state that the solver cannot use. The
 // message completes "checkpoint FILE …".

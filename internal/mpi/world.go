@@ -1,0 +1,160 @@
+// Package mpi loads an MPI library at run time, with no cgo, and offers the few
+// operations that package cluster needs.
+//
+// Data passes through two buffers that MPI allocated. That splits messages of
+// any length, and keeps the network away from Go's heap, whose pages the runtime
+// releases without the knowledge of MPI's cache of registered memory.
+package mpi
+
+import (
+	"os"
+	"strconv"
+	"sync/atomic"
+	"time"
+	"unsafe"
+
+	"github.com/kgpu/kgpu/internal/fault"
+)
+
+// MessageLimit is the most bytes that one call to MPI carries. Tests lower it,
+// on all ranks, before Join.
+var MessageLimit = 8 << 20
+
+// World is this process's place in the job. It must be used by one goroutine
+// only, locked to its thread from Join to Leave.
+type World struct {
+	Rank, Size         int
+	NodeRank, NodeSize int // among the ranks that share this one's memory
+	CoreSharers        int // ranks that run on the same cores, this one included
+
+	lib           *library
+	broken        error
+	out, in       []byte
+	notesInFlight []noteInFlight
+	spareNotes    [][]byte
+}
+
+var joined atomic.Bool
+
+// Join loads MPI and joins the job. Without a launcher the job has one rank.
+func Join() (*World, error) {
+	lib, err := load()
+	if err != nil {
+		return nil, err
+	}
+	if joined.Swap(true) {
+		return nil, fault.Input("MPI can be started only once in a process")
+	}
+	w := &World{lib: lib}
+	if err := w.start(); err != nil {
+		return nil, err
+	}
+	if launched := launcherSays("OMPI_COMM_WORLD_SIZE", "PMI_SIZE"); launched > 1 && w.Size == 1 {
+		_ = w.Leave() // The mismatch is the cause to report.
+		return nil, fault.New(fault.ErrDevice, "%d ranks were launched, but %s sees one: it does not belong to this launcher; "+
+			"set %s to the library that does", launched, lib.path, libraryVariable)
+	}
+	return w, nil
+}
+
+func (w *World) start() (err error) {
+	defer w.catch(&err)
+	lib := w.lib
+	keepingSignalHandlers(func() { lib.call("MPI_Init_thread", 0, 0, lib.threadFunneled, lib.result) })
+	lib.call("MPI_Comm_set_errhandler", lib.world, lib.errorsReturn)
+	w.Rank, w.Size = w.place(lib.world)
+	node := lib.handle("MPI_Comm_split_type", lib.world, lib.typeShared, uintptr(w.Rank), lib.infoNull)
+	w.NodeRank, w.NodeSize = w.place(node)
+	_, w.CoreSharers = w.place(lib.handle("MPI_Comm_split", node, uintptr(firstCore()), uintptr(w.Rank)))
+
+	// Sum deals the same whole number of values to every rank.
+	size := max(MessageLimit/(8*w.Size), 1) * 8 * w.Size
+	w.out, w.in = w.allocate(size), w.allocate(size)
+	return nil
+}
+
+func (w *World) place(communicator uintptr) (rank, size int) {
+	return int(w.lib.handle("MPI_Comm_rank", communicator)), int(w.lib.handle("MPI_Comm_size", communicator))
+}
+
+func (w *World) allocate(size int) []byte {
+	return bytesAt(w.lib.handle("MPI_Alloc_mem", uintptr(size), w.lib.infoNull), size)
+}
+
+// Err returns the last failure of MPI itself, after which the ranks are out of step.
+func (w *World) Err() error { return w.broken }
+
+// catch turns a failure into the error that its function returns.
+func (w *World) catch(err *error) {
+	switch cause := recover().(type) {
+	case nil:
+	case failure:
+		*err, w.broken = cause.error, cause.error
+	default:
+		panic(cause)
+	}
+}
+
+// Leave finalises MPI. After a failure it only returns that, and the launcher
+// will end the job when this process exits.
+func (w *World) Leave() (err error) {
+	if w.broken != nil {
+		return w.broken
+	}
+	defer w.catch(&err)
+	for _, note := range w.notesInFlight {
+		w.wait(note.request)
+	}
+	w.lib.call("MPI_Finalize")
+	return nil
+}
+
+// Exit ends the process. Once MPI has been started it leaves through libc, whose
+// exit handlers tell the launcher that the rank did not crash.
+func Exit(code int) {
+	if joined.Load() {
+		exitThroughLibc(code)
+	}
+	os.Exit(code)
+}
+
+// LaunchedRank returns the rank that a launcher gave this process, or 0. It
+// needs no library.
+func LaunchedRank() int { return launcherSays("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK") }
+
+func launcherSays(variables ...string) int {
+	for _, name := range variables {
+		if n, err := strconv.Atoi(os.Getenv(name)); err == nil {
+			return n
+		}
+	}
+	return 0
+}
+
+// Pause returns how long to sleep before looking again for something that has
+// been awaited since the given time. A rank that polls so uses next to no
+// processor time, and is late by at most 3% of the wait or 10 ms.
+func Pause(since time.Time) time.Duration {
+	return min(max(time.Since(since)/32, 50*time.Microsecond), 10*time.Millisecond)
+}
+
+// wait completes a transfer that all its ranks are about to join. MPI moves
+// data only while it is being called, so sleep comes only after a long delay.
+func (w *World) wait(request uintptr) {
+	const patience = 20 * time.Millisecond
+	for start := time.Now(); !w.lib.finished(request); {
+		if time.Since(start) < patience {
+			yield()
+		} else {
+			time.Sleep(Pause(start))
+		}
+	}
+}
+
+// bytesAt returns memory that C allocated.
+func bytesAt(address uintptr, size int) []byte {
+	return unsafe.Slice(*(**byte)(unsafe.Pointer(&address)), size)
+}
+
+// addressOf is the inverse of bytesAt.
+func addressOf(b []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(b))) }
