@@ -96,20 +96,7 @@ func eliminate(ctx context.Context, a *mat.Dense, threads int, progress func(don
 		if err := byColumns(ctx, threads, block(a, lo, hi, lo, hi), u12, forwardBlock); err != nil {
 			return 0, err
 		}
-		tiles := upperTiles(n - hi)
-		err := parallel.For(ctx, threads, len(tiles), func(_, task int) error {
-			t := tiles[task]
-			dst, rows := block(a22, t.top, t.bottom, t.left, t.right), block(u12, 0, panel, t.top, t.bottom)
-			if t.top != t.left {
-				dense.Gemm(dst, -1, rows.T(), block(u12, 0, panel, t.left, t.right), 1, 1)
-				return nil
-			}
-			subtractSquare(dst, rows)
-			if t.top == 0 {
-				order += factorBlock(dst)
-			}
-			return nil
-		})
+		err := update(ctx, a22, -1, u12, threads, func(first *mat.Dense) { order += factorBlock(first) })
 		if err != nil {
 			return 0, err
 		}
@@ -119,6 +106,31 @@ func eliminate(ctx context.Context, a *mat.Dense, threads int, progress func(don
 		}
 	}
 	return order, nil
+}
+
+// AddSquare adds uᵀu to dst, on and above the diagonal only.
+func AddSquare(ctx context.Context, dst, u *mat.Dense, threads int) error {
+	return update(ctx, dst, 1, u, threads, func(*mat.Dense) {})
+}
+
+// update adds sign·uᵀu to the upper triangle of dst, a tile to a task. The task
+// of the first diagonal tile goes on to call then with it.
+func update(ctx context.Context, dst *mat.Dense, sign float64, u *mat.Dense, threads int, then func(first *mat.Dense)) error {
+	k, n := u.Dims()
+	tiles := upperTiles(n)
+	return parallel.For(ctx, threads, len(tiles), func(_, task int) error {
+		t := tiles[task]
+		out, rows := block(dst, t.top, t.bottom, t.left, t.right), block(u, 0, k, t.top, t.bottom)
+		if t.top != t.left {
+			dense.Gemm(out, sign, rows.T(), block(u, 0, k, t.left, t.right), 1, 1)
+			return nil
+		}
+		updateBlock(out, sign, rows)
+		if task == 0 {
+			then(out)
+		}
+		return nil
+	})
 }
 
 type tile struct{ top, bottom, left, right int }
@@ -151,7 +163,7 @@ func factorBlock(a *mat.Dense) int {
 		return order
 	}
 	forwardBlock(u11, u12)
-	subtractSquare(a22, u12)
+	updateBlock(a22, -1, u12)
 	return h + factorBlock(a22)
 }
 
@@ -171,21 +183,21 @@ func factorLeaf(a *mat.Dense) int {
 	return n
 }
 
-// subtractSquare subtracts uᵀu from dst, on and above the diagonal only.
-func subtractSquare(dst, u *mat.Dense) {
+// updateBlock is update on one thread, by halves.
+func updateBlock(dst *mat.Dense, sign float64, u *mat.Dense) {
 	const corner = 96
 	k, n := u.Dims()
 	if n > corner {
 		h := split(n)
 		left, right := block(u, 0, k, 0, h), block(u, 0, k, h, n)
-		subtractSquare(block(dst, 0, h, 0, h), left)
-		dense.Gemm(block(dst, 0, h, h, n), -1, left.T(), right, 1, 1)
-		subtractSquare(block(dst, h, n, h, n), right)
+		updateBlock(block(dst, 0, h, 0, h), sign, left)
+		dense.Gemm(block(dst, 0, h, h, n), sign, left.T(), right, 1, 1)
+		updateBlock(block(dst, h, n, h, n), sign, right)
 		return
 	}
 	square := mat.NewDense(n, n, nil)
 	dense.Gemm(square, 1, u.T(), u, 0, 1)
 	for i := range n {
-		floats.Sub(dst.RawRowView(i)[i:], square.RawRowView(i)[i:])
+		floats.AddScaled(dst.RawRowView(i)[i:], sign, square.RawRowView(i)[i:])
 	}
 }

@@ -75,6 +75,19 @@ func (m *Matrix) restore(ctx context.Context, n int) error {
 	})
 }
 
+// Mirror copies the upper triangle of the square matrix a to the lower.
+func Mirror(a *mat.Dense) {
+	const band = 32
+	raw := a.RawMatrix()
+	for lo := 0; lo < raw.Rows; lo += band {
+		for j := range min(raw.Rows, lo+band) {
+			for i := max(lo, j+1); i < min(raw.Rows, lo+band); i++ {
+				raw.Data[i*raw.Stride+j] = raw.Data[j*raw.Stride+i]
+			}
+		}
+	}
+}
+
 // block returns rows top to bottom−1 and columns left to right−1 of a.
 func block(a *mat.Dense, top, bottom, left, right int) *mat.Dense {
 	return a.Slice(top, bottom, left, right).(*mat.Dense)
