@@ -52,7 +52,12 @@ func (a *Archive) Open(name string) (*Reader, error) {
 			return nil, unreadable("array", err)
 		}
 		size := int64(f.UncompressedSize64)
-		return NewReader(&verified{r, size}, size)
+		member := &verified{r, size}
+		array, err := NewReader(member, size)
+		if err == nil && float64(member.left) != array.bytes() {
+			return nil, fault.Input("the array %q is damaged: its shape %v does not fit its %d bytes", name, array.Shape, member.left)
+		}
+		return array, err
 	}
 	return nil, fault.Input("there is no array %q; the file holds %q", name, a.Names())
 }

@@ -5,8 +5,6 @@ import (
 	"math"
 	"slices"
 	"unsafe"
-
-	"codeberg.org/sbinet/npyio/npy/float16"
 )
 
 // Number is a type that arrays are read into and written from.
@@ -77,7 +75,15 @@ func convert[T Number, From Number | int8 | int16 | int32 | uint16 | uint32 | ui
 
 func convertHalves[T Number](dst []T, src []byte) {
 	for i, bits := range reinterpret[uint16](src)[:len(dst)] {
-		dst[i] = T(float16.Float16Frombits(bits).Float32())
+		// Scaling moves the exponent's bias from 15 to 1023, subnormals included.
+		x := math.Float64frombits(uint64(bits&0x8000)<<48|uint64(bits&0x7fff)<<42) * 0x1p1008
+		switch {
+		case bits&0x7fff > 0x7c00:
+			x = math.NaN()
+		case bits&0x7fff == 0x7c00:
+			x *= math.Inf(1)
+		}
+		dst[i] = T(x)
 	}
 }
 

@@ -1,0 +1,136 @@
+package dataset
+
+import (
+	"math"
+	"slices"
+	"strconv"
+
+	"github.com/kgpu/kgpu/internal/fault"
+	"github.com/kgpu/kgpu/internal/form"
+	"github.com/kgpu/kgpu/internal/npy"
+)
+
+// arrayShape returns the size of the part of s.array to be read.
+func (s *source) arrayShape() (rows, cols int, err error) {
+	if slices.Contains(s.array.Shape, 0) {
+		return 0, 0, fault.Input("the array is empty: its shape is %v", s.array.Shape)
+	}
+	rows, cols = s.array.Rows(), s.array.Cols()
+	if cols > MaxColumns {
+		return 0, 0, fault.Input("the array has %d columns; the limit is %d", cols, MaxColumns)
+	}
+	if s.Limit > 0 {
+		rows = min(rows, s.Limit)
+	}
+	return rows, cols, nil
+}
+
+// readElements calls read for the given rows of s.array, and checks the file's end.
+func readElements[E any](s *source, rows int, read func(*npy.Reader, int) ([]E, error)) ([]E, error) {
+	data, err := read(s.array, rows)
+	if err == nil && rows == s.array.Rows() {
+		err = s.checkEnd()
+	}
+	return data, err
+}
+
+func readArray[T form.Float](s *source) (*Table[T], error) {
+	rows, width, err := s.arrayShape()
+	if err != nil {
+		return nil, err
+	}
+	roles, err := s.assignRoles(make([]role, width), nil)
+	if err != nil {
+		return nil, err
+	}
+	t := &Table[T]{Rows: rows, Cols: count(roles, feature), FileRows: s.array.Rows()}
+	t.Stored32 = s.array.Type.Kind == 'f' && s.array.Type.Size <= 4
+	if slices.Contains(roles, target) {
+		// Targets keep all their digits, whatever T is.
+		return t, takeColumns[float64](s, t, roles)
+	}
+	return t, takeColumns[T](s, t, roles)
+}
+
+// takeColumns reads s.array as E, and gives each column to t as its role says.
+func takeColumns[E, T form.Float](s *source, t *Table[T], roles []role) error {
+	all, err := readElements(s, t.Rows, npy.Read[E])
+	if err != nil {
+		return err
+	}
+	var inPlace bool
+	if t.Data, inPlace = any(all).([]T); inPlace && t.Cols == len(roles) && allFinite(all) {
+		return nil
+	}
+	if !inPlace {
+		t.Data = make([]T, 0, t.Rows*t.Cols)
+	}
+	t.Data = t.Data[:0]
+	targets := newLabels(s.name, count(roles, target))
+	for at, x := range all {
+		here := place{row: at/len(roles) + 1, column: at%len(roles) + 1}
+		switch role := roles[here.column-1]; {
+		case role == dropped:
+		case role == feature && isFinite(T(x)):
+			t.Data = append(t.Data, T(x))
+		case role == target && isFinite(x):
+			targets.addNumber(float64(x))
+		case role == feature && overflowsSingle[T](float64(x)) && s.array.Type.Size > 4:
+			return here.fault("the value is infinite, or too large for f32; try --precision f64")
+		default:
+			return here.fault("%v is not a finite number", x)
+		}
+	}
+	t.Targets, err = targets.finish()
+	return err
+}
+
+func overflowsSingle[T form.Float](x float64) bool {
+	_, single := any(T(0)).(float32)
+	return single && math.Abs(x) > math.MaxFloat32
+}
+
+func isFinite[T form.Float](x T) bool { return x*0 == 0 }
+
+func allFinite[T form.Float](data []T) bool {
+	for _, x := range data {
+		if !isFinite(x) {
+			return false
+		}
+	}
+	return true
+}
+
+func readArrayLabels(s *source) (*Labels, error) {
+	rows, cols, err := s.arrayShape()
+	if err != nil {
+		return nil, err
+	}
+	labels := newLabels(s.name, cols)
+	var texts []string
+	switch kind := s.array.Type.Kind; {
+	case s.array.Type.IsText():
+		texts, err = readElements(s, rows, npy.ReadStrings)
+	case kind == 'i' && s.array.Type.Size == 8:
+		// Identifiers can be too long for a float64.
+		var integers []int64
+		integers, err = readElements(s, rows, npy.Read[int64])
+		for _, n := range integers {
+			texts = append(texts, strconv.FormatInt(n, 10))
+		}
+	default:
+		t := &Table[float64]{Rows: rows}
+		err := takeColumns[float64](s, t, slices.Repeat([]role{target}, cols))
+		return t.Targets, err
+	}
+	if err != nil {
+		return nil, err
+	}
+	numbers := numberParser{mark: '.'}
+	for at, text := range texts {
+		if err := labels.add([]byte(text), &numbers, place{row: at/cols + 1, column: at%cols + 1}); err != nil {
+			return nil, err
+		}
+	}
+	return labels.finish()
+}

@@ -1,0 +1,167 @@
+// Package dataset reads points and labels from the files that people have, and
+// writes results. docs/formats.md describes the formats.
+//
+// A file's format is told by its content. What is ambiguous, missing, ragged or
+// not finite is an error of kind fault.ErrInput that names the file and the place.
+package dataset
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"unsafe"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/kgpu/kgpu/internal/fault"
+	"github.com/kgpu/kgpu/internal/form"
+	"github.com/kgpu/kgpu/internal/memory"
+)
+
+// Limits on any input.
+const (
+	MaxColumns   = 1 << 22
+	MaxLineBytes = 128 << 20
+)
+
+// Choice is an option that can be left to the file.
+type Choice int
+
+// The choices.
+const (
+	Auto Choice = iota
+	Yes
+	No
+)
+
+// Options say how to read a file. The zero value reads all of it.
+type Options struct {
+	Limit        int      // read this many rows, if positive
+	Target, Drop []string // columns that are not features, by name or by number from 1 or from −1
+	Header       Choice   // the first row of a text file holds names
+	DecimalComma Choice
+	ZeroBased    Choice // LIBSVM indices count from 0
+
+	// Features is the number of features expected, if known. A file of just that
+	// width need not have the columns of Target and Drop.
+	Features int
+	// PairedRows is the number of rows in the file that this one is paired with,
+	// if known. It settles whether a doubtful first row is a header.
+	PairedRows int
+
+	Stdin io.Reader         // what the path "-" reads
+	Note  func(text string) // told of whatever is skipped or assumed
+}
+
+// Table is a matrix of finite numbers with at least one row and one column.
+type Table[T form.Float] struct {
+	Rows, Cols int
+	Data       []T      // row by row
+	Columns    []string // the features' names, or nil
+	Targets    *Labels  // or nil
+	FileRows   int      // the rows in the file, or 0 if Limit left that unknown
+	Stored32   bool     // the file holds floats of 32 bits or fewer
+	Sparse     bool     // the file leaves zeros out, so its true width may be greater
+	ZeroBased  bool     // the file is sparse, and its first column has index 0
+}
+
+// Name returns what messages call the input at path.
+func Name(path string) string {
+	if path == "-" {
+		return "standard input"
+	}
+	return path
+}
+
+// Read reads the points at path, rounded to T. An array of an npz file is
+// named as in data.npz:x.
+func Read[T form.Float](ctx context.Context, path string, o Options) (*Table[T], error) {
+	return withSource(ctx, path, o, func(s *source) (t *Table[T], err error) {
+		if s.array != nil {
+			t, err = readArray[T](s)
+		} else {
+			t, err = readText[T](s, false)
+		}
+		if err == nil && t.Cols == 0 {
+			return nil, fault.Input("no column is left as a feature")
+		}
+		return t, err
+	})
+}
+
+// ReadLabels reads a file of targets or labels, or the labels of a LIBSVM file.
+func ReadLabels(ctx context.Context, path string, o Options) (*Labels, error) {
+	return withSource(ctx, path, o, func(s *source) (*Labels, error) {
+		if s.array != nil {
+			return readArrayLabels(s)
+		}
+		t, err := readText[float64](s, true)
+		if err != nil {
+			return nil, err
+		}
+		return t.Targets, nil
+	})
+}
+
+// Pad adds columns of zeros before and after those of t.
+func (t *Table[T]) Pad(before, after int) error {
+	cols := before + t.Cols + after
+	data, err := allocate[T](t.Rows, cols)
+	if err != nil {
+		return err
+	}
+	for i := range t.Rows {
+		copy(data[i*cols+before:], t.Data[i*t.Cols:][:t.Cols])
+	}
+	t.Data, t.Cols = data, cols
+	return nil
+}
+
+// Narrow keeps the first cols columns.
+func (t *Table[T]) Narrow(cols int) {
+	for i := range t.Rows {
+		copy(t.Data[i*cols:][:cols], t.Data[i*t.Cols:])
+	}
+	t.Data, t.Cols, t.Columns = t.Data[:t.Rows*cols], cols, nil
+}
+
+func allocate[T form.Float](rows, cols int) ([]T, error) {
+	if need := float64(rows) * float64(cols) * float64(unsafe.Sizeof(T(0))); need > float64(memory.Total()) {
+		return nil, fault.Input("%d rows of %d columns need %s; this machine has %s",
+			rows, cols, humanize.IBytes(uint64(need)), humanize.IBytes(uint64(memory.Total())))
+	}
+	return make([]T, rows*cols), nil
+}
+
+// checkGrowth stops a text file before what it holds exhausts memory. Growing a
+// slice needs the old copy beside the new.
+func checkGrowth(bytes int) error {
+	if limit := memory.Total() / 2; int64(bytes) > limit {
+		return fault.New(fault.ErrMemory, "its content takes more than %s, half of this machine's memory; use --limit, or an npy file", humanize.IBytes(uint64(limit)))
+	}
+	return nil
+}
+
+// place is where a value lies. All count from 1, and 0 means unknown.
+type place struct {
+	row, line, column int
+	name              string // of the column
+}
+
+func (p place) String() string {
+	text := fmt.Sprintf("row %d", p.row)
+	if p.line != 0 && p.line != p.row {
+		text += fmt.Sprintf(" (line %d)", p.line)
+	}
+	if p.column != 0 {
+		text += fmt.Sprintf(", column %d", p.column)
+	}
+	if p.name != "" {
+		text += fmt.Sprintf(" (%.40q)", p.name)
+	}
+	return text
+}
+
+func (p place) fault(format string, args ...any) error {
+	return fault.Input("%s: %s", p, fmt.Sprintf(format, args...))
+}

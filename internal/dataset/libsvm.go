@@ -1,0 +1,149 @@
+package dataset
+
+import (
+	"bytes"
+	"regexp"
+	"slices"
+	"strconv"
+
+	"github.com/kgpu/kgpu/internal/fault"
+	"github.com/kgpu/kgpu/internal/form"
+)
+
+// libsvmStart matches the start of "label index:value …", where some writers
+// leave out the label. It does not match a date and a time of day.
+var libsvmStart = regexp.MustCompile(`^\s*(?:(?:[-+]?[\d.]+(?:[eE][-+]?\d+)?|\pL[^\s,;:]*|\d+(?:,\d+)+)\s+)?(?:qid:\d+\s+)?-?\d+:[^\s,;:|]+(?:\s*$|\s+#|\s+-?\d+:)`)
+
+func isLIBSVM(l line) bool { return bytes.IndexByte(l.text, ':') >= 0 && libsvmStart.Match(l.text) }
+
+// sparseRows collects the entries of a LIBSVM file until its width is known.
+type sparseRows[T form.Float] struct {
+	ends            []int // of each row in indices and values
+	indices         []int32
+	values          []T
+	lowest, highest int
+	labels          *Labels
+	numbers         numberParser
+	labelled        bool
+}
+
+func readLIBSVM[T form.Float](s *source, lines *lineReader, labelsOnly bool) (*Table[T], error) {
+	rows := &sparseRows[T]{lowest: 1, labels: newLabels(s.name, 1), numbers: numberParser{mark: '.'}}
+	t := &Table[T]{Sparse: true}
+	var cells [][]byte
+	l, more := lines.next()
+	for ; more && (s.Limit == 0 || t.Rows < s.Limit); l, more = lines.next() {
+		if isComment(l.text) {
+			continue
+		}
+		t.Rows++
+		text, _, _ := bytes.Cut(l.text, []byte("#"))
+		cells = splitCells(cells[:0], text, spaces)
+		if err := rows.add(cells, place{row: t.Rows, line: l.number}, s.ZeroBased); err != nil {
+			return nil, err
+		}
+		const bytesPerEntry, bytesPerRow = 12, 64
+		if err := checkGrowth(len(rows.values)*bytesPerEntry + t.Rows*bytesPerRow); err != nil {
+			return nil, err
+		}
+	}
+	if lines.err != nil && (s.Limit == 0 || t.Rows < s.Limit) {
+		return nil, lines.err
+	}
+	if !more && lines.err == nil {
+		t.FileRows = t.Rows
+	}
+	var err error
+	if rows.labelled {
+		t.Targets, err = rows.labels.finish()
+	} else if labelsOnly {
+		err = fault.Input("its rows have no labels")
+	}
+	if err != nil || labelsOnly {
+		return t, err
+	}
+	return t, rows.fill(t, s)
+}
+
+func (r *sparseRows[T]) add(cells [][]byte, at place, zeroBased Choice) error {
+	labelled := len(cells) > 0 && bytes.IndexByte(cells[0], ':') < 0
+	if at.row == 1 {
+		r.labelled = labelled
+	}
+	if labelled != r.labelled {
+		return at.fault("some rows have a label and some have none")
+	}
+	if labelled {
+		if bytes.IndexByte(cells[0], ',') >= 0 {
+			return at.fault("%.40q is a list of labels; a row can have only one", cells[0])
+		}
+		if err := r.labels.add(cells[0], &r.numbers, at); err != nil {
+			return err
+		}
+		cells = cells[1:]
+	}
+	if len(cells) > 0 && bytes.HasPrefix(cells[0], []byte("qid:")) {
+		cells = cells[1:]
+	}
+	start, ascending := len(r.indices), true
+	for _, cell := range cells {
+		digits, value, paired := bytes.Cut(cell, []byte(":"))
+		if !paired || !allDigits(digits) {
+			return at.fault("%.40q is not of the form index:value", cell)
+		}
+		index, err := strconv.Atoi(string(digits))
+		if err != nil || index > MaxColumns {
+			return at.fault("the index %.40s is past the limit of %d columns", digits, MaxColumns)
+		}
+		if index == 0 && zeroBased == No {
+			return at.fault("there is an index 0, but --first-index is 1")
+		}
+		at := place{row: at.row, line: at.line, column: index}
+		x, err := r.numbers.parse(value)
+		if err != nil {
+			return at.fault("%v", err)
+		}
+		if !isFinite(T(x)) {
+			return at.fault("%.40s is too large for f32; use --precision f64", value)
+		}
+		ascending = ascending && (len(r.indices) == start || int32(index) > r.indices[len(r.indices)-1])
+		r.indices, r.values = append(r.indices, int32(index)), append(r.values, T(x))
+		r.lowest, r.highest = min(r.lowest, index), max(r.highest, index)
+	}
+	if !ascending {
+		sorted := slices.Sorted(slices.Values(r.indices[start:]))
+		for i := 1; i < len(sorted); i++ {
+			if sorted[i] == sorted[i-1] {
+				return at.fault("the index %d appears twice", sorted[i])
+			}
+		}
+	}
+	r.ends = append(r.ends, len(r.indices))
+	return nil
+}
+
+// fill writes the rows out in full, with their zeros.
+func (r *sparseRows[T]) fill(t *Table[T], s *source) (err error) {
+	first := 1
+	if t.ZeroBased = r.lowest == 0 || s.ZeroBased == Yes; t.ZeroBased {
+		first = 0
+	}
+	if t.ZeroBased && s.ZeroBased == Auto {
+		s.note("its indices count from 0; a file that goes with it but has no index 0 needs --first-index 0")
+	}
+	if len(s.Target)+len(s.Drop) > 0 && s.Features == 0 {
+		return fault.Input("--target and --drop do not apply to a LIBSVM file, whose labels are its targets")
+	}
+	t.Cols = max(1, r.highest+1-first)
+	if t.Data, err = allocate[T](t.Rows, t.Cols); err != nil {
+		return err
+	}
+	start := 0
+	for i, end := range r.ends {
+		for k := start; k < end; k++ {
+			t.Data[i*t.Cols+int(r.indices[k])-first] = r.values[k]
+		}
+		start = end
+	}
+	return nil
+}

@@ -1,0 +1,170 @@
+package dataset
+
+import (
+	"io"
+	"math"
+	"strconv"
+	"strings"
+
+	"github.com/kgpu/kgpu/internal/backend"
+	"github.com/kgpu/kgpu/internal/fault"
+	"github.com/kgpu/kgpu/internal/form"
+	"github.com/kgpu/kgpu/internal/npy"
+)
+
+// Format is a format that arrays are written in.
+type Format string
+
+// The formats.
+const (
+	NPY    Format = "npy"
+	CSV    Format = "csv"
+	TSV    Format = "tsv"
+	LIBSVM Format = "libsvm" // its form for precomputed kernels
+)
+
+var formatsByExtension = map[string]Format{".npy": NPY, ".csv": CSV, ".tsv": TSV, ".txt": TSV, ".libsvm": LIBSVM, ".svm": LIBSVM}
+
+// FormatOf returns the format of that name or, with no name, of that extension.
+func FormatOf(name, extension string) (Format, error) {
+	if name == "" {
+		if format, ok := formatsByExtension[extension]; ok {
+			return format, nil
+		}
+		return "", fault.Input("the name does not tell the format; end it in .npy, .csv or .tsv, or use --format")
+	}
+	switch format := Format(strings.ToLower(name)); format {
+	case NPY, CSV, TSV, LIBSVM:
+		return format, nil
+	}
+	return "", fault.Input("there is no format %q; use npy, csv, tsv or libsvm", name)
+}
+
+// Writer writes a matrix, some rows at a time. Text has the fewest digits that
+// read back as the same T.
+type Writer[T form.Float] struct {
+	Labels []float64 // one for each row; LIBSVM needs them
+
+	w       io.Writer
+	format  Format
+	shape   []int
+	written int // rows
+	text    []byte
+}
+
+// NewWriter returns a writer of an array of that shape.
+func NewWriter[T form.Float](w io.Writer, format Format, shape ...int) *Writer[T] {
+	return &Writer[T]{w: w, format: format, shape: shape}
+}
+
+// Write writes the next rows.
+func (w *Writer[T]) Write(rows backend.View[T]) error {
+	if w.format == NPY && w.written == 0 {
+		if err := npy.WriteHeader(w.w, npy.TypeOf[T](), w.shape...); err != nil {
+			return err
+		}
+	}
+	if w.format == NPY && rows.Stride == rows.Cols {
+		w.written += rows.Rows
+		_, err := w.w.Write(npy.Bytes(rows.Data[:rows.Rows*rows.Cols]))
+		return err
+	}
+	for i := range rows.Rows {
+		w.appendRow(rows.Row(i))
+		w.written++
+		if len(w.text) >= bufferBytes || i == rows.Rows-1 {
+			if _, err := w.w.Write(w.text); err != nil {
+				return err
+			}
+			w.text = w.text[:0]
+		}
+	}
+	return nil
+}
+
+func (w *Writer[T]) appendRow(row []T) {
+	text := w.text
+	switch w.format {
+	case NPY:
+		text = append(text, npy.Bytes(row)...)
+	case LIBSVM:
+		// LIBSVM finds entries by position, so no zero may be left out.
+		text = append(appendNumber(text, w.Labels[w.written]), " 0:"...)
+		text = strconv.AppendInt(text, int64(w.written+1), 10)
+		for j, x := range row {
+			text = strconv.AppendInt(append(text, ' '), int64(j+1), 10)
+			text = appendNumber(append(text, ':'), x)
+		}
+		text = append(text, '\n')
+	default:
+		delimiter := w.format.delimiter()
+		for _, x := range row {
+			text = append(appendNumber(text, x), delimiter)
+		}
+		text[len(text)-1] = '\n'
+	}
+	w.text = text
+}
+
+func (f Format) delimiter() byte {
+	if f == TSV {
+		return '\t'
+	}
+	return ','
+}
+
+// appendNumber writes whole numbers without an exponent, as labels need.
+func appendNumber[T form.Float](text []byte, x T) []byte {
+	notation := byte('g')
+	if size := math.Abs(float64(x)); 1 <= size && size < 1e15 {
+		notation = 'f'
+	}
+	return strconv.AppendFloat(text, float64(x), notation, -1, 8*npy.TypeOf[T]().Size)
+}
+
+// WriteLabels writes one label a row: as numbers if all are, and otherwise as
+// text. In CSV and TSV, text that a spreadsheet would run as a formula gets an
+// apostrophe before it.
+func WriteLabels(w io.Writer, format Format, labels []string) error {
+	numbers := make([]float64, 0, len(labels))
+	integers := make([]int64, 0, len(labels))
+	for _, label := range labels {
+		if x, ok := asNumber(label); ok {
+			numbers = append(numbers, x)
+		}
+		if n, err := strconv.ParseInt(label, 10, 64); err == nil && strconv.FormatInt(n, 10) == label {
+			integers = append(integers, n)
+		}
+	}
+	switch {
+	case format != NPY:
+		return writeTextLabels(w, labels)
+	case len(integers) == len(labels):
+		return npy.Write(w, integers, len(labels))
+	case len(numbers) == len(labels):
+		return npy.Write(w, numbers, len(labels))
+	}
+	return npy.WriteStrings(w, labels, len(labels))
+}
+
+func asNumber(label string) (float64, bool) {
+	parser := numberParser{mark: '.'}
+	x, ok := parser.parsePlain([]byte(label))
+	return x, ok && !isCode([]byte(label))
+}
+
+func writeTextLabels(w io.Writer, labels []string) error {
+	var text []byte
+	for _, label := range labels {
+		if _, isNumber := asNumber(label); !isNumber && strings.IndexAny(strings.TrimLeft(label, " "), "=+-@\t\r") == 0 {
+			label = "'" + label
+		}
+		// A spreadsheet may split at any of these, whatever the file's delimiter is.
+		if strings.ContainsAny(label, ",;|\t\r\n\"#") {
+			label = `"` + strings.ReplaceAll(label, `"`, `""`) + `"`
+		}
+		text = append(append(text, label...), '\n')
+	}
+	_, err := w.Write(text)
+	return err
+}
