@@ -8,6 +8,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/kgpu/kgpu/internal/backend"
+	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/form"
 	"github.com/kgpu/kgpu/internal/npy"
 )
@@ -54,6 +55,9 @@ type File[T form.Float] struct {
 
 // Write writes f to w.
 func Write[T form.Float](w io.Writer, f *File[T]) error {
+	if len(f.Columns) > 0 && f.Kernel != Precomputed && len(f.Columns) != f.Points.Cols {
+		return fault.Input("the model names %d columns, but its points have %d", len(f.Columns), f.Points.Cols)
+	}
 	z := npy.NewArchiveWriter(w)
 	npy.PutStrings(z, "format", []string{formatName})
 	npy.Put(z, "version", []int64{Version})
@@ -106,4 +110,16 @@ func putMatrix[T form.Float](z *npy.ArchiveWriter, name string, v backend.View[T
 		v = packed
 	}
 	npy.Put(z, name, v.Data[:v.Rows*v.Cols], v.Rows, v.Cols)
+}
+
+// Spelling returns k as a file holds it, or an error if no file can.
+func Spelling(k form.Kernel) (string, error) {
+	def, err := k.Def()
+	if err != nil {
+		return "", err
+	}
+	if def.CallsGo() {
+		return "", fault.Input("a model with the kernel %s cannot be saved, since that is a Go function", def.Spec)
+	}
+	return def.Spec, nil
 }
