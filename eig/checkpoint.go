@@ -1,0 +1,115 @@
+package eig
+
+import (
+	"math"
+	"slices"
+
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/kgpu/kgpu/internal/checkpoint"
+)
+
+// save writes the state that docs/eigensolver.md describes, if there is a file for it.
+func (s *solver) save() error {
+	if s.file == nil || s.scale == 0 {
+		return nil
+	}
+	state := &checkpoint.State{
+		Counters: map[string]int{"n": s.n, "k": s.k, "which": int(s.settings.Which), "block": s.block,
+			"locked": len(s.locked), "size": s.size, "coupled": s.coupled, "anchor": s.anchor, "draws": s.draws, "complete": 0},
+		Arrays: map[string]*mat.Dense{
+			"scalars": mat.NewDense(1, 3+len(s.locked), slices.Concat([]float64{s.scale, s.norm, s.settings.Tolerance}, s.locked)),
+		},
+	}
+	if s.complete {
+		state.Counters["complete"] = 1
+		state.Arrays["basis"] = rowsOf(s.basis, 0, s.k)
+		return s.file.Save(state)
+	}
+	used := s.size + s.block
+	state.Arrays["basis"] = rowsOf(s.basis, 0, len(s.locked)+used)
+	state.Arrays["projected"] = part(s.projected, 0, used, 0, used)
+	for i, w := range s.witnesses {
+		state.Arrays[witnessNames[i]] = w.carried
+	}
+	return s.file.Save(state)
+}
+
+var witnessNames = [...]string{"witness", "witness_negative"}
+
+// resume opens the checkpoint, if one is named, and takes up the state in it.
+func (s *solver) resume() error {
+	file, state, err := checkpoint.Open(s.settings.Checkpoint, "lanczos", s.settings.CheckpointKey)
+	if s.file = file; state == nil {
+		return err
+	}
+	saved := state.Counters
+	if saved["n"] != s.n || saved["k"] != s.k || Which(saved["which"]) != s.settings.Which {
+		return file.Refuse("is for the %d %v eigenvalues of order %d, not the %d %v of order %d",
+			saved["k"], Which(saved["which"]), saved["n"], s.k, s.settings.Which, s.n)
+	}
+	if !consistent(state) {
+		return file.Refuse("is damaged: its arrays do not fit together")
+	}
+	scalars := state.Arrays["scalars"].RawRowView(0)
+	scale, norm, tolerance, locked := scalars[0], scalars[1], scalars[2], scalars[3:]
+	complete := saved["complete"] != 0
+	if len(locked) > 0 && tolerance > s.settings.Tolerance || !complete && s.sizes.basis == 0 {
+		return nil // locked vectors cannot be improved, and the dense solver needs no head start
+	}
+	s.scale, s.norm, s.locked, s.draws = scale, norm, locked, saved["draws"]
+	s.complete, s.converged, s.basis = complete, len(locked), state.Arrays["basis"]
+	if complete {
+		return nil
+	}
+
+	// The saved block and basis win over those planned, which depend on the device and the memory.
+	s.block, s.size, s.coupled, s.anchor = saved["block"], saved["size"], saved["coupled"], saved["anchor"]
+	s.projected = state.Arrays["projected"]
+	if s.block > s.sizes.width {
+		s.sizes.width = s.block
+		s.in, s.out = make([]float64, s.n*s.block), make([]float64, s.n*s.block)
+	}
+	s.sizes.maxBasis = min(s.sizes.maxBasis, s.n-s.block)
+	s.reserve(max(min(s.sizes.basis, s.n-s.block), leastBasis(s.k, s.block), s.basis.RawMatrix().Rows))
+	s.witnesses = s.newWitnesses()
+	if len(s.witnesses) > 0 && tolerance != s.settings.Tolerance {
+		s.beginRound() // the witnesses have moved
+		return nil
+	}
+	for i := range s.witnesses {
+		s.witnesses[i].carried = state.Arrays[witnessNames[i]]
+	}
+	return nil
+}
+
+// consistent reports whether the solver can go on from state without leaving its arrays.
+func consistent(state *checkpoint.State) bool {
+	has := func(name string, rows, cols int) bool {
+		m := state.Arrays[name]
+		return m != nil && m.RawMatrix().Rows == rows && m.RawMatrix().Cols == cols
+	}
+	c := state.Counters
+	n, k, block, locked, size := c["n"], c["k"], c["block"], c["locked"], c["size"]
+	if locked < 0 || locked > k || !has("scalars", 1, 3+locked) || !(state.Arrays["scalars"].At(0, 0) > 0) {
+		return false
+	}
+	for _, name := range []string{"scalars", "basis", "projected"} {
+		if m := state.Arrays[name]; m != nil && math.IsNaN(0*mat.Sum(m)) {
+			return false
+		}
+	}
+	if c["complete"] != 0 {
+		return locked == k && has("basis", k, n)
+	}
+	if locked == k {
+		for i := range Which(c["which"]).valuesAt(0) {
+			if !has(witnessNames[i], block, block) {
+				return false
+			}
+		}
+	}
+	within := func(name string) bool { return c[name] >= 0 && c[name] <= size }
+	return block > 0 && within("coupled") && within("anchor") && max(leastBasis(k, block), locked+size+block)+block <= n &&
+		has("basis", locked+size+block, n) && has("projected", size+block, size+block)
+}

@@ -1,0 +1,183 @@
+// Package eig finds extreme eigenpairs of a symmetric operator, with every copy
+// of a repeated eigenvalue.
+//
+// The method is block Lanczos with full reorthogonalisation and thick restarts.
+// A block of b vectors sees at most b copies of an eigenvalue, so when a cluster
+// of computed values fills the block, the pairs found are locked and the rest of
+// the space is searched from a fresh random block until nothing new appears.
+// docs/eigensolver.md has the details.
+package eig
+
+import (
+	"context"
+	"math"
+
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/kgpu/kgpu/internal/fault"
+	"github.com/kgpu/kgpu/internal/memory"
+	"github.com/kgpu/kgpu/internal/parallel"
+)
+
+// The kinds of error that Lanczos returns besides those of the operator and the
+// context, for use with errors.Is.
+var (
+	ErrInput        = fault.ErrInput
+	ErrNotConverged = fault.ErrNotConverged
+	ErrMemory       = fault.ErrMemory
+)
+
+// Operator is a real symmetric N×N matrix A, known by its products.
+//
+// An Operator may have two more methods:
+//
+//	Roundoff() float64 // the unit roundoff of its products, if they are coarser than float64's
+//	BlockSize() int    // how many columns it multiplies most efficiently
+type Operator interface {
+	// SymmetricDim returns N.
+	SymmetricDim() int
+	// Apply sets dst = A·v, where both are N×b. b may differ from call to call.
+	Apply(ctx context.Context, dst, v *mat.Dense) error
+}
+
+// DefaultTolerance is the value of a zero Settings.Tolerance.
+const DefaultTolerance = 1e-10
+
+// Settings adjusts Lanczos. A nil *Settings, or a zero field, means the default.
+type Settings struct {
+	// Which chooses the end of the spectrum.
+	Which Which
+
+	// Tolerance bounds the residual of each pair relative to its own value:
+	// ‖A·u − λ·u‖ ≤ max(Tolerance·|λ|, Result.Floor). It is below 1.
+	Tolerance float64
+
+	// MaxPasses bounds the products with the operator, apart from those needed to
+	// have k vectors at all and to measure their residuals. The default is 1000 + 10k.
+	MaxPasses int
+
+	// Block is the number of vectors in a product. The default is the operator's
+	// BlockSize, or 8. It is lowered if Memory or N leaves no room for it.
+	Block int
+
+	// Norm is for an operator that is computed from a larger one by cancellation,
+	// as a centred or shifted matrix is. It is the norm of that larger one, to
+	// which the rounding errors are then taken to be proportional.
+	Norm float64
+
+	// Seed chooses the random start vectors.
+	Seed uint64
+
+	// Threads bounds the solver's own threads, not the operator's. The default is all cores.
+	Threads int
+
+	// Memory bounds the solver's own storage, in bytes. The default is half of
+	// what the process may use. See SplitMemory.
+	Memory int64
+
+	// Checkpoint names a file in which the state is saved as the run goes, and
+	// from which it resumes if the file exists.
+	Checkpoint string
+
+	// CheckpointKey identifies the operator, as a hash of its data would. A file
+	// saved under another key, N, k or Which is refused.
+	CheckpointKey string
+
+	// Progress, if not nil, is called after each pass, on the caller's goroutine.
+	Progress func(Progress)
+}
+
+// Progress describes a run under way.
+type Progress struct {
+	Passes    int // products so far
+	Converged int // pairs that met the tolerance when last tested; it can fall
+	Wanted    int // k
+}
+
+// Result holds k eigenpairs, in the order that Settings.Which gives.
+type Result struct {
+	Values []float64
+
+	// Vectors is N×k with orthonormal columns. In each column the entry of largest
+	// magnitude is positive; of entries within 0.001% of that magnitude, the first is.
+	Vectors *mat.Dense
+
+	// Residuals are ‖A·u − λ·u‖₂, measured by multiplying Vectors by the operator.
+	Residuals []float64
+
+	// Converged reports that every residual meets the tolerance and that no
+	// eigenvalue is missing. It is false exactly when the error is ErrNotConverged.
+	Converged bool
+
+	// Passes counts the calls of Apply in this run.
+	Passes int
+
+	// Norm estimates ‖A‖₂ from below. It is at least Settings.Norm.
+	Norm float64
+
+	// Floor is the level of rounding: 6e-14·Norm for float64 products and
+	// 2e-6·Norm for float32. A value within Floor of zero may be zero.
+	Floor float64
+}
+
+// Lanczos returns the k eigenpairs of a at the end of its spectrum that s
+// chooses, counting each eigenvalue as often as it is repeated.
+//
+// If they do not converge, it returns the best pairs it has together with an
+// error that is ErrNotConverged. With any other error the result is nil.
+func Lanczos(ctx context.Context, a Operator, k int, s *Settings) (*Result, error) {
+	settings, err := resolve(a, k, s)
+	if err != nil {
+		return nil, err
+	}
+	sizes, err := plan(a.SymmetricDim(), k, settings.Block, settings.Memory)
+	if err != nil {
+		return nil, err
+	}
+	return newSolver(a, k, settings, sizes).solve(ctx)
+}
+
+// resolve checks the arguments and fills in the defaults.
+func resolve(a Operator, k int, given *Settings) (Settings, error) {
+	var s Settings
+	if given != nil {
+		s = *given
+	}
+	switch {
+	case a == nil:
+		return s, fault.Input("the operator is nil")
+	case k < 1:
+		return s, fault.Input("cannot find %d eigenvalues: ask for at least 1", k)
+	case k > a.SymmetricDim():
+		return s, fault.Input("cannot find %d eigenvalues of a matrix that has only %d", k, a.SymmetricDim())
+	case !s.Which.valid():
+		return s, fault.Input("%v is not an end of the spectrum", s.Which)
+	case !(s.Tolerance >= 0 && s.Tolerance < 1):
+		return s, fault.Input("the tolerance is %g, and must lie between 0 and 1", s.Tolerance)
+	case !(s.Norm >= 0) || math.IsInf(s.Norm, 0):
+		return s, fault.Input("the norm is %g, and must be finite and not negative", s.Norm)
+	case s.MaxPasses < 0:
+		return s, fault.Input("the limit on passes is %d, and must not be negative", s.MaxPasses)
+	case s.Block < 0:
+		return s, fault.Input("the block size is %d, and must not be negative", s.Block)
+	case s.Memory < 0:
+		return s, fault.Input("the memory bound is %d, and must not be negative", s.Memory)
+	}
+	if s.Tolerance == 0 {
+		s.Tolerance = DefaultTolerance
+	}
+	if s.MaxPasses == 0 {
+		s.MaxPasses = 1000 + 10*k
+	}
+	if s.Block == 0 {
+		s.Block = defaultBlock
+		if sized, ok := a.(interface{ BlockSize() int }); ok && sized.BlockSize() > 0 {
+			s.Block = sized.BlockSize()
+		}
+	}
+	if s.Memory == 0 {
+		s.Memory = memory.Default()
+	}
+	s.Threads = parallel.Threads(s.Threads)
+	return s, nil
+}

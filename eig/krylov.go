@@ -1,0 +1,254 @@
+package eig
+
+import (
+	"context"
+	"math/rand/v2"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/kgpu/kgpu/internal/dense"
+	"github.com/kgpu/kgpu/internal/symeig"
+)
+
+// rotationChunk is how many coordinates of the basis a restart rewrites at once.
+const rotationChunk = 1024
+
+// krylov is a block Krylov decomposition of A, away from some locked vectors L:
+//
+//	(I − L·Lᵀ)·A·V = V·T + Q·B
+//
+// where [L V Q] has orthonormal columns, T is symmetric, and Q is one block.
+type krylov struct {
+	*product
+	block, threads int
+
+	basis  *mat.Dense // L, V and Q, one after the other, a vector to a row
+	locked []float64  // the Ritz value of each vector of L
+	size   int        // vectors in V
+
+	projected *mat.Dense // the lower triangle of T, and B under it
+	coupled   int        // B is zero before this column
+
+	seed  uint64
+	draws int // random vectors drawn so far
+}
+
+// ritz holds the eigenpairs (θ, y) of T, the most wanted first. V·y is a Ritz vector.
+type ritz struct {
+	values    []float64
+	residuals []float64  // ‖B·y‖, which is the residual of V·y if rounding is ignored
+	coupling  *mat.Dense // row i is B·y for the i-th pair
+	anchored  *mat.Dense // row i is one block of that y; see rayleighRitz
+	order     []int      // where each pair is in factors
+	factors   *symeig.Decomposition
+}
+
+// vectors returns count rows of the basis, from the given one of V.
+func (d *krylov) vectors(first, count int) *mat.Dense {
+	return rowsOf(d.basis, len(d.locked)+first, count)
+}
+
+// room is the most vectors that V can hold.
+func (d *krylov) room() int { return d.basis.RawMatrix().Rows - len(d.locked) - d.block }
+
+// reserve moves the decomposition into storage for the given number of vectors.
+func (d *krylov) reserve(capacity int) {
+	basis, projected := newMatrix(capacity, d.n), newMatrix(capacity, capacity)
+	if d.basis != nil {
+		basis.Copy(d.basis)
+		projected.Copy(d.projected)
+	}
+	d.basis, d.projected = basis, projected
+}
+
+// start empties V and draws Q at random.
+func (d *krylov) start() {
+	d.size, d.coupled = 0, 0
+	d.projected.Zero()
+	for i := range d.block {
+		d.draw(d.vectors(0, d.block).RawRowView(i))
+	}
+	d.orthonormalize(identity(d.block))
+}
+
+// draw makes x a random unit vector. Each has its own stream, so that a count
+// is all the state there is to save.
+func (d *krylov) draw(x []float64) {
+	d.draws++
+	random := rand.New(rand.NewPCG(d.seed, uint64(d.draws)*0x9e3779b97f4a7c15))
+	for i := range x {
+		x[i] = random.NormFloat64()
+	}
+	floats.Scale(1/length(x), x)
+}
+
+// expand takes a Lanczos step: Q joins V, and what is new in A·Q becomes Q.
+func (d *krylov) expand(ctx context.Context) error {
+	b := d.block
+	w := d.vectors(d.size+b, b)
+	if err := d.apply(ctx, w, d.vectors(d.size, b)); err != nil {
+		return err
+	}
+	if d.scale == 0 {
+		d.calibrate(w)
+	}
+	for i := range b {
+		d.norm = max(d.norm, length(w.RawRowView(i)))
+	}
+
+	// But for rounding, A·Q has no part along the columns of V that B leaves out.
+	near := d.size - d.coupled
+	along := d.project(w, d.vectors(d.coupled, near+b))
+	for i := range b {
+		row := d.projected.RawRowView(d.size + i)[d.coupled:]
+		for j := range near + i + 1 {
+			xy, yx := along.At(i, j), row[j]
+			if j >= near {
+				yx = along.At(j-near, near+i)
+				row[j] = (xy + yx) / 2
+			}
+			if err := d.checkSymmetry(xy, yx); err != nil {
+				return err
+			}
+		}
+	}
+	d.coupled = d.size
+	d.size += b
+
+	r, _ := d.gramSchmidt(w, roundoff*d.norm)
+	part(d.projected, d.size, b, d.coupled, b).Copy(d.orthonormalize(r))
+	return nil
+}
+
+// project removes from the rows of w their parts along the orthonormal rows of
+// onto, and returns the sizes of those parts.
+func (d *krylov) project(w, onto *mat.Dense) *mat.Dense {
+	along := mat.NewDense(d.block, onto.RawMatrix().Rows, nil)
+	dense.Gemm(along, 1, w, onto.T(), 0, d.threads)
+	dense.Gemm(w, -1, along, onto, 1, d.threads)
+	return along
+}
+
+// orthonormalize makes the unit vectors of Q orthogonal to L, V and each other,
+// and returns r changed to match, so that Q·r keeps its part outside L and V.
+// A sweep in which no vector loses half its length leaves them orthogonal to
+// working precision, and one sweep is the rule.
+func (d *krylov) orthonormalize(r *mat.Dense) *mat.Dense {
+	q := d.vectors(d.size, d.block)
+	for {
+		if earlier := len(d.locked) + d.size; earlier > 0 {
+			d.project(q, rowsOf(d.basis, 0, earlier))
+		}
+		step, shortest := d.gramSchmidt(q, roundoff)
+		r.Mul(step, r)
+		if shortest > 0.5 {
+			return r
+		}
+	}
+}
+
+// gramSchmidt factors the vectors w as Q·R in place, and returns R with its least
+// diagonal entry. This is where breakdown is met: a vector with a negligible
+// remainder is replaced by a random one, whose entry in R is zero.
+func (d *krylov) gramSchmidt(w *mat.Dense, negligible float64) (r *mat.Dense, shortest float64) {
+	r, shortest = mat.NewDense(d.block, d.block, nil), 1
+	for j := range d.block {
+		x := w.RawRowView(j)
+		for i := range j {
+			r.Set(i, j, floats.Dot(w.RawRowView(i), x))
+			floats.AddScaled(x, -r.At(i, j), w.RawRowView(i))
+		}
+		if remainder := length(x); remainder > negligible {
+			r.Set(j, j, remainder)
+			floats.Scale(1/remainder, x)
+		} else {
+			d.draw(x)
+		}
+		shortest = min(shortest, r.At(j, j))
+	}
+	return r, shortest
+}
+
+// rayleighRitz solves the projected problem. Of each y it also returns the
+// block of entries that starts at anchor.
+func (d *krylov) rayleighRitz(ctx context.Context, which Which, anchor int) (*ritz, error) {
+	b, m := d.block, d.size
+	factors, err := symeig.Factor(ctx, mat.DenseCopyOf(part(d.projected, 0, m, 0, m)))
+	if err != nil {
+		return nil, err
+	}
+	probes := mat.NewDense(2*b, m, nil)
+	probes.Copy(part(d.projected, m, b, 0, m))
+	part(probes, b, b, anchor, b).Copy(identity(b))
+	if err := factors.Project(ctx, probes, d.threads); err != nil {
+		return nil, err
+	}
+	order := which.rank(factors.Values)
+	ranked := mat.NewDense(m, 2*b, nil)
+	r := &ritz{values: pick(factors.Values, order), residuals: make([]float64, m), order: order, factors: factors,
+		coupling: part(ranked, 0, m, 0, b), anchored: part(ranked, 0, m, b, b)}
+	for i, j := range order {
+		mat.Col(ranked.RawRowView(i), j, probes)
+		r.residuals[i] = length(r.coupling.RawRowView(i))
+		d.norm = max(d.norm, r.values[i], -r.values[i])
+	}
+	return r, nil
+}
+
+// shrink is a thick restart: V becomes its first keep Ritz vectors, and Q stays.
+func (d *krylov) shrink(ctx context.Context, r *ritz, keep int) error {
+	y := mat.NewDense(keep, d.size, nil)
+	if err := r.factors.Vectors(ctx, y, r.order[:keep], d.threads); err != nil {
+		return err
+	}
+	scratch := newMatrix(keep, min(d.n, rotationChunk))
+	for left := 0; left < d.n; left += rotationChunk {
+		cols := min(rotationChunk, d.n-left)
+		v, rotated := part(d.basis, len(d.locked), d.size, left, cols), part(scratch, 0, keep, 0, cols)
+		dense.Gemm(rotated, 1, y, v, 0, d.threads)
+		v.Copy(rotated)
+	}
+	for i := range d.block {
+		copy(d.basis.RawRowView(len(d.locked)+keep+i), d.basis.RawRowView(len(d.locked)+d.size+i))
+	}
+	d.projected.Zero()
+	for i, value := range r.values[:keep] {
+		d.projected.Set(i, i, value)
+	}
+	transpose(part(d.projected, keep, d.block, 0, keep), rowsOf(r.coupling, 0, keep))
+	d.size, d.coupled = keep, 0
+	return nil
+}
+
+// lock moves the first count Ritz vectors into L and then keeps the k most wanted
+// vectors of L. V and Q are lost, so start comes next.
+func (d *krylov) lock(ctx context.Context, r *ritz, count int, which Which, k int) error {
+	if count == 0 {
+		return nil
+	}
+	if err := d.shrink(ctx, r, count); err != nil {
+		return err
+	}
+	values := append(d.locked, r.values[:count]...)
+	displaced := make([]bool, len(values))
+	for _, i := range which.rank(values)[min(k, len(values)):] {
+		displaced[i] = true
+	}
+	d.locked, d.size = nil, 0
+	for i, value := range values {
+		if !displaced[i] {
+			copy(d.basis.RawRowView(len(d.locked)), d.basis.RawRowView(i))
+			d.locked = append(d.locked, value)
+		}
+	}
+	return nil
+}
+
+func identity(n int) *mat.Dense {
+	m := mat.NewDense(n, n, nil)
+	for i := range n {
+		m.Set(i, i, 1)
+	}
+	return m
+}

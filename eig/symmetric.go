@@ -1,0 +1,177 @@
+package eig
+
+import (
+	"context"
+	"math"
+	"sync"
+
+	"gonum.org/v1/gonum/blas"
+	"gonum.org/v1/gonum/blas/blas64"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/kgpu/kgpu/internal/dense"
+	"github.com/kgpu/kgpu/internal/fault"
+	"github.com/kgpu/kgpu/internal/parallel"
+)
+
+// FromSymmetric returns a as an Operator that multiplies on all cores. A
+// *mat.SymDense is used in place. Any other type is copied, and if it proves not
+// to be symmetric, Apply returns the error of AsSymmetric.
+func FromSymmetric(a mat.Symmetric) Operator {
+	n := a.SymmetricDim()
+	if raw, ok := a.(mat.RawSymmetricer); ok && raw.RawSymmetric().Uplo == blas.Upper {
+		return &stored{n: n, upper: raw.RawSymmetric()}
+	}
+	if n == 0 {
+		return &stored{}
+	}
+	copied, err := AsSymmetric(mat.DenseCopyOf(a))
+	if err != nil {
+		return &stored{n: n, err: err}
+	}
+	return &stored{n: n, upper: copied.RawSymmetric()}
+}
+
+// stored is a matrix of which only the upper triangle is read.
+type stored struct {
+	n     int
+	upper blas64.Symmetric
+	err   error
+}
+
+// storedTile is the side of a tile that stays in cache between its two products.
+const storedTile = 240
+
+func (s *stored) SymmetricDim() int { return s.n }
+
+func (s *stored) Apply(ctx context.Context, dst, v *mat.Dense) error {
+	if s.err != nil {
+		return s.err
+	}
+	rows, b := v.Dims()
+	if dst.IsEmpty() && rows == s.n && b > 0 {
+		dst.ReuseAs(rows, b)
+	}
+	if r, c := dst.Dims(); rows != s.n || r != rows || c != b || b == 0 {
+		return fault.Input("cannot multiply a matrix of order %d by a %d×%d block into a %d×%d one", s.n, rows, b, r, c)
+	}
+	if dst == v {
+		v = mat.DenseCopyOf(v)
+	}
+	var a mat.Dense
+	a.SetRawMatrix(blas64.General{Rows: s.n, Cols: s.n, Stride: s.upper.Stride, Data: s.upper.Data})
+
+	// The tile at (i, j) adds to strips i and j of dst. Tiles with the same i+j,
+	// modulo the number of strips, share no strip, so they run together and the
+	// order of every sum is fixed.
+	strips := (s.n + storedTile - 1) / storedTile
+	span := func(strip int) (first, count int) { return strip * storedTile, min(storedTile, s.n-strip*storedTile) }
+	dst.Zero()
+	for sum := range strips {
+		err := parallel.For(ctx, parallel.Threads(0), strips, func(_, i int) error {
+			j := (sum - i + strips) % strips
+			top, height := span(i)
+			left, width := span(j)
+			tile := part(&a, top, height, left, width)
+			switch {
+			case i == j:
+				dense.Gemm(rowsOf(dst, top, height), 1, mirrored(tile), rowsOf(v, top, height), 1, 1)
+			case i < j:
+				dense.Gemm(rowsOf(dst, top, height), 1, tile, rowsOf(v, left, width), 1, 1)
+				dense.Gemm(rowsOf(dst, left, width), 1, tile.T(), rowsOf(v, top, height), 1, 1)
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// mirrored returns the symmetric matrix that has the upper triangle of m.
+func mirrored(m *mat.Dense) *mat.Dense {
+	n, _ := m.Dims()
+	full := mat.NewDense(n, n, nil)
+	transpose(full, m)
+	for i := range n {
+		copy(full.RawRowView(i)[i:], m.RawRowView(i)[i:])
+	}
+	return full
+}
+
+// AsSymmetric returns the upper triangle of a as a symmetric matrix that shares
+// its storage. It returns ErrInput, naming the entry, unless a is square, finite
+// and symmetric to within rounding: 1e-12 of its largest entry, or 1e-6 if every
+// entry is a float32.
+func AsSymmetric(a *mat.Dense) (*mat.SymDense, error) {
+	n, cols := a.Dims()
+	if n != cols || n == 0 {
+		return nil, fault.Input("the matrix has %d rows and %d columns, and must be square and not empty", n, cols)
+	}
+	const tile = 64
+	raw := a.RawMatrix()
+	var mu sync.Mutex
+	whole := survey{single: true}
+	err := parallel.For(context.Background(), parallel.Threads(0), (n+tile-1)/tile, func(_, strip int) error {
+		found, err := surveyStrip(raw, strip*tile, min(n, (strip+1)*tile))
+		mu.Lock()
+		defer mu.Unlock()
+		whole.merge(found)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	tolerance := 1e-12
+	if whole.single {
+		tolerance = 1e-6
+	}
+	if i, j := whole.row, whole.col; whole.gap > tolerance*whole.largest {
+		return nil, fault.Input("the matrix is not symmetric: entry (%d, %d) is %v and entry (%d, %d) is %v", i+1, j+1, a.At(i, j), j+1, i+1, a.At(j, i))
+	}
+	var symmetric mat.SymDense
+	symmetric.SetRawSymmetric(blas64.Symmetric{N: n, Stride: raw.Stride, Data: raw.Data, Uplo: blas.Upper})
+	return &symmetric, nil
+}
+
+// survey describes part of a square matrix together with its mirror image.
+type survey struct {
+	largest  float64 // magnitude of an entry
+	gap      float64 // the largest difference between an entry and its image
+	row, col int     // where that is
+	single   bool    // every entry is a float32
+}
+
+func (s *survey) merge(other survey) {
+	s.largest, s.single = max(s.largest, other.largest), s.single && other.single
+	if other.gap > s.gap || other.gap == s.gap && other.row < s.row {
+		s.gap, s.row, s.col = other.gap, other.row, other.col
+	}
+}
+
+// surveyStrip surveys the upper triangle in rows top to bottom−1.
+func surveyStrip(a blas64.General, top, bottom int) (survey, error) {
+	s := survey{single: true}
+	for left := top; left < a.Cols; left += bottom - top {
+		for i := top; i < bottom; i++ {
+			for j := max(left, i); j < min(left+bottom-top, a.Cols); j++ {
+				x, image := a.Data[i*a.Stride+j], a.Data[j*a.Stride+i]
+				if gap := math.Abs(x - image); !(gap <= s.gap) {
+					if x-x != 0 {
+						return s, fault.Input("entry (%d, %d) of the matrix is %v", i+1, j+1, x)
+					}
+					if image-image != 0 {
+						return s, fault.Input("entry (%d, %d) of the matrix is %v", j+1, i+1, image)
+					}
+					s.gap, s.row, s.col = gap, i, j
+				}
+				if size := math.Abs(x); size > s.largest {
+					s.largest = size
+				}
+				s.single = s.single && float64(float32(x)) == x && float64(float32(image)) == image
+			}
+		}
+	}
+	return s, nil
+}
