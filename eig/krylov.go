@@ -3,12 +3,12 @@ package eig
 import (
 	"context"
 	"math/rand/v2"
+	"slices"
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/kgpu/kgpu/internal/dense"
-	"github.com/kgpu/kgpu/internal/symeig"
 )
 
 // rotationChunk is how many coordinates of the basis a restart rewrites at once.
@@ -32,16 +32,6 @@ type krylov struct {
 
 	seed  uint64
 	draws int // random vectors drawn so far
-}
-
-// ritz holds the eigenpairs (θ, y) of T, the most wanted first. V·y is a Ritz vector.
-type ritz struct {
-	values    []float64
-	residuals []float64  // ‖B·y‖, which is the residual of V·y if rounding is ignored
-	coupling  *mat.Dense // row i is B·y for the i-th pair
-	anchored  *mat.Dense // row i is one block of that y; see rayleighRitz
-	order     []int      // where each pair is in factors
-	factors   *symeig.Decomposition
 }
 
 // vectors returns count rows of the basis, from the given one of V.
@@ -170,45 +160,25 @@ func (d *krylov) gramSchmidt(w *mat.Dense, negligible float64) (r *mat.Dense, sh
 	return r, shortest
 }
 
-// rayleighRitz solves the projected problem. Of each y it also returns the
-// block of entries that starts at anchor.
-func (d *krylov) rayleighRitz(ctx context.Context, which Which, anchor int) (*ritz, error) {
-	b, m := d.block, d.size
-	factors, err := symeig.Factor(ctx, mat.DenseCopyOf(part(d.projected, 0, m, 0, m)))
-	if err != nil {
-		return nil, err
+// rotate replaces the first vectors of V by V·y, for each row y.
+func (d *krylov) rotate(y *mat.Dense) {
+	count, _ := y.Dims()
+	scratch := newMatrix(count, min(d.n, rotationChunk))
+	for left := 0; left < d.n; left += rotationChunk {
+		cols := min(rotationChunk, d.n-left)
+		v, rotated := part(d.basis, len(d.locked), d.size, left, cols), part(scratch, 0, count, 0, cols)
+		dense.Gemm(rotated, 1, y, v, 0, d.threads)
+		v.Copy(rotated)
 	}
-	probes := mat.NewDense(2*b, m, nil)
-	probes.Copy(part(d.projected, m, b, 0, m))
-	part(probes, b, b, anchor, b).Copy(identity(b))
-	if err := factors.Project(ctx, probes, d.threads); err != nil {
-		return nil, err
-	}
-	order := which.rank(factors.Values)
-	ranked := mat.NewDense(m, 2*b, nil)
-	r := &ritz{values: pick(factors.Values, order), residuals: make([]float64, m), order: order, factors: factors,
-		coupling: part(ranked, 0, m, 0, b), anchored: part(ranked, 0, m, b, b)}
-	for i, j := range order {
-		mat.Col(ranked.RawRowView(i), j, probes)
-		r.residuals[i] = length(r.coupling.RawRowView(i))
-		d.norm = max(d.norm, r.values[i], -r.values[i])
-	}
-	return r, nil
 }
 
 // shrink is a thick restart: V becomes its first keep Ritz vectors, and Q stays.
 func (d *krylov) shrink(ctx context.Context, r *ritz, keep int) error {
-	y := mat.NewDense(keep, d.size, nil)
-	if err := r.factors.Vectors(ctx, y, r.order[:keep], d.threads); err != nil {
+	y, err := r.vectors(ctx, keep, d.threads)
+	if err != nil {
 		return err
 	}
-	scratch := newMatrix(keep, min(d.n, rotationChunk))
-	for left := 0; left < d.n; left += rotationChunk {
-		cols := min(rotationChunk, d.n-left)
-		v, rotated := part(d.basis, len(d.locked), d.size, left, cols), part(scratch, 0, keep, 0, cols)
-		dense.Gemm(rotated, 1, y, v, 0, d.threads)
-		v.Copy(rotated)
-	}
+	d.rotate(y)
 	for i := range d.block {
 		copy(d.basis.RawRowView(len(d.locked)+keep+i), d.basis.RawRowView(len(d.locked)+d.size+i))
 	}
@@ -221,16 +191,18 @@ func (d *krylov) shrink(ctx context.Context, r *ritz, keep int) error {
 	return nil
 }
 
-// lock moves the first count Ritz vectors into L and then keeps the k most wanted
-// vectors of L. V and Q are lost, so start comes next.
-func (d *krylov) lock(ctx context.Context, r *ritz, count int, which Which, k int) error {
-	if count == 0 {
+// lock adds the candidates to L and then keeps the k most wanted vectors of L.
+// V and Q are lost, so start comes next.
+func (d *krylov) lock(ctx context.Context, c candidates, which Which, k int) error {
+	if len(c.values) == 0 {
 		return nil
 	}
-	if err := d.shrink(ctx, r, count); err != nil {
+	y, err := c.vectors(ctx, d.threads)
+	if err != nil {
 		return err
 	}
-	values := append(d.locked, r.values[:count]...)
+	d.rotate(y)
+	values := slices.Concat(d.locked, c.values)
 	displaced := make([]bool, len(values))
 	for _, i := range which.rank(values)[min(k, len(values)):] {
 		displaced[i] = true

@@ -106,7 +106,7 @@ func (s *solver) assess(ctx context.Context) error {
 
 	// excess is the factor by which the round is short of its goal.
 	var excess float64
-	onlyRound := false
+	found, last := r.leading(entrants), true
 	switch {
 	case entrants == 0:
 		for _, w := range s.witnesses {
@@ -115,22 +115,23 @@ func (s *solver) assess(ctx context.Context) error {
 	case len(s.locked) == 0 && s.settings.Which != Magnitude && !crowded(r, entrants, s.block, s.floor()):
 		// By magnitude one round is never enough: one end of the spectrum may
 		// converge while a larger value at the other has yet to show.
-		onlyRound = true
-		excess = s.excess(r, entrants, s.target)
+		excess = found.excess(s.target)
 	default:
-		target := s.lockingTarget(r.values[:entrants])
-		excess = s.excess(r, entrants, func(float64) float64 { return target })
+		target := s.lockingTarget(found.values)
+		found, last = r.purified(entrants, target), false
+		excess = found.excess(func(float64) float64 { return target })
 	}
 	s.schedule.assessed(excess)
 	if excess <= 1 {
-		return s.endRound(ctx, r, entrants, onlyRound || entrants == 0)
+		return s.endRound(ctx, found, last)
 	}
 
 	// More copies of a value that fills the block may displace the pairs that are
 	// still converging, so look for those copies first.
-	exact := slices.IndexFunc(r.residuals[:entrants], func(residual float64) bool { return residual > s.aim() })
-	if exact > 0 && saturated(r.values[:exact], s.block, s.floor()) {
-		return s.endRound(ctx, r, exact, false)
+	found = r.purified(entrants, s.aim())
+	exact := slices.IndexFunc(found.residuals, func(residual float64) bool { return residual > s.aim() })
+	if exact > 0 && saturated(found.values[:exact], s.block, s.floor()) {
+		return s.endRound(ctx, found.first(exact), false)
 	}
 	if s.full() {
 		return s.restart(ctx, r, entrants)
@@ -174,17 +175,6 @@ func (s *solver) lockingTarget(entrants []float64) float64 {
 	return max(target/(2*math.Sqrt(float64(s.k))), s.aim())
 }
 
-// excess returns the largest ratio of residual to target among the first count pairs.
-func (s *solver) excess(r *ritz, count int, target func(value float64) float64) float64 {
-	var worst float64
-	for i, residual := range r.residuals[:count] {
-		if residual > 0 {
-			worst = max(worst, residual/target(r.values[i]))
-		}
-	}
-	return worst
-}
-
 func (s *solver) countConverged(r *ritz, count int) (converged int) {
 	for i, residual := range r.residuals[:count] {
 		if residual <= s.target(r.values[i]) {
@@ -198,8 +188,8 @@ func (s *solver) countConverged(r *ritz, count int) (converged int) {
 // other Ritz vectors, or all of them in a larger basis if progress is slow.
 func (s *solver) restart(ctx context.Context, r *ritz, entrants int) error {
 	s.restarts++
-	if capacity := 2 * s.basis.RawMatrix().Rows; s.restarts%restartsPerGrowth == 0 && capacity <= s.sizes.maxBasis {
-		s.reserve(capacity)
+	if capacity := s.basis.RawMatrix().Rows; s.restarts%restartsPerGrowth == 0 && capacity+s.block <= s.sizes.maxBasis {
+		s.reserve(min(2*capacity, s.sizes.maxBasis))
 		return nil
 	}
 	steps := max(1, (s.room()-entrants)/(2*s.block))
@@ -236,11 +226,11 @@ func (s *solver) newWitnesses() (witnesses []witness) {
 	return witnesses
 }
 
-func (s *solver) endRound(ctx context.Context, r *ritz, count int, complete bool) error {
-	if err := s.lock(ctx, r, count, s.settings.Which, s.k); err != nil {
+func (s *solver) endRound(ctx context.Context, found candidates, last bool) error {
+	if err := s.lock(ctx, found, s.settings.Which, s.k); err != nil {
 		return err
 	}
-	if s.complete = complete; !complete {
+	if s.complete = last; !last {
 		s.beginRound()
 	}
 	return nil
@@ -255,7 +245,7 @@ func (s *solver) giveUp(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return s.lock(ctx, r, s.entrants(r), s.settings.Which, s.k)
+	return s.lock(ctx, r.leading(s.entrants(r)), s.settings.Which, s.k)
 }
 
 // schedule decides when a Rayleigh-Ritz step is worth its cost. It goes by a

@@ -44,12 +44,13 @@ func plan(n, k, block int, bytes int64) (sizes, error) {
 			continue
 		}
 		// While the basis is copied into a larger one, both are held.
-		for s.maxBasis = s.basis; 2*s.maxBasis <= min(n-block, max(largestBasis, 2*s.basis)); s.maxBasis *= 2 {
-			if s.bytes(n, k, 3*s.maxBasis) > bytes {
-				break
+		for s.maxBasis = s.basis; ; {
+			next := min(2*s.maxBasis, n-block, max(largestBasis, 2*s.basis))
+			if next == s.maxBasis || s.bytes(n, k, s.maxBasis+next) > bytes {
+				return s, nil
 			}
+			s.maxBasis = next
 		}
-		return s, nil
 	}
 	return sizes{}, fault.New(ErrMemory, "%d eigenpairs of order %d need at least %s, and the eigensolver may use %s: allow more memory or ask for fewer",
 		k, n, humanize.IBytes(uint64(leastBytes(n, k, 1))), humanize.IBytes(uint64(bytes)))
