@@ -6,40 +6,53 @@ import "math"
 // gap = 1 − |cos θ| and by whether cos θ < 0: near 0 and π the gap holds digits
 // that the cosine has lost, and the kernel depends on its square root.
 func (d *Def) OfAngle(gap float64, obtuse bool) float64 {
-	a := newAngle(gap, obtuse)
+	a := NewAngle(gap, obtuse)
 	if d.Family == ArcCos {
-		switch d.Order {
-		case 0:
-			return a.rest / math.Pi
-		case 1:
-			return (a.sin + a.rest*a.cos) / math.Pi
-		}
-		return (3*a.sin*a.cos + a.rest*(1+2*a.cos*a.cos)) / math.Pi
+		return a.ArcCos(d.Order)
 	}
-	theta := a.cos
+	theta := a.Cos
 	for range d.Depth {
-		kappa0, kappa1 := a.rest/math.Pi, (a.sin+a.rest*a.cos)/math.Pi
-		theta = theta*kappa0 + kappa1
-		next := 1 - kappa1
-		if a.cos > 0 {
-			next = max(0, a.gap-(a.sin-a.acute*a.cos)/math.Pi)
-		}
-		a = newAngle(next, false)
+		theta = theta*a.ArcCos(0) + a.ArcCos(1)
+		a = NewAngle(a.NextGap(), false)
 	}
 	return theta
 }
 
-// angle holds 1 − |cos θ|, cos θ, sin θ, min(θ, π−θ) and π − θ.
-type angle struct{ gap, cos, sin, acute, rest float64 }
+// Angle is an angle θ in the forms that the arc-cosine kernels need.
+type Angle struct {
+	Cos                   float64
+	gap, sin, acute, rest float64 // 1 − |cos θ|, sin θ, min(θ, π−θ), π − θ
+}
 
-func newAngle(gap float64, obtuse bool) angle {
-	a := angle{gap: gap, cos: 1 - gap, sin: math.Sqrt(gap * (2 - gap))}
-	a.acute = math.Atan2(a.sin, a.cos)
+// NewAngle returns the angle with the given gap, as OfAngle takes it.
+func NewAngle(gap float64, obtuse bool) Angle {
+	a := Angle{Cos: 1 - gap, gap: gap, sin: math.Sqrt(gap * (2 - gap))}
+	a.acute = math.Atan2(a.sin, a.Cos)
 	a.rest = math.Pi - a.acute
 	if obtuse {
-		a.cos, a.rest = -a.cos, a.acute
+		a.Cos, a.rest = -a.Cos, a.acute
 	}
 	return a
+}
+
+// ArcCos returns Jₙ(θ)/π for the order n of 0, 1 or 2.
+func (a Angle) ArcCos(order int) float64 {
+	switch order {
+	case 0:
+		return a.rest / math.Pi
+	case 1:
+		return (a.sin + a.rest*a.Cos) / math.Pi
+	}
+	return (3*a.sin*a.Cos + a.rest*(1+2*a.Cos*a.Cos)) / math.Pi
+}
+
+// NextGap returns 1 − ArcCos(1), the gap after a ReLU layer, without
+// cancellation when θ is small.
+func (a Angle) NextGap() float64 {
+	if a.Cos <= 0 {
+		return 1 - a.ArcCos(1)
+	}
+	return max(0, a.gap-(a.sin-a.acute*a.Cos)/math.Pi)
 }
 
 func (d *Def) angular(x, y []float64) float64 {

@@ -1,0 +1,111 @@
+package gram
+
+import (
+	"context"
+	"unsafe"
+
+	"github.com/dustin/go-humanize"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/kgpu/kgpu/internal/backend"
+	"github.com/kgpu/kgpu/internal/fault"
+	"github.com/kgpu/kgpu/internal/memory"
+	"github.com/kgpu/kgpu/kernel"
+)
+
+// Symmetric returns the Gram matrix of the rows of x.
+func Symmetric(ctx context.Context, k kernel.Kernel, x mat.Matrix, s *Settings) (*mat.SymDense, error) {
+	m, err := New(ctx, k, ViewOf(x), s)
+	if err != nil {
+		return nil, err
+	}
+	defer m.Close()
+	if bytes := 8 * float64(m.n) * float64(m.n); bytes > float64(memory.Total()) {
+		return nil, fault.New(ErrMemory, "the Gram matrix of %d points takes %s, and there are %s: use Apply or Rows",
+			m.n, humanize.IBytes(uint64(bytes)), humanize.IBytes(uint64(memory.Total())))
+	}
+	data := memory.Make[float64](m.n * m.n)
+	if err := m.Fill(ctx, View[float64]{m.n, m.n, data, m.n}); err != nil {
+		return nil, err
+	}
+	return mat.NewSymDense(m.n, data), nil
+}
+
+// Fill sets the N×N matrix dst to K(X,X): both triangles, exactly symmetric.
+// After an error, here and in every other method, dst holds nothing of use.
+func (m *Matrix[T]) Fill(ctx context.Context, dst View[T]) error {
+	out, err := output(dst, m.n, m.n)
+	if err != nil {
+		return err
+	}
+	return m.use(ctx, func(ctx context.Context) error { return m.plan.Fill(ctx, out) })
+}
+
+// Rows sets row i of dst, which is len(index)×N, to row index[i] of K(X,X).
+func (m *Matrix[T]) Rows(ctx context.Context, dst View[T], index []int) error {
+	if len(index) == 0 && dst.Rows == 0 {
+		return nil
+	}
+	out, err := output(dst, len(index), m.n)
+	if err != nil {
+		return err
+	}
+	for _, i := range index {
+		if i < 0 || i >= m.n {
+			return fault.Input("index %d is outside the %d points", i, m.n)
+		}
+	}
+	return m.use(ctx, func(ctx context.Context) error { return m.plan.Rows(ctx, out, index) })
+}
+
+// Diag sets dst, of length N, to the diagonal of K(X,X).
+func (m *Matrix[T]) Diag(ctx context.Context, dst []T) error {
+	if len(dst) != m.n {
+		return fault.Input("dst has length %d, and must have %d", len(dst), m.n)
+	}
+	return m.use(ctx, func(ctx context.Context) error { return m.plan.Diag(ctx, dst) })
+}
+
+// Cross sets dst to K(Y,X), with one row for each row of y. The two must not
+// share memory.
+func (m *Matrix[T]) Cross(ctx context.Context, dst, y View[T]) error {
+	points, err := m.otherPoints(y)
+	if err != nil {
+		return err
+	}
+	out, err := output(dst, y.Rows, m.n)
+	if err != nil {
+		return err
+	}
+	if overlap(out, points) {
+		return fault.Input("dst shares memory with Y")
+	}
+	return m.use(ctx, func(ctx context.Context) error { return m.plan.Cross(ctx, out, points) })
+}
+
+// output checks a destination, and asks for huge pages under it: into fresh
+// memory, page faults would otherwise cost more than the entries.
+func output[T float32 | float64](dst View[T], rows, cols int) (backend.View[T], error) {
+	out, err := dst.shaped("dst", rows, cols)
+	if err == nil && out.Stride < 2*cols {
+		memory.Advise(span(out))
+	}
+	return out, err
+}
+
+// span returns the elements from the first entry of v to the last.
+func span[T float32 | float64](v backend.View[T]) []T { return v.Data[:(v.Rows-1)*v.Stride+v.Cols] }
+
+// overlap reports whether a and b may share an entry. It is exact when their
+// strides are equal, so that blocks of one matrix may lie side by side.
+func overlap[T float32 | float64](a, b backend.View[T]) bool {
+	offset := int(uintptr(unsafe.Pointer(&b.Data[0]))-uintptr(unsafe.Pointer(&a.Data[0]))) / int(unsafe.Sizeof(a.Data[0]))
+	if offset < 0 {
+		a, b, offset = b, a, -offset
+	}
+	if offset >= len(span(a)) {
+		return false
+	}
+	column := offset % a.Stride
+	return a.Stride != b.Stride || column < a.Cols || column+b.Cols > a.Stride
+}

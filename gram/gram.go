@@ -1,0 +1,172 @@
+// Package gram computes the Gram matrix K(i,j) = k(xᵢ, xⱼ) of a set of points:
+// filled, read by rows, or applied to vectors without being stored.
+//
+// Points are rows, and the type parameter T sets the precision of the
+// arithmetic. Let τ be 1e-12 for float64 and 1e-5 for float32. Entries of rbf,
+// laplace, matern, arccos and ntk are within τ·max|K| of their exact values on
+// any data. Those of other kernels are within τ·max|K| of k at arguments that
+// differ from x·y and ‖x−y‖ by rounding alone. An entry that has no finite
+// value is an *EntryError. Results are the same bit for bit for the same build,
+// device, threads and memory.
+package gram
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+
+	"github.com/kgpu/kgpu/device"
+	"github.com/kgpu/kgpu/internal/backend"
+	"github.com/kgpu/kgpu/internal/fault"
+	"github.com/kgpu/kgpu/internal/form"
+	"github.com/kgpu/kgpu/internal/memory"
+	"github.com/kgpu/kgpu/internal/parallel"
+	"github.com/kgpu/kgpu/kernel"
+)
+
+// The kinds of error, besides a context's own, for use with errors.Is.
+var (
+	ErrInput  = fault.ErrInput  // a bad kernel, shape, setting, point or entry
+	ErrMemory = fault.ErrMemory // the work does not fit
+	ErrDevice = fault.ErrDevice // the device failed
+)
+
+// EntryError reports an entry that overflows, is not real or lies at a pole.
+// Its fields are Row and Col, counted from 0; Cross, set when Row is a row of
+// Y; and Reason. It is of kind ErrInput.
+type EntryError = fault.EntryError
+
+// Settings adjusts a Matrix. A nil *Settings, and any zero field, means the
+// default.
+type Settings struct {
+	// Device computes; the default is "auto". It must outlive the Matrix.
+	Device *device.Device
+	// Threads is how many threads one call uses; the default is GOMAXPROCS.
+	Threads int
+	// Memory bounds working storage on the host, in bytes: stored tiles and
+	// buffers, but not points and results. The default is half of the machine's
+	// memory, or of the cgroup's limit.
+	Memory int64
+	// Recompute stops Apply from ever storing K.
+	Recompute bool
+	// Progress is called as the work of a call advances: serially, and never
+	// after that call returns. It must not use the Matrix.
+	Progress func(Progress)
+}
+
+// Progress says how far one call has come, in units of its own.
+type Progress struct{ Done, Total int64 }
+
+// Matrix is the Gram matrix of points X. It is safe for concurrent use.
+type Matrix[T float32 | float64] struct {
+	n, d int
+
+	open sync.RWMutex // held for reading by every call
+	plan backend.Plan[T]
+	// closed outlives Close, so that a late call is an error and not a crash.
+	closed bool
+
+	reporting sync.Mutex
+	progress  func(Progress)
+
+	spare atomic.Pointer[[]float64] // for the scaled vectors of a product
+}
+
+var autoDevice = sync.OnceValues(func() (*device.Device, error) { return device.Open("auto") })
+
+// New prepares the points x, which it copies. Close the Matrix to free what it
+// holds on the device.
+func New[T float32 | float64](ctx context.Context, k kernel.Kernel, x View[T], s *Settings) (*Matrix[T], error) {
+	var settings Settings
+	if s != nil {
+		settings = *s
+	}
+	def, err := form.Kernel(k).Def()
+	if err != nil {
+		return nil, err
+	}
+	points, err := x.finite("X")
+	if err != nil {
+		return nil, err
+	}
+	if settings.Threads < 0 || settings.Memory < 0 {
+		return nil, fault.Input("threads (%d) and memory (%d) cannot be negative", settings.Threads, settings.Memory)
+	}
+	if settings.Memory == 0 {
+		settings.Memory = memory.Default()
+	}
+	if settings.Device == nil {
+		if settings.Device, err = autoDevice(); err != nil {
+			return nil, err
+		}
+	}
+	on := (*backend.Handle)(settings.Device).Backend()
+	if on == nil {
+		return nil, fault.Input("the device did not come from device.Open")
+	}
+	plan, err := backend.NewPlan(ctx, on, backend.Job[T]{
+		Kernel:    def,
+		X:         points,
+		Threads:   parallel.Threads(settings.Threads),
+		Memory:    settings.Memory,
+		Recompute: settings.Recompute,
+		Share:     backend.Share{Hi: points.Rows},
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &Matrix[T]{n: points.Rows, d: points.Cols, plan: plan, progress: settings.Progress}, nil
+}
+
+// SymmetricDim returns N, the number of points.
+func (m *Matrix[T]) SymmetricDim() int { return m.n }
+
+// Roundoff returns the unit roundoff of T. Products are accurate to a small
+// multiple of it, relative to the norm of |K|.
+func (m *Matrix[T]) Roundoff() float64 { return form.PrecisionOf[T]().Roundoff }
+
+// Device names what computes, such as "cpu:avx2". If a faster choice was passed
+// over, note says why.
+func (m *Matrix[T]) Device() (name, note string) { return m.plan.Device() }
+
+// Close waits for calls in progress, then frees the points and stored tiles.
+// Closing twice is harmless.
+func (m *Matrix[T]) Close() error {
+	m.open.Lock()
+	defer m.open.Unlock()
+	if m.closed {
+		return nil
+	}
+	m.closed = true
+	m.spare.Store(nil)
+	return m.plan.Close()
+}
+
+// use runs one call on the plan.
+func (m *Matrix[T]) use(ctx context.Context, call func(context.Context) error) error {
+	m.open.RLock()
+	defer m.open.RUnlock()
+	if m.closed {
+		return fault.Input("the Gram matrix is closed")
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if m.progress != nil {
+		ctx = backend.WithProgress(ctx, func(done, total int64) {
+			m.reporting.Lock()
+			defer m.reporting.Unlock()
+			m.progress(Progress{done, total})
+		})
+	}
+	return call(ctx)
+}
+
+// otherPoints checks the points Y of Cross and ApplyAt.
+func (m *Matrix[T]) otherPoints(y View[T]) (backend.View[T], error) {
+	points, err := y.finite("Y")
+	if err == nil && y.Cols != m.d {
+		err = fault.Input("Y has %d columns, but X has %d", y.Cols, m.d)
+	}
+	return points, err
+}

@@ -1,0 +1,121 @@
+package gram
+
+import (
+	"math"
+	"slices"
+
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/kgpu/kgpu/internal/backend"
+	"github.com/kgpu/kgpu/internal/fault"
+	"github.com/kgpu/kgpu/internal/form"
+)
+
+// View is a row-major matrix in the caller's own memory: entry (i, j) is
+// Data[i*Stride+j]. A Stride of zero means Cols.
+type View[T float32 | float64] struct {
+	Rows, Cols int
+	Data       []T
+	Stride     int
+}
+
+// ViewOf returns a view of m. It shares the memory of a *mat.Dense, or of any
+// other mat.RawMatrixer, and copies other matrices.
+func ViewOf(m mat.Matrix) View[float64] {
+	if rows, cols := m.Dims(); rows == 0 || cols == 0 {
+		return View[float64]{Rows: rows, Cols: cols}
+	}
+	dense, ok := m.(mat.RawMatrixer)
+	if !ok {
+		dense = mat.DenseCopyOf(m)
+	}
+	raw := dense.RawMatrix()
+	return View[float64]{raw.Rows, raw.Cols, raw.Data, raw.Stride}
+}
+
+// checked returns v for a back end, if it is a matrix of at least one entry
+// that lies within its Data.
+func (v View[T]) checked(name string) (backend.View[T], error) {
+	if v.Stride == 0 {
+		v.Stride = v.Cols
+	}
+	var err error
+	switch {
+	case v.Rows < 1 || v.Cols < 1:
+		err = fault.Input("%s is empty: it has %d rows and %d columns", name, v.Rows, v.Cols)
+	case v.Stride < v.Cols:
+		err = fault.Input("%s has a stride of %d, less than its %d columns", name, v.Stride, v.Cols)
+	case len(v.Data) < v.Cols || (len(v.Data)-v.Cols)/v.Stride < v.Rows-1:
+		err = fault.Input("%s has %d elements, too few for %d rows and %d columns with a stride of %d",
+			name, len(v.Data), v.Rows, v.Cols, v.Stride)
+	}
+	return backend.View[T](v), err
+}
+
+// shaped is checked for a matrix whose shape is prescribed.
+func (v View[T]) shaped(name string, rows, cols int) (backend.View[T], error) {
+	if v.Rows != rows || v.Cols != cols {
+		return backend.View[T]{}, fault.Input("%s is %d×%d, and must be %d×%d", name, v.Rows, v.Cols, rows, cols)
+	}
+	return v.checked(name)
+}
+
+// finite is checked for an input.
+func (v View[T]) finite(name string) (backend.View[T], error) {
+	b, err := v.checked(name)
+	if err != nil {
+		return b, err
+	}
+	for i := range b.Rows {
+		for j, x := range b.Row(i) {
+			if x-x != 0 {
+				return b, fault.Input("row %d, column %d of %s is %v", i+1, j+1, name, x)
+			}
+		}
+	}
+	return b, nil
+}
+
+// Normalize scales each row of x to unit length, in place and at any scale.
+// A row of zeros is an error, and leaves x unchanged.
+func Normalize[T float32 | float64](x View[T]) error {
+	points, err := x.finite("X")
+	if err != nil {
+		return err
+	}
+	for i := range points.Rows {
+		if !slices.ContainsFunc(points.Row(i), func(v T) bool { return v != 0 }) {
+			return fault.Input("row %d is zero, so it cannot be normalized", i+1)
+		}
+	}
+	for i := range points.Rows {
+		form.Direction(points.Row(i), points.Row(i))
+	}
+	return nil
+}
+
+// ScaleGamma returns what gamma=scale means: 1/(d·var X), where the variance is
+// over all entries, or 1 if they are all equal, as in scikit-learn. It is NaN
+// if x is not a finite matrix.
+func ScaleGamma[T float32 | float64](x View[T]) float64 {
+	points, err := x.finite("X")
+	if err != nil {
+		return math.NaN()
+	}
+	first := float64(points.Data[0]) // a shift that makes equal entries cancel exactly
+	average := func(f func(float64) float64) (total float64) {
+		for i := range points.Rows {
+			var sum float64
+			for _, v := range points.Row(i) {
+				sum += f(float64(v) - first)
+			}
+			total += sum
+		}
+		return total / (float64(points.Rows) * float64(points.Cols))
+	}
+	if average(math.Abs) == 0 {
+		return 1
+	}
+	mean := average(func(v float64) float64 { return v })
+	return 1 / (float64(points.Cols) * average(func(v float64) float64 { return (v - mean) * (v - mean) }))
+}

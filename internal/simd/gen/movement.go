@@ -1,0 +1,116 @@
+package main
+
+import "slices"
+
+// movement emits the routines that copy, transpose and reduce.
+func (t *target) movement() {
+	t.transpose()
+	t.streamRows()
+	t.sum()
+	t.separation()
+}
+
+// transpose emits the transposition of one tile. Loading 16-byte pieces of
+// several rows does part of the work, and leaves 2×2 or 4×4 transpositions
+// within each piece, which one or two rounds of zips complete.
+func (t *target) transpose() {
+	const dst, tile, stride, to, remaining pointer = 0, 1, 2, 3, 4
+	piece, rowBytes := 16/t.size, edge*t.size
+	t.routine("transpose", slices.Concat(parameters("*T", "dst", "tile"), parameters("int", "dstStride", "rows")), func() {
+		t.argument(dst, "dst")
+		t.argument(tile, "tile")
+		t.argument(stride, "dstStride")
+		t.argument(remaining, "rows")
+		t.label("rows")
+		for first := 0; first < edge; first += t.lanes() {
+			from, into := vector(0), vector(piece)
+			for i := range piece {
+				t.loadPieces(from+vector(i), at(tile, (first+i)*rowBytes), piece*rowBytes)
+			}
+			for range piece / 2 {
+				for i := range vector(piece / 2) {
+					t.binary(opZipLow, into+2*i, from+i, from+i+vector(piece/2))
+					t.binary(opZipHigh, into+2*i+1, from+i, from+i+vector(piece/2))
+				}
+				from, into = into, from
+			}
+			t.move(to, dst)
+			for i := range piece {
+				t.store(at(to, first*t.size), from+vector(i))
+				t.add(to, stride)
+			}
+		}
+		t.move(dst, to)
+		t.advance(tile, 16)
+		t.repeat(remaining, piece, "rows")
+	})
+}
+
+// streamRows emits a copy of whole cache lines that bypasses the caches.
+func (t *target) streamRows() {
+	const dst, src, remaining pointer = 0, 1, 2
+	t.routine("stream", slices.Concat(parameters("*T", "dst", "src"), parameters("int", "bytes")), func() {
+		t.argument(dst, "dst")
+		t.argument(src, "src")
+		t.argument(remaining, "bytes")
+		t.label("line")
+		for offset := 0; offset < 64; offset += t.width {
+			t.load(0, at(src, offset))
+			t.stream(at(dst, offset), 0)
+		}
+		t.advance(dst, 64)
+		t.advance(src, 64)
+		t.repeat(remaining, 64, "line")
+	})
+	t.routine("fence", nil, t.fence)
+}
+
+// sum emits the lane-wise sum of a multiple of six vectors.
+func (t *target) sum() {
+	const lanes, x, remaining pointer = 0, 1, 2
+	t.routine("sum", slices.Concat(parameters("*T", "lanes", "x"), parameters("int", "n")), func() {
+		t.argument(lanes, "lanes")
+		t.argument(x, "x")
+		t.argument(remaining, "n")
+		for v := range vector(6) {
+			t.zero(v)
+		}
+		t.label("loop")
+		for v := range vector(6) {
+			t.load(6+v, at(x, int(v)*t.width))
+			t.binary(opAdd, v, v, 6+v)
+		}
+		t.advance(x, 6*t.width)
+		t.repeat(remaining, 6*t.lanes(), "loop")
+		for v := vector(1); v < 6; v++ {
+			t.binary(opAdd, 0, 0, v)
+		}
+		t.store(at(lanes, 0), 0)
+	})
+}
+
+// separation emits the lane-wise sum of (p·x − q·y)².
+func (t *target) separation() {
+	const lanes, x, y, remaining pointer = 0, 1, 2, 3
+	const total, p, q, a, b vector = 0, 1, 2, 3, 4
+	t.routine("separation", slices.Concat(parameters("*T", "lanes", "x", "y"), parameters("int", "n"), parameters("T", "p", "q")), func() {
+		t.argument(lanes, "lanes")
+		t.argument(x, "x")
+		t.argument(y, "y")
+		t.argument(remaining, "n")
+		t.broadcastArgument(p, "p")
+		t.broadcastArgument(q, "q")
+		t.zero(total)
+		t.label("loop")
+		t.load(a, at(x, 0))
+		t.load(b, at(y, 0))
+		t.binary(opMul, a, a, p)
+		t.binary(opMul, b, b, q)
+		t.binary(opSub, a, a, b)
+		t.fma(total, a, a, total)
+		t.advance(x, t.width)
+		t.advance(y, t.width)
+		t.repeat(remaining, t.lanes(), "loop")
+		t.store(at(lanes, 0), total)
+	})
+}

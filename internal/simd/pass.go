@@ -1,0 +1,131 @@
+package simd
+
+import (
+	"math"
+
+	"github.com/kgpu/kgpu/internal/form"
+)
+
+type pass[T form.Float] func(dst, a, b *T, n int, p, q, r T)
+
+// Op is an elementwise function of a and b, with parameters P and Q. It is
+// accurate to a few units in the last place. Where it cannot be, it gives NaN
+// or an infinity, and so it does wherever an operand is NaN: the caller then
+// falls back on the plain definition of the entry.
+type Op int
+
+// The operations. Those from ArcCos0 on read a signed gap, as made by Gaps, and
+// give the kernel on unit vectors.
+const (
+	Add Op = iota
+	Sub
+	Mul
+	Div
+	Min
+	Max
+	Affine // P·a + Q
+	Abs
+	Sqrt
+	Above  // a if a > P, else NaN
+	Beyond // a if |a| > P, else NaN
+	Exp2   // 2^(P·a); results below the least normal number may be 0
+	Tanh
+	Log // −Inf at 0
+	Sin
+	Cos
+	Acos
+	Asin
+	ArcCos0
+	ArcCos1
+	ArcCos2
+	NTK      // of depth 1
+	NTKFirst // as NTK, and sets a to the next layer's gap
+	NTKNext  // takes dst and a from one layer to the next
+	passCount
+)
+
+// Pass is an Op with its parameters.
+type Pass[T form.Float] struct {
+	op      Op
+	p, q, r T
+}
+
+// NewPass returns op with the parameters P and Q.
+func NewPass[T form.Float](op Op, p, q float64) Pass[T] {
+	if op != Exp2 {
+		return Pass[T]{op, T(p), T(q), 0}
+	}
+	// The assembly clamps a to where the result becomes 0 and +Inf.
+	largest := float64(math.Ilogb(form.PrecisionOf[T]().Max))
+	lo, hi := -largest/p, (largest+1)/p
+	return Pass[T]{op, T(p), T(min(lo, hi)), T(max(lo, hi))}
+}
+
+// Run sets dst[i] from a[i] and b[i]. The length of dst is a multiple of
+// Quantum. dst may be a or b, except for NTKFirst and NTKNext.
+func (s *Set[T]) Run(pass Pass[T], dst, a, b []T) {
+	a, b = a[:len(dst)], b[:len(dst)]
+	if len(dst)%Quantum != 0 {
+		panic("simd: bad length of pass")
+	}
+	if s.asm != nil {
+		s.asm.passes[pass.op](&dst[0], &a[0], &b[0], len(dst), pass.p, pass.q, pass.r)
+		return
+	}
+	p, q := float64(pass.p), float64(pass.q)
+	if f := plainPasses[pass.op]; f != nil {
+		for i := range dst {
+			dst[i] = T(f(float64(a[i]), float64(b[i]), p, q))
+		}
+		return
+	}
+	for i := range dst {
+		angle := signedGap(float64(a[i]))
+		theta := angle.Cos
+		if pass.op == NTKNext {
+			theta = float64(dst[i])
+		}
+		dst[i], a[i] = T(theta*angle.ArcCos(0)+angle.ArcCos(1)), T(angle.NextGap())
+	}
+}
+
+func signedGap(a float64) form.Angle { return form.NewAngle(math.Abs(a), math.Signbit(a)) }
+
+func unary(f func(float64) float64) func(a, _, _, _ float64) float64 {
+	return func(a, _, _, _ float64) float64 { return f(a) }
+}
+
+func keepIf(ok bool, a float64) float64 {
+	if ok {
+		return a
+	}
+	return math.NaN()
+}
+
+var plainPasses = [passCount]func(a, b, p, q float64) float64{
+	Add:     func(a, b, _, _ float64) float64 { return a + b },
+	Sub:     func(a, b, _, _ float64) float64 { return a - b },
+	Mul:     func(a, b, _, _ float64) float64 { return a * b },
+	Div:     func(a, b, _, _ float64) float64 { return a / b },
+	Min:     func(a, b, _, _ float64) float64 { return min(a, b) },
+	Max:     func(a, b, _, _ float64) float64 { return max(a, b) },
+	Affine:  func(a, _, p, q float64) float64 { return p*a + q },
+	Above:   func(a, _, p, _ float64) float64 { return keepIf(a > p, a) },
+	Beyond:  func(a, _, p, _ float64) float64 { return keepIf(math.Abs(a) > p, a) },
+	Exp2:    func(a, _, p, _ float64) float64 { return math.Exp(p * math.Ln2 * a) },
+	Abs:     unary(math.Abs),
+	Sqrt:    unary(math.Sqrt),
+	Tanh:    unary(math.Tanh),
+	Log:     unary(math.Log),
+	Sin:     unary(math.Sin),
+	Cos:     unary(math.Cos),
+	Acos:    func(a, _, _, _ float64) float64 { return math.Atan2(math.Sqrt((1-a)*(1+a)), a) },
+	Asin:    func(a, _, _, _ float64) float64 { return math.Atan2(a, math.Sqrt((1-a)*(1+a))) },
+	ArcCos0: func(a, _, _, _ float64) float64 { return signedGap(a).ArcCos(0) },
+	ArcCos1: func(a, _, _, _ float64) float64 { return signedGap(a).ArcCos(1) },
+	ArcCos2: func(a, _, _, _ float64) float64 { return signedGap(a).ArcCos(2) },
+	NTK: func(a, _, _, _ float64) float64 {
+		angle := signedGap(a)
+		return angle.Cos*angle.ArcCos(0) + angle.ArcCos(1)
+	},
+}
