@@ -76,7 +76,7 @@ func (w fixed) arcOfInverse(n int64, circular bool) *big.Int {
 var (
 	ln2 = constant{compute: func(w fixed) *big.Int { return (w + 1).arcOfInverse(3, false) }}
 	pi  = constant{compute: func(w fixed) *big.Int { // Machin's formula
-		return new(big.Int).Sub((w + 4).arcOfInverse(5, true), (w + 2).arcOfInverse(239, true))
+		return new(big.Int).Sub((w+4).arcOfInverse(5, true), (w+2).arcOfInverse(239, true))
 	}}
 )
 

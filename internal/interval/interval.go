@@ -246,7 +246,7 @@ func (p Bits) Max(x, y Real) Real {
 // PowInt returns xⁿ.
 func (p Bits) PowInt(x Real, n int) Real {
 	if n < 0 {
-		return p.Quo(One, p.PowInt(x, -n))
+		x, n = p.Quo(One, x), -n
 	}
 	power, p := One, p+Bits(bits.Len(uint(n)))
 	for ; n > 0; n >>= 1 {

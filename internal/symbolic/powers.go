@@ -1,0 +1,64 @@
+package symbolic
+
+import (
+	"math/big"
+
+	"github.com/kgpu/kgpu/internal/interval"
+)
+
+// Power is Scale·(1 + Slope·t)^Exponent with a Slope of ±1, or Scale·|t|^Exponent
+// with a Slope of 0: a function whose spectrum is known in closed form.
+type Power struct {
+	Scale    interval.Real
+	Slope    int
+	Exponent *big.Rat
+}
+
+// Powers writes e as a sum of Powers and a rest.
+func (e *Expr) Powers() (powers []Power, rest *Expr) {
+	var others []*Expr
+	for _, term := range operands(opSum, e) {
+		if p, ok := term.power(); ok {
+			powers = append(powers, p)
+		} else {
+			others = append(others, term)
+		}
+	}
+	return powers, add(others...)
+}
+
+func (e *Expr) power() (Power, bool) {
+	scale, varying := e.split()
+	if len(varying) != 1 || e.poly != nil {
+		return Power{}, false
+	}
+	base, exponent := varying[0].asPower()
+	p := Power{Exponent: exponent.rational()}
+	var factor *big.Rat
+	switch {
+	case p.Exponent == nil:
+		return p, false
+	case base.op == opAbs && base.args[0].linear() && base.args[0].poly.Num[0].Sign() == 0:
+		factor = base.args[0].poly.Coefficient(1)
+		factor.Abs(factor)
+	case base.linear() && base.poly.Num[0].Sign() > 0 && base.poly.Num[0].CmpAbs(base.poly.Num[1]) == 0:
+		factor, p.Slope = base.poly.Coefficient(0), base.poly.Num[1].Sign()
+	default:
+		return p, false
+	}
+	p.Scale = precise.Mul(scale.Constant(), power(precise, precise.Rat(factor.Num(), factor.Denom()), exponent))
+	return p, true
+}
+
+// Gaussian returns g if e is a constant times exp(−g·r²), with r² = 2 − 2t.
+func (e *Expr) Gaussian() (g interval.Real, ok bool) {
+	_, varying := e.split()
+	if len(varying) != 1 || varying[0].op != opExp {
+		return g, false
+	}
+	exponent := varying[0].args[0]
+	if even, odd := exponent.Degrees(); even > 0 || odd != 1 {
+		return g, false
+	}
+	return precise.Sub(exponent.At(precise, interval.One), exponent.Constant()).Shift(-1), true
+}

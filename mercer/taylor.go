@@ -1,0 +1,143 @@
+package mercer
+
+import (
+	"context"
+	"math"
+	"math/big"
+
+	"github.com/kgpu/kgpu/internal/interval"
+	"github.com/kgpu/kgpu/internal/sphere"
+	"github.com/kgpu/kgpu/internal/symbolic"
+)
+
+// The eigenvalue of tᵐ at degree n is M(m,n). It is zero unless m−n is even and
+// not negative, and M(n,n) = n!/(d·(d+2)·…·(d+2n−2)).
+
+// monomialStep returns M(m+2,n)/M(m,n).
+func monomialStep(d, m, n int) (num, den int) { return (m + 1) * (m + 2), (m - n + 2) * (m + n + d) }
+
+// leadingMonomials returns M(n,n) for n from 0 to degree.
+func leadingMonomials(p interval.Bits, d, degree int) []interval.Real {
+	leading := []interval.Real{interval.One}
+	for n := range degree {
+		leading = append(leading, p.Scale(leading[n], n+1, d+2*n))
+	}
+	return leading
+}
+
+// ofSeries returns μₙ = Σ b[m]·M(m,n) for n from 0 to degree.
+func ofSeries(p interval.Bits, b []interval.Real, d, degree int) []interval.Real {
+	mu := leadingMonomials(p, d, degree)
+	for n := range mu {
+		sum := interval.Zero
+		for m := len(b) - 1 - (len(b)-1-n)&1; m >= n; m -= 2 {
+			if !sum.IsZero() {
+				num, den := monomialStep(d, m, n)
+				sum = p.Scale(sum, num, den)
+			}
+			sum = p.Add(sum, b[m])
+		}
+		mu[n] = p.Mul(mu[n], sum)
+	}
+	return mu
+}
+
+// ofPolynomial returns μ₀…μ_degree, each exactly zero or of certain sign.
+func ofPolynomial(a *symbolic.Polynomial, d, degree int) []interval.Real {
+	mu := ofSeries(working, a.Rounded(working, len(a.Num)), d, degree)
+	leading := leadingMonomials(working, d, degree)
+	for n := range mu {
+		if mu[n].Size() > mu[n].Err()+64 || mu[n].IsZero() {
+			continue
+		}
+		// Terms cancel: take the same sum in integers, as sum/over.
+		sum, over, term := new(big.Int), big.NewInt(1), new(big.Int)
+		for m := a.Degree() - (a.Degree()-n)&1; m >= n; m -= 2 {
+			num, den := monomialStep(d, m, n)
+			sum.Mul(sum, big.NewInt(int64(num)))
+			over.Mul(over, big.NewInt(int64(den)))
+			sum.Add(sum, term.Mul(a.Num[m], over))
+		}
+		mu[n] = working.Mul(leading[n], working.Rat(sum, over.Mul(over, a.Den)))
+	}
+	return mu
+}
+
+// cauchy holds bounds on a function over discs wider than the unit one, from
+// which Cauchy's estimate bounds its Taylor coefficients.
+type cauchy []struct{ logRadius, logBound float64 }
+
+func newCauchy(k *symbolic.Expr) (c cauchy) {
+	for radius := 1.05; radius < 1e12; radius *= min(radius, 1+radius/8, 4) {
+		bound := k.Variation(radius)
+		if math.IsInf(bound, 1) {
+			break
+		}
+		c = append(c, struct{ logRadius, logBound float64 }{math.Log2(radius), bound - math.Log2(1-1/radius)})
+	}
+	return c
+}
+
+// tail returns log₂ of a bound on Σ|bₘ| over m ≥ terms.
+func (c cauchy) tail(terms int) float64 {
+	least := math.Inf(1)
+	for _, disc := range c {
+		least = min(least, disc.logBound-float64(terms)*disc.logRadius)
+	}
+	return least
+}
+
+// terms returns how many terms leave a tail below 2^target, or limit+1 if more
+// than limit do.
+func (c cauchy) terms(target float64, limit int) int {
+	least := float64(limit + 1)
+	for _, disc := range c {
+		least = min(least, math.Ceil(max(1, (disc.logBound-target)/disc.logRadius)))
+	}
+	return int(least)
+}
+
+// byTaylor returns the best μ₀…μ_degree that the Taylor series gives with
+// moderate work, or nil if it is not shown to converge quickly on [−1, 1].
+func (p problem) byTaylor(ctx context.Context, degree int) (best []interval.Real, err error) {
+	const maxWork = 250_000 // products at 128 bits, which cost as much as quadrature
+	bounds, limit := newCauchy(p.k), degree+1000
+	if bounds.terms(p.k.Constant().Upper()-accurateBits, limit) > limit && bounds.terms(-accurateBits, limit) > limit {
+		return nil, nil
+	}
+	for bits, terms := working, degree+20; ; {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		b, work := p.k.Taylor(bits, terms)
+		sums := p.clearZeros(ofSeries(bits, b, p.d, degree))
+		mu, share := make([]interval.Real, len(sums)), make([]float64, len(sums))
+		for n, v := range sums {
+			// Σ N(d,n)·M(m,n) over n is 1, which bounds what the tail adds.
+			share[n] = -interval.Scaled(sphere.Multiplicity(p.d, n), 0).Size()
+			mu[n] = v.Widen(bounds.tail(terms) + share[n])
+		}
+		best = keepBest(best, p.clearZeros(mu))
+		nextBits, nextTerms := bits, terms
+		for _, n := range unsettled(best) {
+			target := sums[n].Size() - accurateBits - 10
+			switch {
+			case sums[n].IsZero(): // no term has reached this degree yet
+				nextTerms = max(nextTerms, 2*terms)
+				continue
+			case !resolved(sums[n]):
+				target = sums[n].Upper() - float64(bits)
+				nextBits = max(nextBits, 2*bits)
+			case sums[n].Err() > target:
+				nextBits = max(nextBits, bits+interval.Bits(sums[n].Err()-target)+32)
+			}
+			nextTerms = max(nextTerms, bounds.terms(target-share[n], limit))
+		}
+		growth := float64(nextTerms) / float64(terms)
+		cost := float64(work) * growth * growth * (1 + math.Pow(float64(nextBits)/1000, 2))
+		if nextBits == bits && nextTerms == terms || nextBits > maxBits || nextTerms > limit || cost > maxWork {
+			return best, nil
+		}
+		bits, terms = nextBits, nextTerms
+	}
+}
