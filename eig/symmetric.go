@@ -20,52 +20,53 @@ import (
 func FromSymmetric(a mat.Symmetric) Operator {
 	n := a.SymmetricDim()
 	if raw, ok := a.(mat.RawSymmetricer); ok && raw.RawSymmetric().Uplo == blas.Upper {
-		return &stored{n: n, upper: raw.RawSymmetric()}
-	}
-	if n == 0 {
-		return &stored{}
+		return stored{a, raw.RawSymmetric()}
 	}
 	copied, err := AsSymmetric(mat.DenseCopyOf(a))
 	if err != nil {
-		return &stored{n: n, err: err}
+		return refused{n, err}
 	}
-	return &stored{n: n, upper: copied.RawSymmetric()}
+	return stored{copied, copied.RawSymmetric()}
 }
+
+// refused stands for a matrix that cannot be used.
+type refused struct {
+	n   int
+	err error
+}
+
+func (r refused) SymmetricDim() int                                   { return r.n }
+func (r refused) Apply(context.Context, *mat.Dense, *mat.Dense) error { return r.err }
 
 // stored is a matrix of which only the upper triangle is read.
 type stored struct {
-	n     int
+	mat.Symmetric
 	upper blas64.Symmetric
-	err   error
 }
 
 // storedTile is the side of a tile that stays in cache between its two products.
 const storedTile = 240
 
-func (s *stored) SymmetricDim() int { return s.n }
-
-func (s *stored) Apply(ctx context.Context, dst, v *mat.Dense) error {
-	if s.err != nil {
-		return s.err
-	}
+func (s stored) Apply(ctx context.Context, dst, v *mat.Dense) error {
+	n := s.upper.N
 	rows, b := v.Dims()
-	if dst.IsEmpty() && rows == s.n && b > 0 {
+	if dst.IsEmpty() && rows == n && b > 0 {
 		dst.ReuseAs(rows, b)
 	}
-	if r, c := dst.Dims(); rows != s.n || r != rows || c != b || b == 0 {
-		return fault.Input("cannot multiply a matrix of order %d by a %d×%d block into a %d×%d one", s.n, rows, b, r, c)
+	if r, c := dst.Dims(); rows != n || r != rows || c != b || b == 0 {
+		return fault.Input("cannot multiply a matrix of order %d by a %d×%d block into a %d×%d one", n, rows, b, r, c)
 	}
 	if dst == v {
 		v = mat.DenseCopyOf(v)
 	}
 	var a mat.Dense
-	a.SetRawMatrix(blas64.General{Rows: s.n, Cols: s.n, Stride: s.upper.Stride, Data: s.upper.Data})
+	a.SetRawMatrix(blas64.General{Rows: n, Cols: n, Stride: s.upper.Stride, Data: s.upper.Data})
 
 	// The tile at (i, j) adds to strips i and j of dst. Tiles with the same i+j,
 	// modulo the number of strips, share no strip, so they run together and the
 	// order of every sum is fixed.
-	strips := (s.n + storedTile - 1) / storedTile
-	span := func(strip int) (first, count int) { return strip * storedTile, min(storedTile, s.n-strip*storedTile) }
+	strips := (n + storedTile - 1) / storedTile
+	span := func(strip int) (first, count int) { return strip * storedTile, min(storedTile, n-strip*storedTile) }
 	dst.Zero()
 	for sum := range strips {
 		err := parallel.For(ctx, parallel.Threads(0), strips, func(_, i int) error {
