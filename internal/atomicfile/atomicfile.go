@@ -12,6 +12,8 @@ import (
 	"sync"
 	"syscall"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/kgpu/kgpu/internal/fault"
 )
 
@@ -101,6 +103,14 @@ func followLinks(path string) string {
 func (f *File) Write(p []byte) (int, error) {
 	n, err := f.buffer.Write(p)
 	return n, f.failed(ErrDisk, err)
+}
+
+// Expect returns an error of kind ErrDisk if size bytes are known not to fit.
+func (f *File) Expect(size int64) error {
+	if free, known := freeSpace(f.file); f.destination != "" && known && uint64(size) > free {
+		return fault.New(ErrDisk, "cannot write %s: it needs %s, and the disk has %s free", f.name, humanize.IBytes(uint64(size)), humanize.IBytes(free))
+	}
+	return nil
 }
 
 // Commit puts the files in place. None replaces its destination before all are

@@ -60,6 +60,7 @@ type Table[T form.Float] struct {
 	Columns    []string // the features' names, or nil
 	Targets    *Labels  // or nil
 	FileRows   int      // the rows in the file, or 0 if Limit left that unknown
+	Vector     bool     // the file is an array with one axis
 	Stored32   bool     // the file holds floats of 32 bits or fewer
 	Sparse     bool     // the file leaves zeros out, so its true width may be greater
 	ZeroBased  bool     // the file is sparse, and its first column has index 0

@@ -1,0 +1,124 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"math"
+
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/kgpu/kgpu/gram"
+	"github.com/kgpu/kgpu/internal/fault"
+	"github.com/kgpu/kgpu/internal/form"
+	"github.com/kgpu/kgpu/internal/memory"
+)
+
+func init() {
+	register[applyCommand]("apply", "Multiply vectors by K(X,X) or K(Y,X), never storing K.")
+}
+
+type applyCommand struct {
+	X  string `arg:"" help:"The points; - is standard input."`
+	V  string `arg:"" help:"The vectors, as columns, with one row for each point of X."`
+	At string `placeholder:"Y" help:"Compute K(Y,X)·V, with one row for each point of Y."`
+	kernelFlag
+	Output string `short:"o" required:"" placeholder:"OUT" help:"Where to write the product; - is standard output."`
+	formatFlag
+	inputFlags
+	computeFlags
+	mpiFlag
+}
+
+func (*applyCommand) Help() string {
+	return `Examples:
+
+	kgpu apply x.npy v.npy -k rbf:gamma=2 -o kv.npy
+	kgpu apply x.csv weights.csv --at y.csv -k laplace -o -`
+}
+
+func (c *applyCommand) run(e *env) error {
+	if err := checkKernel(c.Kernel); err != nil {
+		return err
+	}
+	return inPrecision(e, c, runApply[float32], runApply[float64])
+}
+
+func runApply[T form.Float](e *env, c *applyCommand) error {
+	out, err := e.createArray(c.Output, c.Format)
+	if err != nil {
+		return err
+	}
+	x, err := loadPoints[T](e, c.X, &c.inputFlags)
+	if err != nil {
+		return err
+	}
+	v, err := loadPaired(e, c.V, &c.inputFlags, x.Rows)
+	if err != nil {
+		return err
+	}
+	y := x
+	if c.At != "" {
+		if y, err = loadOtherPoints(e, c.At, &c.inputFlags, 0, x); err != nil {
+			return err
+		}
+	}
+	if need := int64(y.Rows) * int64(v.Cols) * 8; need > memory.Total() {
+		return fault.New(fault.ErrMemory, "the %d×%d product needs %s; this machine has %s", y.Rows, v.Cols, byteSize(need), byteSize(memory.Total()))
+	}
+	k, err := kernelFor(c.Kernel, x.view())
+	if err != nil {
+		return err
+	}
+	settings := e.settings()
+	settings.Recompute = true
+	m, err := gram.New(e.ctx, k, x.view(), settings)
+	if err != nil {
+		return err
+	}
+	defer m.Close()
+
+	result := struct {
+		provenance
+		Rows    int `json:"rows"`
+		Columns int `json:"columns"`
+		D       int `json:"d"`
+	}{Rows: y.Rows, Columns: v.Cols, D: x.Cols}
+	product, vectors := mat.NewDense(y.Rows, v.Cols, nil), mat.NewDense(v.Rows, v.Cols, v.Data)
+	if y != x {
+		err = nameRows(m.ApplyAt(e.ctx, product, y.view(), vectors), y.name, 0, x.name)
+		result.provenance = crossProvenanceOf(e, k, m)
+	} else if err = m.Apply(e.ctx, product, vectors); err == nil {
+		result.provenance, err = provenanceOf(e, k, m)
+	}
+	if err != nil {
+		return err
+	}
+
+	rounded, err := roundTo[T](gram.ViewOf(product))
+	if err != nil {
+		return err
+	}
+	if v.Vector {
+		err = writeVector(out, rounded.Data)
+	} else {
+		err = writeMatrix(out, rounded)
+	}
+	if err != nil {
+		return err
+	}
+	return e.report(result, func(w io.Writer) { fmt.Fprintf(w, "%d×%d product: %s\n", y.Rows, v.Cols, result.provenance) })
+}
+
+// roundTo returns m, whose rows are contiguous, in the precision T.
+func roundTo[T form.Float](m gram.View[float64]) (gram.View[T], error) {
+	if same, ok := any(m).(gram.View[T]); ok {
+		return same, nil
+	}
+	rounded := gram.View[T]{Rows: m.Rows, Cols: m.Cols, Data: make([]T, len(m.Data)), Stride: m.Cols}
+	for at, x := range m.Data {
+		if rounded.Data[at] = T(x); math.IsInf(float64(T(x)), 0) {
+			return rounded, fault.Input("row %d, column %d of the product is %g, too large for f32; use --precision f64", at/m.Cols+1, at%m.Cols+1, x)
+		}
+	}
+	return rounded, nil
+}

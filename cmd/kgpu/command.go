@@ -1,0 +1,196 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/kgpu/kgpu/device"
+	"github.com/kgpu/kgpu/internal/fault"
+)
+
+// A command is a struct of arguments and flags with kong's tags.
+type command interface {
+	// Help returns the text below the summary in the command's help, with
+	// examples on indented lines.
+	Help() string
+	run(e *env) error
+}
+
+// A computer is a command that embeds computeFlags.
+type computer interface{ compute() *computeFlags }
+
+type registration struct {
+	name, summary string
+	new           func() command
+}
+
+// commandOrder is the order of the commands in the help.
+var commandOrder = []string{
+	"devices", "sample", "gram", "apply", "eig", "spectrum", "mercer", "validate", "features", "fit", "predict", "pca", "bench",
+}
+
+var registered []registration
+
+// register adds the command C. Each command's file calls it from init.
+func register[C any, P interface {
+	*C
+	command
+}](name, summary string) {
+	registered = append(registered, registration{name, summary, func() command { return P(new(C)) }})
+	slices.SortFunc(registered, func(a, b registration) int {
+		return cmp.Compare(slices.Index(commandOrder, a.name), slices.Index(commandOrder, b.name))
+	})
+}
+
+// globalFlags belong to every command.
+type globalFlags struct {
+	JSON    bool             `help:"Print the result as JSON."`
+	Quiet   bool             `short:"q" help:"Print no notes and no progress bar."`
+	Version kong.VersionFlag `help:"Print the version."`
+}
+
+// Help gives the examples of "kgpu --help".
+func (*globalFlags) Help() string {
+	return `Examples:
+
+	kgpu validate
+	kgpu sample --dim 3 --n 2000 -o x.npy
+	kgpu eig x.npy -k rbf:gamma=2 --top 9`
+}
+
+// run runs one command line and returns its exit status. Only the streams of e
+// and ownsProcess need be set.
+func run(ctx context.Context, args []string, e *env) int {
+	e.ctx = ctx
+	e.printed.writer, e.stdout = e.stdout, &e.printed
+	err := guard(func() error {
+		c, err := parseArguments(e, args)
+		if err != nil && leftToRankZero(args) {
+			return nil
+		}
+		if c == nil {
+			return err
+		}
+		return e.execute(c)
+	})
+	status := exitStatus(err)
+	switch {
+	case err == nil, errors.Is(err, errVerdictNo), errors.Is(err, errNoVerdict), errors.Is(err, syscall.EPIPE):
+	case status == exitInterrupted:
+		fmt.Fprintln(e.stderr, "kgpu:", interruption(err))
+	case status == exitBug:
+		fmt.Fprintf(e.stderr, "kgpu: %s; this is a bug in kgpu %s\n", oneLine(err.Error()), version())
+	default:
+		fmt.Fprintln(e.stderr, "kgpu:", oneLine(err.Error()))
+	}
+	return status
+}
+
+// parseArguments returns the chosen command, or nil once it has printed the
+// help or the version.
+func parseArguments(e *env, args []string) (command, error) {
+	answered := false
+	options := []kong.Option{
+		kong.Name("kgpu"),
+		kong.Description("Kernel Gram matrices and their eigenpairs, on CUDA GPUs and vector CPUs."),
+		kong.Writers(e.stdout, e.stderr),
+		kong.Exit(func(int) { answered = true }),
+		kong.WithHyphenPrefixedParameters(true),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, FlagsLast: true, WrapUpperBound: 110}),
+		kong.Vars{"version": fmt.Sprintf("kgpu %s %s %s/%s", version(), runtime.Version(), runtime.GOOS, runtime.GOARCH)},
+	}
+	commands := map[string]command{}
+	for _, r := range registered {
+		commands[r.name] = r.new()
+		options = append(options, kong.DynamicCommand(r.name, r.summary, "", commands[r.name]))
+	}
+	parser, err := kong.New(&e.flags, options...)
+	if err != nil {
+		return nil, err
+	}
+	if len(args) == 0 || args[0] == "help" {
+		args = append(slices.Clone(args[min(1, len(args)):]), "--help")
+	}
+	parsed, err := parser.Parse(args)
+	switch {
+	case answered:
+		return nil, e.printed.failure()
+	case err != nil:
+		help := "kgpu --help"
+		if failed, ok := errors.AsType[*kong.ParseError](err); ok && failed.Context != nil && failed.Context.Selected() != nil {
+			help = "kgpu " + failed.Context.Selected().Name + " --help"
+		}
+		return nil, fault.Input("%v (see %q)", err, help)
+	}
+	c := commands[parsed.Selected().Name]
+	if computing, ok := c.(computer); ok {
+		if err := computing.compute().check(); err != nil {
+			return nil, err
+		}
+	}
+	return c, nil
+}
+
+// execute runs c on its device, if it has one, and settles its outputs.
+func (e *env) execute(c command) error {
+	body := func(ctx context.Context, d *device.Device) error {
+		e.ctx, e.device = ctx, d
+		defer e.discardOutputs()
+		defer e.bar.clear()
+		e.startClock()
+		err := guard(func() error { return c.run(e) })
+		if ctx.Err() != nil && hasResult(err) {
+			return ctx.Err()
+		}
+		if !hasResult(err) {
+			return err
+		}
+		return cmp.Or(e.commitOutputs(), e.printed.failure(), err)
+	}
+	computing, ok := c.(computer)
+	if !ok {
+		return body(e.ctx, nil)
+	}
+	e.compute = *computing.compute()
+	e.limitHeap()
+	return withDevice(e, c, body)
+}
+
+// withLocalDevice calls body with the device of that name.
+func withLocalDevice(ctx context.Context, name string, body func(context.Context, *device.Device) error) error {
+	d, err := device.Open(name)
+	if err != nil {
+		return err
+	}
+	defer d.Close()
+	return body(ctx, d)
+}
+
+// guard turns a panic in f into an error, which exitStatus takes for a bug.
+func guard(f func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("%v", cause)
+		}
+	}()
+	return f()
+}
+
+// releaseVersion is set by the release build, with -ldflags "-X main.releaseVersion=v1.2.3".
+var releaseVersion string
+
+func version() string {
+	info, ok := debug.ReadBuildInfo()
+	if releaseVersion != "" || !ok {
+		return releaseVersion
+	}
+	return info.Main.Version
+}

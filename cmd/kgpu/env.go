@@ -1,0 +1,72 @@
+package main
+
+import (
+	"context"
+	"io"
+	"runtime/debug"
+	"time"
+	"unsafe"
+
+	"github.com/kgpu/kgpu/device"
+	"github.com/kgpu/kgpu/gram"
+	"github.com/kgpu/kgpu/internal/form"
+)
+
+// env is what one run of a command works with.
+type env struct {
+	ctx            context.Context
+	stdin          io.Reader
+	stdout, stderr io.Writer
+	ownsProcess    bool // false in tests, which must not tune the runtime
+
+	flags   globalFlags
+	compute computeFlags   // zero unless the command embeds computeFlags
+	device  *device.Device // nil unless the command embeds computeFlags
+
+	printed    checkedWriter
+	bar        progressBar
+	outputs    []*output
+	stdinTaken bool
+	inputBytes int64
+	started    time.Time // moved forward by the time spent on files
+}
+
+// settings returns the gram.Settings that the flags ask for, with a progress bar.
+func (e *env) settings() *gram.Settings {
+	return &gram.Settings{
+		Device:   e.device,
+		Threads:  e.compute.Threads,
+		Memory:   int64(e.compute.Memory),
+		Progress: func(p gram.Progress) { e.progress("computing", p.Done, p.Total) },
+	}
+}
+
+// inPrecision calls the instance of a generic function that --precision asks for.
+func inPrecision[C any](e *env, c C, f32, f64 func(*env, C) error) error {
+	if e.compute.Precision == "f32" {
+		return f32(e, c)
+	}
+	return f64(e, c)
+}
+
+func bytesPer[T form.Float]() int64 { return int64(unsafe.Sizeof(T(0))) }
+
+// limitHeap makes the collector keep garbage within --memory. Without a limit it
+// lets the heap grow to twice what is in use.
+func (e *env) limitHeap() {
+	const slack = 48 << 20
+	if e.ownsProcess {
+		debug.SetMemoryLimit(e.compute.budget() + e.inputBytes + slack)
+	}
+}
+
+func (e *env) startClock() { e.started = time.Now() }
+
+// pauseClock leaves the time until resume is called out of seconds.
+func (e *env) pauseClock() (resume func()) {
+	elapsed := time.Since(e.started)
+	return func() { e.started = time.Now().Add(-elapsed) }
+}
+
+// seconds returns the time spent so far, without reading and writing files.
+func (e *env) seconds() float64 { return time.Since(e.started).Seconds() }

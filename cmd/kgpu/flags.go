@@ -1,0 +1,112 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/kgpu/kgpu/gram"
+	"github.com/kgpu/kgpu/internal/fault"
+	"github.com/kgpu/kgpu/internal/form"
+	"github.com/kgpu/kgpu/internal/memory"
+	"github.com/kgpu/kgpu/kernel"
+)
+
+// computeFlags is embedded by the commands that run on a device.
+type computeFlags struct {
+	Device    string   `group:"Computing:" env:"KGPU_DEVICE" default:"auto" help:"auto, cpu, cpu:go, cpu:avx2, cpu:avx512, cpu:neon, cuda, cuda:I or cuda:all."`
+	Precision string   `group:"Computing:" enum:"f64,f32" default:"f64" help:"f64 or f32."`
+	Threads   int      `group:"Computing:" placeholder:"N" help:"CPU threads (default: all cores)."`
+	Memory    byteSize `group:"Computing:" placeholder:"SIZE" help:"Bound on working memory, such as 2GiB (default: half the machine's)."`
+	Seed      uint64   `group:"Computing:" placeholder:"N" help:"Seed of all that is random (default: 0)."`
+}
+
+func (f *computeFlags) compute() *computeFlags { return f }
+
+// budget returns --memory or its default.
+func (f *computeFlags) budget() int64 {
+	if f.Memory == 0 {
+		return memory.Default()
+	}
+	return int64(f.Memory)
+}
+
+func (f *computeFlags) check() error {
+	const mostThreads = 4096
+	if f.Threads < 0 || f.Threads > mostThreads {
+		return fault.Input("--threads must be from 1 to %d, not %d", mostThreads, f.Threads)
+	}
+	return nil
+}
+
+// byteSize is a flag's number of bytes.
+type byteSize int64
+
+// UnmarshalText reads sizes such as 512MiB and 2GB.
+func (b *byteSize) UnmarshalText(text []byte) error {
+	n, err := humanize.ParseBytes(string(text))
+	if err != nil || n == 0 || n > math.MaxInt64/4 {
+		return fmt.Errorf("%q is not a size such as 512MiB or 2GiB", text)
+	}
+	*b = byteSize(n)
+	return nil
+}
+
+func (b byteSize) String() string { return humanize.IBytes(uint64(b)) }
+
+// kernelFlag is embedded by the commands that need one kernel.
+type kernelFlag struct {
+	Kernel string `short:"k" required:"" placeholder:"SPEC" help:"The kernel, such as rbf:gamma=2, ntk:depth=2 or 'expr:tanh(1+t)'. The names are linear, poly, abspoly, vovk, vovkinf, tanh, exp, rbf, laplace, matern, arccos, ntk and expr."`
+}
+
+// precomputedSpec in place of a kernel takes the input as the matrix itself.
+const precomputedSpec = "precomputed"
+
+func (f *kernelFlag) precomputed() bool { return f.Kernel == precomputedSpec }
+
+// checkKernel finds a mistake in spec before any file is read.
+func checkKernel(spec string) error {
+	_, err := parseKernel(spec, func() float64 { return 1 })
+	return err
+}
+
+// kernelFor parses spec, with gamma=scale resolved on x.
+func kernelFor[T form.Float](spec string, x gram.View[T]) (kernel.Kernel, error) {
+	return parseKernel(spec, func() float64 { return gram.ScaleGamma(x) })
+}
+
+func parseKernel(spec string, scale func() float64) (kernel.Kernel, error) {
+	if spec == precomputedSpec {
+		return kernel.Kernel{}, fault.Input("-k precomputed works only with eig, mercer, pca and fit")
+	}
+	return kernel.ParseScaled(spec, scale)
+}
+
+// inputFlags is embedded by the commands that read points.
+type inputFlags struct {
+	Normalize  bool     `group:"Input:" help:"Scale each point to unit length."`
+	Limit      rowLimit `group:"Input:" placeholder:"N" help:"Use the first N rows of X and of what is paired with them."`
+	Target     []string `group:"Input:" sep:"none" placeholder:"COLUMN" help:"A column of X, by name or number, that holds targets or labels and is no feature. May be repeated."`
+	Drop       []string `group:"Input:" sep:"none" placeholder:"COLUMN" help:"A column of X to ignore, by name or number. May be repeated."`
+	Header     string   `group:"Input:" enum:"auto,yes,no" default:"auto" help:"Whether the first row of X holds column names: auto, yes or no."`
+	Decimal    string   `group:"Input:" enum:"auto,point,comma" default:"auto" help:"The decimal mark of text files: auto, point or comma."`
+	FirstIndex string   `group:"Input:" enum:"auto,0,1" default:"auto" help:"The first index of LIBSVM files: auto, 0 or 1."`
+}
+
+// rowLimit is a number of rows, or 0 for all.
+type rowLimit int
+
+// Validate is called by kong when the flag is given.
+func (n rowLimit) Validate() error {
+	if n < 1 {
+		return errors.New("must be at least 1")
+	}
+	return nil
+}
+
+// formatFlag is embedded by the commands that write arrays.
+type formatFlag struct {
+	Format string `placeholder:"npy|csv|tsv" help:"The format of the output (default: by its extension)."`
+}

@@ -1,0 +1,211 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/kgpu/kgpu/gram"
+	"github.com/kgpu/kgpu/internal/dataset"
+	"github.com/kgpu/kgpu/internal/fault"
+	"github.com/kgpu/kgpu/internal/form"
+)
+
+// points is an input file, as the flags ask for it.
+type points[T form.Float] struct {
+	*dataset.Table[T]
+	name string // for messages
+}
+
+func (p *points[T]) view() gram.View[T] {
+	return gram.View[T]{Rows: p.Rows, Cols: p.Cols, Data: p.Data, Stride: p.Cols}
+}
+
+// loadPoints reads X. Its Targets are set by --target or by a LIBSVM file.
+func loadPoints[T form.Float](e *env, path string, f *inputFlags) (*points[T], error) {
+	return loadTable[T](e, path, f.options(), f.Normalize)
+}
+
+// loadOtherPoints reads points to be compared with x. They are not paired with
+// x, so they have their own limit, and they may lack the columns set aside from x.
+func loadOtherPoints[T form.Float](e *env, path string, f *inputFlags, limit rowLimit, x *points[T]) (*points[T], error) {
+	o := f.options()
+	o.Limit, o.Features = int(limit), x.Cols
+	y, err := loadTable[T](e, path, o, f.Normalize)
+	if err != nil {
+		return nil, err
+	}
+	if err := errors.Join(x.alignWith(y), y.alignWith(x)); err != nil {
+		return nil, err
+	}
+	if x.Sparse && y.Cols > x.Cols {
+		if err := x.Pad(0, y.Cols-x.Cols); err != nil {
+			return nil, err
+		}
+	}
+	if err := y.expect(x.Cols, x.name); err != nil {
+		return nil, err
+	}
+	return y, y.expectNames(x.Columns, x.name)
+}
+
+// loadPointsOfWidth is loadPoints for points that must have as many features as
+// those of owner, such as a model. They may lack the columns that --drop names.
+func loadPointsOfWidth[T form.Float](e *env, path string, f *inputFlags, cols int, owner string) (*points[T], error) {
+	o := f.options()
+	if len(f.Target) == 0 {
+		o.Features = cols
+	}
+	x, err := loadTable[T](e, path, o, f.Normalize)
+	if err != nil {
+		return nil, err
+	}
+	return x, x.expect(cols, owner)
+}
+
+// loadPrecomputed reads a square matrix. --limit takes its leading block.
+func loadPrecomputed[T form.Float](e *env, path string, f *inputFlags) (*points[T], error) {
+	if f.Normalize {
+		return nil, fault.Input("--normalize scales points, and -k precomputed has none")
+	}
+	a, err := loadPoints[T](e, path, f)
+	if err != nil {
+		return nil, err
+	}
+	if a.Rows == int(f.Limit) && a.Cols > a.Rows {
+		a.Narrow(a.Rows)
+	}
+	if a.Rows != a.Cols {
+		return nil, fault.Input("%s: -k precomputed needs a square matrix, not %d×%d", a.name, a.Rows, a.Cols)
+	}
+	return a, nil
+}
+
+// loadPaired reads numbers that have one row for each of the rows of X.
+func loadPaired(e *env, path string, f *inputFlags, rows int) (*points[float64], error) {
+	o := f.pairedOptions()
+	if f.Limit == 0 {
+		o.PairedRows = rows
+	}
+	v, err := loadTable[float64](e, path, o, false)
+	if err != nil {
+		return nil, err
+	}
+	if v.Rows != rows {
+		return nil, notPaired(path, v.Rows, rows)
+	}
+	return v, nil
+}
+
+// loadLabels reads the targets or labels of x, which may be numbers or text.
+// With no path it returns those that came with x, or nil if there are none.
+func loadLabels[T form.Float](e *env, path string, f *inputFlags, x *points[T]) (*dataset.Labels, error) {
+	if path == "" {
+		return x.Targets, nil
+	}
+	if len(f.Target) > 0 {
+		return nil, fault.Input("targets are given twice, by --target and by %s; to ignore a column, use --drop", path)
+	}
+	defer e.pauseClock()()
+	o := f.pairedOptions()
+	o.PairedRows, o.Header = x.FileRows, choices[f.Header]
+	if err := e.connect(&o, path); err != nil {
+		return nil, err
+	}
+	labels, err := dataset.ReadLabels(e.ctx, path, o)
+	if err != nil {
+		return nil, err
+	}
+	if labels.Rows != x.Rows {
+		return nil, notPaired(path, labels.Rows, x.Rows)
+	}
+	return labels, nil
+}
+
+func notPaired(path string, rows, want int) error {
+	return fault.Input("%s must have one row for each of the %d points, but has %d", dataset.Name(path), want, rows)
+}
+
+func (f *inputFlags) options() dataset.Options {
+	o := f.pairedOptions()
+	o.Target, o.Drop = f.Target, f.Drop
+	o.Header = choices[f.Header]
+	return o
+}
+
+func (f *inputFlags) pairedOptions() dataset.Options {
+	return dataset.Options{Limit: int(f.Limit), DecimalComma: choices[f.Decimal], ZeroBased: choices[f.FirstIndex]}
+}
+
+// choices gives the meaning of the values of --header, --decimal and --first-index.
+var choices = map[string]dataset.Choice{
+	"yes": dataset.Yes, "no": dataset.No,
+	"comma": dataset.Yes, "point": dataset.No,
+	"0": dataset.Yes, "1": dataset.No,
+}
+
+// connect gives o the command's standard input and notes.
+func (e *env) connect(o *dataset.Options, path string) error {
+	if path == "-" {
+		if e.stdinTaken {
+			return fault.Input("only one input can be standard input")
+		}
+		e.stdinTaken = true
+	}
+	o.Stdin, o.Note = e.stdin, func(text string) { e.note("%s", text) }
+	return nil
+}
+
+func loadTable[T form.Float](e *env, path string, o dataset.Options, normalize bool) (*points[T], error) {
+	defer e.pauseClock()()
+	if err := e.connect(&o, path); err != nil {
+		return nil, err
+	}
+	table, err := dataset.Read[T](e.ctx, path, o)
+	if err != nil {
+		return nil, err
+	}
+	p := &points[T]{table, dataset.Name(path)}
+	e.inputBytes += int64(cap(p.Data)) * bytesPer[T]()
+	e.limitHeap()
+	if normalize {
+		if err := gram.Normalize(p.view()); err != nil {
+			return nil, fmt.Errorf("%s: %w", p.name, err)
+		}
+	}
+	return p, nil
+}
+
+// expect checks that p has as many features as owner. A LIBSVM file leaves
+// zeros out, so it may be narrower.
+func (p *points[T]) expect(cols int, owner string) error {
+	if p.Sparse && p.Cols < cols {
+		return p.Pad(0, cols-p.Cols)
+	}
+	if p.Cols != cols {
+		return fault.Input("%s has %d features, but %s has %d", p.name, p.Cols, owner, cols)
+	}
+	return nil
+}
+
+// alignWith gives a LIBSVM file the index 0 that only the other file uses.
+func (p *points[T]) alignWith(other *points[T]) error {
+	if !p.Sparse || p.ZeroBased || !other.ZeroBased {
+		return nil
+	}
+	p.ZeroBased = true
+	return p.Pad(1, 0)
+}
+
+// expectNames refuses columns that have the names of owner's in another order.
+func (p *points[T]) expectNames(names []string, owner string) error {
+	place := map[string]int{}
+	for j, name := range names {
+		place[name] = j
+	}
+	for j, name := range p.Columns {
+		if k, ok := place[name]; ok && names[j] != name {
+			return fault.Input("%q is feature %d of %s but feature %d of %s; put the columns in the same order", name, j+1, p.name, k+1, owner)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,184 @@
+package main
+
+import (
+	"compress/gzip"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/kgpu/kgpu/gram"
+	"github.com/kgpu/kgpu/internal/atomicfile"
+	"github.com/kgpu/kgpu/internal/backend"
+	"github.com/kgpu/kgpu/internal/dataset"
+	"github.com/kgpu/kgpu/internal/fault"
+	"github.com/kgpu/kgpu/internal/form"
+)
+
+// An output is a file that a command writes. It appears when the command ends
+// with a result, provided that something was written to it.
+type output struct {
+	e       *env
+	path    string
+	format  dataset.Format   // of an array
+	file    *atomicfile.File // nil for standard output
+	gzip    *gzip.Writer     // nil unless an array's name ends in .gz
+	sink    io.Writer
+	written bool
+}
+
+// createFile opens an output, or returns nil if path is empty. A command opens
+// all its outputs before it computes, so that a bad path costs no time.
+func (e *env) createFile(path string) (*output, error) {
+	if path == "" {
+		return nil, nil
+	}
+	o := &output{e: e, path: path, sink: e.stdout}
+	if slices.ContainsFunc(e.outputs, func(other *output) bool { return samePlace(other.path, path) }) {
+		return nil, fault.Input("two outputs are both %s", path)
+	}
+	if !isStandardOutput(path) {
+		var err error
+		if o.file, err = atomicfile.Create(path); err != nil {
+			return nil, err
+		}
+		o.sink = o.file
+	}
+	e.outputs = append(e.outputs, o)
+	return o, nil
+}
+
+// createArray is createFile for an array, in the format named or, if that is
+// empty, in that of the path's extension.
+func (e *env) createArray(path, format string) (*output, error) {
+	o, err := e.createArrayOrKernel(path, format)
+	if o != nil && o.format == dataset.LIBSVM {
+		return nil, fault.Input("%s: only gram writes the libsvm format; use npy, csv or tsv", path)
+	}
+	return o, err
+}
+
+func (e *env) createArrayOrKernel(path, format string) (*output, error) {
+	if path == "" {
+		return nil, nil
+	}
+	plain, compressed := strings.CutSuffix(strings.ToLower(path), ".gz")
+	if info, err := os.Stat(path); format == "" && filepath.Ext(plain) == "" && (isStandardOutput(path) || err == nil && !info.Mode().IsRegular()) {
+		format = "csv"
+	}
+	chosen, err := dataset.FormatOf(format, filepath.Ext(plain))
+	if err != nil {
+		return nil, fault.Input("%s: %w", path, err)
+	}
+	o, err := e.createFile(path)
+	if err != nil {
+		return nil, err
+	}
+	if o.format = chosen; compressed {
+		o.gzip = gzip.NewWriter(o.sink)
+		o.sink = o.gzip
+	}
+	return o, nil
+}
+
+// isStandardOutput includes /dev/stdout, which must not be replaced even when
+// the shell has pointed it at a file.
+func isStandardOutput(path string) bool {
+	return path == "-" || path == "/dev/stdout" || path == "/dev/fd/1"
+}
+
+func samePlace(a, b string) bool {
+	if isStandardOutput(a) || isStandardOutput(b) {
+		return isStandardOutput(a) == isStandardOutput(b)
+	}
+	directoryA, errA := os.Stat(filepath.Dir(a))
+	directoryB, errB := os.Stat(filepath.Dir(b))
+	return a != os.DevNull && errA == nil && errB == nil && os.SameFile(directoryA, directoryB) && filepath.Base(a) == filepath.Base(b)
+}
+
+// expect fails at once if the disk has no room for a matrix of that size.
+func (o *output) expect(rows, cols int, entryBytes int64) error {
+	if o.file == nil || o.gzip != nil {
+		return nil
+	}
+	if o.format != dataset.NPY {
+		entryBytes = int64(len("0,"))
+	}
+	return o.file.Expect(int64(rows) * int64(cols) * entryBytes)
+}
+
+// Write implements io.Writer. It stops at an interrupt.
+func (o *output) Write(p []byte) (n int, err error) {
+	const piece = 8 << 20
+	defer o.e.pauseClock()()
+	o.written = true
+	for chunk := range slices.Chunk(p, piece) {
+		if err := o.e.ctx.Err(); err != nil {
+			return n, err
+		}
+		m, err := o.sink.Write(chunk)
+		if n += m; err != nil {
+			return n, err
+		}
+	}
+	return n, nil
+}
+
+// writeMatrix writes m, in its own precision. A nil output is skipped.
+func writeMatrix[T form.Float](o *output, m gram.View[T]) error {
+	if o == nil {
+		return nil
+	}
+	return writeRows(o, dataset.NewWriter[T](o, o.format, m.Rows, m.Cols), m)
+}
+
+// writeVector is writeMatrix for one column, which npy stores with one axis.
+func writeVector[T form.Float](o *output, v []T) error {
+	if o == nil {
+		return nil
+	}
+	return writeRows(o, dataset.NewWriter[T](o, o.format, len(v)), gram.View[T]{Rows: len(v), Cols: 1, Data: v, Stride: 1})
+}
+
+func writeRows[T form.Float](o *output, w *dataset.Writer[T], rows gram.View[T]) error {
+	defer o.e.pauseClock()()
+	return w.Write(backend.View[T](rows))
+}
+
+// writeLabels writes one label a row: as numbers if all are, and otherwise as
+// text that no spreadsheet takes for a formula. A nil output is skipped.
+func writeLabels(o *output, labels []string) error {
+	if o == nil {
+		return nil
+	}
+	defer o.e.pauseClock()()
+	return dataset.WriteLabels(o, o.format, labels)
+}
+
+func (e *env) stdoutTaken() bool {
+	return slices.ContainsFunc(e.outputs, func(o *output) bool { return o.file == nil })
+}
+
+func (e *env) commitOutputs() error {
+	var files []*atomicfile.File
+	for _, o := range e.outputs {
+		if o.written && o.gzip != nil {
+			if err := o.gzip.Close(); err != nil {
+				return err
+			}
+		}
+		if o.written && o.file != nil {
+			files = append(files, o.file)
+		}
+	}
+	return atomicfile.Commit(files...)
+}
+
+func (e *env) discardOutputs() {
+	for _, o := range e.outputs {
+		if o.file != nil {
+			o.file.Discard()
+		}
+	}
+}

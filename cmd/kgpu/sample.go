@@ -1,0 +1,74 @@
+package main
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/kgpu/kgpu/gram"
+	"github.com/kgpu/kgpu/internal/dataset"
+	"github.com/kgpu/kgpu/internal/fault"
+	"github.com/kgpu/kgpu/internal/form"
+	"github.com/kgpu/kgpu/internal/memory"
+	"github.com/kgpu/kgpu/internal/sample"
+)
+
+func init() {
+	register[sampleCommand]("sample", "Draw uniform points on the unit sphere or in the unit ball.")
+}
+
+type sampleCommand struct {
+	Dim    int    `required:"" placeholder:"D" help:"The number of coordinates: 3 for the ordinary sphere."`
+	N      int    `required:"" placeholder:"N" help:"The number of points."`
+	Domain string `enum:"sphere,ball" default:"sphere" help:"sphere or ball."`
+	Output string `short:"o" required:"" placeholder:"X" help:"Where to write the points; - is standard output."`
+	formatFlag
+	Precision string `enum:"f64,f32" default:"f64" help:"f64 or f32."`
+	Seed      uint64 `placeholder:"N" help:"The same seed gives the same points (default: 0)."`
+}
+
+func (*sampleCommand) Help() string {
+	return `Examples:
+
+	kgpu sample --dim 3 --n 2000 -o x.npy
+	kgpu sample --dim 2 --n 5 --domain ball --seed 7 -o -`
+}
+
+func (c *sampleCommand) run(e *env) error {
+	if c.Dim < 1 || c.Dim > dataset.MaxColumns {
+		return fault.Input("--dim must be from 1 to %d, not %d", dataset.MaxColumns, c.Dim)
+	}
+	if c.N < 1 {
+		return fault.Input("--n must be at least 1, not %d", c.N)
+	}
+	e.compute.Precision = c.Precision
+	return inPrecision(e, c, runSample[float32], runSample[float64])
+}
+
+func runSample[T form.Float](e *env, c *sampleCommand) error {
+	if need := float64(c.N) * float64(c.Dim) * float64(bytesPer[T]()); need > float64(memory.Total()) {
+		return fault.New(fault.ErrMemory, "%d points of %d coordinates need %.3g GiB; this machine has %s", c.N, c.Dim, need/(1<<30), byteSize(memory.Total()))
+	}
+	out, err := e.createArray(c.Output, c.Format)
+	if err != nil {
+		return err
+	}
+	x := gram.View[T]{Rows: c.N, Cols: c.Dim, Data: make([]T, c.N*c.Dim), Stride: c.Dim}
+	draw, where := sample.Sphere[T], "on"
+	if c.Domain == "ball" {
+		draw, where = sample.Ball[T], "in"
+	}
+	draw(x.Data, c.Dim, c.Seed)
+	result := struct {
+		N       int     `json:"n"`
+		D       int     `json:"d"`
+		Domain  string  `json:"domain"`
+		Seed    uint64  `json:"seed"`
+		Seconds float64 `json:"seconds"`
+	}{c.N, c.Dim, c.Domain, c.Seed, e.seconds()}
+	if err := writeMatrix(out, x); err != nil {
+		return err
+	}
+	return e.report(result, func(w io.Writer) {
+		fmt.Fprintf(w, "%d points %s the unit %s in %d dimensions\n", c.N, where, c.Domain, c.Dim)
+	})
+}
