@@ -1,9 +1,11 @@
 package model
 
 import (
+	"archive/zip"
 	"io"
 	"math"
 	"slices"
+	"strings"
 
 	"gonum.org/v1/gonum/mat"
 
@@ -84,12 +86,21 @@ func open(r io.ReaderAt, size int64) (*archive, Header, error) {
 	if a.has("columns") {
 		h.Columns = a.texts("columns", anyLength)
 	}
-	// No checksum covers names, so an optional array whose name was damaged
-	// would otherwise pass for absent.
-	for _, name := range z.Names() {
-		a.require(slices.Contains(arrayNames, name), "it holds the unknown array %q", name)
-	}
+	a.requireKnownMembers(r, size)
 	return a, h, a.err
+}
+
+// requireKnownMembers makes up for the checksums, which do not cover names: an
+// optional array whose name was damaged would otherwise pass for absent.
+func (a *archive) requireKnownMembers(r io.ReaderAt, size int64) {
+	z, err := zip.NewReader(r, size)
+	if a.require(err == nil, "%w", err); err != nil {
+		return
+	}
+	for _, member := range z.File {
+		name, isArray := strings.CutSuffix(member.Name, ".npy")
+		a.require(isArray && slices.Contains(arrayNames, name), "it holds the unknown array %.40q", name)
+	}
 }
 
 var arrayNames = []string{
