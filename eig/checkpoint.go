@@ -1,6 +1,7 @@
 package eig
 
 import (
+	"maps"
 	"math"
 	"slices"
 
@@ -26,6 +27,8 @@ func (s *solver) save() error {
 		state.Arrays["basis"] = rowsOf(s.basis, 0, s.k)
 		return s.file.Save(state)
 	}
+	maps.Copy(state.Counters, map[string]int{"capacity": s.capacity(), "restarts": s.restarts,
+		"work": s.schedule.work, "unassessed": s.schedule.passes, "wait": s.schedule.wait})
 	used := s.size + s.block
 	state.Arrays["basis"] = rowsOf(s.basis, 0, len(s.locked)+used)
 	state.Arrays["projected"] = part(s.projected, 0, used, 0, used)
@@ -71,7 +74,13 @@ func (s *solver) resume() error {
 		s.in, s.out = make([]float64, s.n*s.block), make([]float64, s.n*s.block)
 	}
 	s.sizes.maxBasis = min(s.sizes.maxBasis, s.n-s.block)
-	s.reserve(max(min(s.sizes.basis, s.n-s.block), leastBasis(s.k, s.block), s.basis.RawMatrix().Rows))
+	planned := min(max(s.sizes.basis, saved["capacity"]), s.sizes.maxBasis)
+	needed := s.capacity()
+	if s.anchor == s.size {
+		needed += s.block // for the step that must follow a restart
+	}
+	s.reserve(max(planned, leastBasis(s.k, s.block), needed))
+	s.restarts, s.schedule = saved["restarts"], schedule{saved["work"], saved["unassessed"], saved["wait"]}
 	s.witnesses = s.newWitnesses()
 	if len(s.witnesses) > 0 && tolerance != s.settings.Tolerance {
 		s.beginRound() // the witnesses have moved
@@ -110,6 +119,7 @@ func consistent(state *checkpoint.State) bool {
 		}
 	}
 	within := func(name string) bool { return c[name] >= 0 && c[name] <= size }
-	return block > 0 && within("coupled") && within("anchor") && max(leastBasis(k, block), locked+size+block)+block <= n &&
+	stepped := c["anchor"]+block <= size
+	return block > 0 && (stepped || c["anchor"] == size && c["work"] == 0) && within("coupled") && within("anchor") && max(leastBasis(k, block), locked+size+block)+block <= n &&
 		has("basis", locked+size+block, n) && has("projected", size+block, size+block)
 }

@@ -39,8 +39,10 @@ func (d *krylov) vectors(first, count int) *mat.Dense {
 	return rowsOf(d.basis, len(d.locked)+first, count)
 }
 
+func (d *krylov) capacity() int { return d.basis.RawMatrix().Rows }
+
 // room is the most vectors that V can hold.
-func (d *krylov) room() int { return d.basis.RawMatrix().Rows - len(d.locked) - d.block }
+func (d *krylov) room() int { return d.capacity() - len(d.locked) - d.block }
 
 // reserve moves the decomposition into storage for the given number of vectors.
 func (d *krylov) reserve(capacity int) {

@@ -10,7 +10,7 @@ import (
 )
 
 // restartsPerGrowth is how many restarts a round makes before its basis doubles.
-const restartsPerGrowth = 4
+const restartsPerGrowth = 3
 
 // solver finds eigenpairs in rounds. A round runs Lanczos from a random block,
 // orthogonal to the locked vectors, and locks the pairs that it finds among the k
@@ -25,7 +25,7 @@ type solver struct {
 
 	complete  bool      // the locked pairs are the answer
 	converged int       // pairs, for Progress
-	restarts  int       // in this round
+	restarts  int       // in this round, since the basis last grew
 	anchor    int       // where in V the Q of the last restart is
 	witnesses []witness // one for each wanted end, in a round that began with k locked pairs
 	schedule  schedule
@@ -53,19 +53,27 @@ func (s *solver) solve(ctx context.Context) (*Result, error) {
 }
 
 // iterate leaves k pairs locked. They are complete unless the passes ran out.
+// A step that fails changes nothing, so the state can always be saved.
 func (s *solver) iterate(ctx context.Context) error {
 	for !s.complete {
-		if s.denseIsBetter() {
-			return s.solveDense(ctx)
-		}
-		if s.basis == nil {
+		if s.basis == nil && s.sizes.basis > 0 {
 			s.reserve(s.sizes.basis)
 			s.beginRound()
 		}
-		if s.passes >= s.settings.MaxPasses && len(s.locked)+s.size >= s.k {
+		enough := len(s.locked)+s.size >= s.k
+		var err error
+		switch {
+		case s.basis != nil && (s.full() || enough && s.schedule.due(s.size)):
+			err = s.assess(ctx)
+		case s.denseIsBetter():
+			return s.solveDense(ctx)
+		case enough && s.passes >= s.settings.MaxPasses:
 			return s.giveUp(ctx)
+		default:
+			if err = s.expand(ctx); err == nil {
+				s.schedule.passed(s.n, len(s.locked)+s.size, s.block)
+			}
 		}
-		err := s.step(ctx)
 		if err != nil && ctx.Err() != nil {
 			return errors.Join(err, s.save())
 		}
@@ -75,20 +83,6 @@ func (s *solver) iterate(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-	}
-	return nil
-}
-
-// step takes a Lanczos step if there is room, and looks at the Ritz pairs if it is time.
-func (s *solver) step(ctx context.Context) error {
-	if !s.full() {
-		if err := s.expand(ctx); err != nil {
-			return err
-		}
-		s.schedule.passed(s.n, len(s.locked)+s.size, s.block)
-	}
-	if s.full() || len(s.locked)+s.size >= s.k && s.schedule.due(s.size) {
-		return s.assess(ctx)
 	}
 	return nil
 }
@@ -121,7 +115,6 @@ func (s *solver) assess(ctx context.Context) error {
 		found, last = r.purified(entrants, target), false
 		excess = found.excess(func(float64) float64 { return target })
 	}
-	s.schedule.assessed(excess)
 	if excess <= 1 {
 		return s.endRound(ctx, found, last)
 	}
@@ -134,8 +127,11 @@ func (s *solver) assess(ctx context.Context) error {
 		return s.endRound(ctx, found.first(exact), false)
 	}
 	if s.full() {
-		return s.restart(ctx, r, entrants)
+		if err := s.restart(ctx, r, entrants); err != nil {
+			return err
+		}
 	}
+	s.schedule.assessed(excess)
 	return nil
 }
 
@@ -187,9 +183,9 @@ func (s *solver) countConverged(r *ritz, count int) (converged int) {
 // restart makes room in a full basis. It keeps the entrants and half of the
 // other Ritz vectors, or all of them in a larger basis if progress is slow.
 func (s *solver) restart(ctx context.Context, r *ritz, entrants int) error {
-	s.restarts++
-	if capacity := s.basis.RawMatrix().Rows; s.restarts%restartsPerGrowth == 0 && capacity+s.block <= s.sizes.maxBasis {
+	if capacity := s.capacity(); s.restarts >= restartsPerGrowth && capacity+s.block <= s.sizes.maxBasis {
 		s.reserve(min(2*capacity, s.sizes.maxBasis))
+		s.restarts = 0
 		return nil
 	}
 	steps := max(1, (s.room()-entrants)/(2*s.block))
@@ -201,6 +197,7 @@ func (s *solver) restart(ctx context.Context, r *ritz, entrants int) error {
 		s.witnesses[i].carried = w.gain(r)
 	}
 	s.anchor = keep
+	s.restarts++
 	return nil
 }
 
@@ -246,28 +243,4 @@ func (s *solver) giveUp(ctx context.Context) error {
 		return err
 	}
 	return s.lock(ctx, r.leading(s.entrants(r)), s.settings.Which, s.k)
-}
-
-// schedule decides when a Rayleigh-Ritz step is worth its cost. It goes by a
-// model of the costs, in nanoseconds, since a clock would make results vary.
-type schedule struct {
-	work   float64 // of the passes since the last step
-	passes int     // since the last step
-	wait   int     // passes before which the round is unlikely to end
-}
-
-func (c *schedule) passed(n, basis, block int) {
-	c.passes++
-	c.work += float64(n) * float64(block) * (0.015*float64(n) + 0.1*float64(basis) + float64(block))
-}
-
-// assessed expects the residuals to fall at most a hundredfold in a pass.
-func (c *schedule) assessed(excess float64) {
-	*c = schedule{wait: int(math.Log10(min(max(excess, 1), 1e16)) / 2)}
-}
-
-func (c *schedule) due(size int) bool {
-	m := float64(size)
-	cost := m * m * (0.15*m + 40)
-	return c.work >= 8*cost || c.passes >= c.wait && c.work >= cost
 }

@@ -1,0 +1,65 @@
+package eig
+
+import (
+	"math"
+	"testing"
+
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/kgpu/kgpu/internal/testkit"
+)
+
+func TestFromSymmetricReadsOnlyTheUpperTriangle(t *testing.T) {
+	for _, n := range []int{1, storedTile - 1, storedTile + 1, 2*storedTile + 7} {
+		full := testkit.Gaussian(n+2, n+2, 1)
+		for i := range n + 2 {
+			copy(full.RawRowView(i), repeat(math.NaN(), i))
+		}
+		a := mat.NewSymDense(n+2, full.RawMatrix().Data).SliceSym(1, n+1)
+		v := testkit.Gaussian(n, 3, 2)
+		var want, got mat.Dense
+		want.Mul(mat.DenseCopyOf(a), v)
+		for _, dst := range []*mat.Dense{&got, v} {
+			if err := FromSymmetric(a).Apply(t.Context(), dst, v); err != nil {
+				t.Fatal(err)
+			}
+			testkit.MatrixNear(t, "A·V", dst, &want, 1e-12)
+		}
+		wantError(t, FromSymmetric(a).Apply(t.Context(), &got, mat.NewDense(n+1, 3, nil)), ErrInput, "cannot multiply")
+	}
+}
+
+// claimed calls any square matrix symmetric.
+type claimed struct{ mat.Matrix }
+
+func (c claimed) SymmetricDim() int { n, _ := c.Dims(); return n }
+
+func TestUnsymmetricMatrixIsRefusedByEntry(t *testing.T) {
+	for _, c := range []struct {
+		i, j   int
+		value  float64
+		phrase string
+	}{
+		{90, 2, 0.1 + 1e-9, "entry (3, 91) is 0.1 and entry (91, 3) is 0.100000001"},
+		{98, 99, -0.1, "entry (99, 100) is -0.1"},
+		{70, 3, math.NaN(), "entry (71, 4) of the matrix is NaN"},
+		{5, 5, math.Inf(1), "entry (6, 6) of the matrix is +Inf"},
+	} {
+		a := mat.NewDense(100, 100, repeat(0.1, 100*100))
+		a.Set(c.i, c.j, c.value)
+		_, err := AsSymmetric(a)
+		wantError(t, err, ErrInput, c.phrase)
+		_, err = Lanczos(t.Context(), FromSymmetric(claimed{a}), 1, nil)
+		wantError(t, err, ErrInput, c.phrase)
+	}
+	_, err := AsSymmetric(mat.NewDense(2, 3, nil))
+	wantError(t, err, ErrInput, "2 rows and 3 columns")
+}
+
+func TestRoundingIsNoAsymmetry(t *testing.T) {
+	for _, image := range []float64{math.Nextafter(0.5, 1), float64(math.Nextafter32(0.5, 1))} {
+		a := mat.NewDense(2, 2, []float64{1, 0.5, image, 1})
+		r := mustSolve(t, FromSymmetric(claimed{a}), 2, Settings{})
+		testkit.AllNear(t, "values", r.Values, []float64{1.5, 0.5}, 1e-15)
+	}
+}
