@@ -10,6 +10,8 @@ import (
 // fault.ErrMemory if it is OutOfMemory, and fault.ErrDevice otherwise.
 type Code int32
 
+const success Code = 0
+
 // The codes that have a plain explanation.
 const (
 	InvalidValue          Code = 1
