@@ -145,7 +145,7 @@ func (p problem) pieces() ([]piece, error) {
 	for i, t := range breaks {
 		breaks[i] = t.Abs()
 	}
-	slices.SortFunc(breaks, func(a, b interval.Real) int { return fine.Sub(a.Mid(), b.Mid()).Sign() })
+	slices.SortFunc(breaks, byMidpoint)
 	var pieces []piece
 	for _, to := range append(breaks, interval.One) {
 		if fine.Sub(to, from).Sign() > 0 {
@@ -154,8 +154,4 @@ func (p problem) pieces() ([]piece, error) {
 		}
 	}
 	return pieces, nil
-}
-
-func (p problem) notIntegrable(t float64) error {
-	return fault.Input("kernel %s has a pole at t = %.6g, and is not integrable on the sphere in dimension %d", p.def.Spec, t, p.d)
 }

@@ -76,9 +76,15 @@ func projectSamples(def *form.Def, d, degree, level int) (sums []float64, floor 
 // orthonormal returns the recurrence of √N(d,n)·Pₙ up to the given degree.
 func orthonormal(d, degree int) sphere.Recurrence {
 	r := sphere.Recurrence{Diag: make([]float64, degree+1), Off: make([]float64, degree+1)}
-	r.Off[0] = 1 / math.Sqrt(float64(d))
-	for n := 1; n <= degree; n++ {
-		r.Off[n] = math.Sqrt(float64(n+1) * float64(n+d-2) / (float64(2*n+d) * float64(2*n+d-2)))
+	for n := range r.Off {
+		r.Off[n] = gegenbauerOff(d, n)
 	}
 	return r
+}
+
+func gegenbauerOff(d, n int) float64 {
+	if n == 0 {
+		return 1 / math.Sqrt(float64(d))
+	}
+	return math.Sqrt(float64(n+1) * float64(n+d-2) / (float64(2*n+d) * float64(2*n+d-2)))
 }

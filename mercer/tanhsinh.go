@@ -5,8 +5,6 @@ import (
 	"math"
 	"math/big"
 
-	"github.com/kgpu/kgpu/internal/fault"
-	"github.com/kgpu/kgpu/internal/form"
 	"github.com/kgpu/kgpu/internal/interval"
 	"github.com/kgpu/kgpu/internal/parallel"
 )
@@ -169,17 +167,6 @@ func (q *tanhSinh) at(a *arm, step int, bits interval.Bits) node {
 	}
 	v.parts = [2]interval.Real{p.Mul(weight, p.Add(plus, minus)), p.Mul(weight, p.Sub(plus, minus))}
 	return v
-}
-
-func (p problem) undefined(t float64) error {
-	reason := "is not real, or is too large"
-	r := form.Rounded{Value: p.def.Scale * math.Sqrt(2-2*t)}
-	if p.def.Formula != nil {
-		if _, err := p.def.Formula.Eval(form.Rounded{Value: t}, r, 0); err != nil {
-			reason = err.Error()
-		}
-	}
-	return fault.Input("on the sphere, at t = %.6g, kernel %s %s", t, p.def.Spec, reason)
 }
 
 // halveStep adds the nodes between the present ones.

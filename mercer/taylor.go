@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 	"math/big"
+	"slices"
 
 	"github.com/kgpu/kgpu/internal/interval"
 	"github.com/kgpu/kgpu/internal/sphere"
@@ -61,6 +62,18 @@ func ofPolynomial(a *symbolic.Polynomial, d, degree int) []interval.Real {
 		mu[n] = working.Mul(leading[n], working.Rat(sum, over.Mul(over, a.Den)))
 	}
 	return mu
+}
+
+// taylor returns b₀…b_degree of k, at a precision that resolves them if moderate
+// work can. They are interval.Unknown unless k is shown to be analytic at 0.
+func taylor(k *symbolic.Expr, degree int) []interval.Real {
+	const maxWork = 1 << 28 // products times bits
+	for bits := 2 * working; ; bits *= 3 {
+		b, work := k.Taylor(bits, degree+1)
+		if bits*3 > maxBits || work*int(bits)*3 > maxWork || !slices.ContainsFunc(b, func(x interval.Real) bool { return !accurate(x) }) {
+			return b
+		}
+	}
 }
 
 // cauchy holds bounds on a function over discs wider than the unit one, from

@@ -1,0 +1,135 @@
+package mercer
+
+import (
+	"math"
+	"math/big"
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/kgpu/kgpu/internal/fault"
+	"github.com/kgpu/kgpu/internal/form"
+	"github.com/kgpu/kgpu/internal/interval"
+)
+
+// offSphere reports whether the kernel at any two points is w(x)·w(y)·k(x·y), where
+// k is its function on the sphere and w(x) = exp(g·(1−‖x‖²)). So it is for a formula
+// in t alone, with g = 0, and for a Gaussian.
+func (p problem) offSphere() (g interval.Real, ok bool) {
+	switch {
+	case p.def.Formula == nil:
+		return g, false
+	case !p.def.Formula.Uses(form.OpR):
+		return interval.Zero, true
+	case p.def.Formula.Uses(form.OpT):
+		return g, false
+	}
+	g, ok = p.k.Gaussian()
+	return g, ok && g.Sign() > 0
+}
+
+func (p problem) inMonomials(s *Settings) (*expansion, error) {
+	g, ok := p.offSphere()
+	switch {
+	case p.d < 1:
+		return nil, fault.Input("the dimension must be at least 1, not %d", p.d)
+	case !ok:
+		return nil, fault.Input("monomial features need a formula in x·y or a Gaussian, and kernel %s is neither", p.def.Spec)
+	case s.Degree == nil && p.degree() > maxDegree:
+		return nil, fault.Input("kernel %s is no polynomial of degree %d or less: give the degree at which to cut its series", p.def.Spec, maxDegree)
+	}
+	degree := s.degreeOr(max(0, p.degree()))
+	b := taylor(p.k, degree)
+	if !b[0].Known() {
+		return nil, fault.Input("monomial features need a Taylor series at x·y = 0, and kernel %s has none", p.def.Spec)
+	}
+	for m := range b {
+		b[m] = working.Mul(b[m], working.Exp(g.Shift(1)))
+	}
+	e := &expansion{family: monomials{p.d, g.Float64()}, weights: b}
+	switch {
+	case p.degree() <= degree && !p.extendsPastOne():
+		return nil, fault.Input("kernel %s is a polynomial only for x·y ≤ 1, so it has no monomial features", p.def.Spec)
+	case p.degree() <= degree:
+	case !g.IsZero():
+		// What is left out is itself a Mercer kernel, and grows with ‖x‖.
+		e.truncation = func(largest float64) (float64, error) {
+			t := interval.Float(largest)
+			kept := working.Mul(horner(e.weights, t), working.Exp(working.Mul(g, t).Shift(1).Neg()))
+			return math.Exp2(working.Sub(p.k.At(working, interval.One), kept).Upper()), nil
+		}
+	default:
+		e.truncation = func(largest float64) (float64, error) { return p.seriesError(e.weights, largest) }
+	}
+	return e, nil
+}
+
+// extendsPastOne reports whether the formula is still its simplified self for t > 1.
+// Simplifying takes 2 − 2t to be positive, which changes abs(2-2*t), for one.
+func (p problem) extendsPastOne() bool {
+	t := form.Rounded{Value: 1 + 1.0/64}
+	written, err := p.def.Formula.Eval(t, form.Rounded{}, 1e-13)
+	simplified := p.k.At(working, interval.Float(t.Value)).Float64()
+	return err == nil && (written.Value == simplified || math.Abs(written.Value-simplified) <= written.Slack+1e-12*math.Abs(simplified))
+}
+
+func horner(b []interval.Real, t interval.Real) interval.Real {
+	sum := interval.Zero
+	for _, c := range slices.Backward(b) {
+		sum = working.Add(working.Mul(sum, t), c)
+	}
+	return sum
+}
+
+// seriesError returns the largest |k(t) − Σ b[m]·tᵐ| for |t| ≤ reach.
+func (p problem) seriesError(b []interval.Real, reach float64) (float64, error) {
+	scaled := make([]float64, len(b)) // b[m]·reachᵐ, either factor of which may leave float64
+	for m, c := range b {
+		scaled[m] = working.Mul(c, working.PowInt(interval.Float(reach), m)).Float64()
+	}
+	roundoff := form.PrecisionOf[float64]().Roundoff
+	largest, at := largestOverAngles(len(b), func(theta float64) float64 {
+		cos, sum := math.Cos(theta), 0.0
+		for _, c := range slices.Backward(scaled) {
+			sum = sum*cos + c
+		}
+		k, err := p.def.Formula.Eval(form.Rounded{Value: reach * cos, Slack: float64(p.d+2) * roundoff * reach}, form.Rounded{}, roundoff)
+		if err != nil {
+			return math.NaN()
+		}
+		return k.Value - sum
+	})
+	if math.IsInf(largest, 0) {
+		return 0, fault.Input("kernel %s has no finite value at x·y = %.6g, which points of this length can reach", p.def.Spec, reach*math.Cos(at))
+	}
+	return largest, nil
+}
+
+// monomials is the family exp(−g·‖x‖²)·√(n!/α!)·x^α with |α| = n, whose products
+// at x and y sum to (x·y)ⁿ for g = 0.
+type monomials struct {
+	d int
+	g float64
+}
+
+func (f monomials) count(n int) *big.Int { return new(big.Int).Binomial(int64(n+f.d-1), int64(n)) }
+
+func (monomials) scale(int) float64 { return 1 }
+
+func (f monomials) evaluate(blocks [][]float64, x, _ []float64) error {
+	blocks[0] = append(blocks[0], 1)
+	if f.g != 0 {
+		blocks[0][0] = math.Exp(-f.g * floats.Dot(x, x))
+	}
+	for _, last := range x {
+		// Falling m reads each block before anything is appended to it.
+		for m := len(blocks) - 2; m >= 0; m-- {
+			factor := 1.0 // √C(n,m)·last^(n−m)
+			for n := m + 1; n < len(blocks) && len(blocks[m]) > 0; n++ {
+				factor *= last * math.Sqrt(float64(n)/float64(n-m))
+				blocks[n] = appendScaled(blocks[n], factor, blocks[m])
+			}
+		}
+	}
+	return nil
+}
