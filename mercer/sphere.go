@@ -78,6 +78,12 @@ func (p problem) degree() int {
 	return max(p.k.Degrees())
 }
 
+// degreeOfParity is degree for the even or the odd part, as n is.
+func (p problem) degreeOfParity(n int) int {
+	even, odd := p.k.Degrees()
+	return [2]int{even, odd}[n%2]
+}
+
 // eigenvalues are μ₀, μ₁, … and the name of the method that gave them.
 type eigenvalues struct {
 	values []interval.Real

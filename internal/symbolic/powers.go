@@ -2,6 +2,7 @@ package symbolic
 
 import (
 	"math/big"
+	"slices"
 
 	"github.com/kgpu/kgpu/internal/interval"
 )
@@ -61,4 +62,46 @@ func (e *Expr) Gaussian() (g interval.Real, ok bool) {
 		return g, false
 	}
 	return precise.Sub(exponent.At(precise, interval.One), exponent.Constant()).Shift(-1), true
+}
+
+// Homogeneity returns q if e(c·t) = c^q·e(t) for c > 0, as it is for |t|^q and
+// max(t, 0)^q. It does not answer for a polynomial.
+func (e *Expr) Homogeneity() (q float64, ok bool) {
+	order := e.order()
+	if order == nil || e.isPolynomial() {
+		return 0, false
+	}
+	q, _ = order.Float64()
+	return q, true
+}
+
+// order returns the degree of homogeneity, or nil.
+func (e *Expr) order() *big.Rat {
+	switch {
+	case !e.varies:
+		return new(big.Rat)
+	case e.poly != nil:
+		if degree := e.poly.Degree(); slices.IndexFunc(e.poly.Num, func(c *big.Int) bool { return c.Sign() != 0 }) == degree {
+			return big.NewRat(int64(degree), 1)
+		}
+	case e.op == opPow:
+		if base, exponent := e.args[0].order(), e.args[1].rational(); base != nil && exponent != nil {
+			return base.Mul(base, exponent)
+		}
+	case e.op == opAbs, e.op == opSum, e.op == opMax, e.op == opProduct:
+		var order *big.Rat
+		for _, arg := range e.args {
+			switch next := arg.order(); {
+			case arg.poly != nil && arg.poly.Degree() < 0: // zero has every order
+			case next == nil, order != nil && e.op != opProduct && order.Cmp(next) != 0:
+				return nil
+			case order == nil:
+				order = next
+			case e.op == opProduct:
+				order.Add(order, next)
+			}
+		}
+		return order
+	}
+	return nil
 }

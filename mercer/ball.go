@@ -1,0 +1,141 @@
+package mercer
+
+import (
+	"cmp"
+	"context"
+	"math"
+
+	"github.com/kgpu/kgpu/internal/fault"
+	"github.com/kgpu/kgpu/internal/form"
+	"github.com/kgpu/kgpu/internal/interval"
+	"github.com/kgpu/kgpu/internal/sphere"
+	"github.com/kgpu/kgpu/kernel"
+)
+
+const maxBallDegree = 200
+
+// Ball returns the spectrum of k on the unit ball in R^d (Theorem 5): for each
+// degree up to Settings.Degree, which defaults to 10 and is at most 200, the
+// Settings.Modes eigenvalues of largest magnitude. Those known to be exactly zero
+// are not listed. The eigenfunctions of a Term are Radial(‖x‖)·Y(x/‖x‖), for each
+// of the Harmonics Y of its degree.
+//
+// Homogeneous kernels, Gaussians, and functions of x·y whose Taylor series
+// converges beyond 1 get relative accuracy. Any other is integrated in float64,
+// and its small terms are not Resolved.
+//
+// It is an error if k is not real and bounded on the ball.
+func Ball(ctx context.Context, k kernel.Kernel, d int, s *Settings) (*Spectrum, error) {
+	settings, bad := s.complete()
+	def, err := definition(k)
+	if err = cmp.Or(err, bad, checkDim(d)); err != nil {
+		return nil, err
+	}
+	degree := settings.degreeOr(defaultDegree)
+	if degree > maxBallDegree {
+		return nil, fault.Input("on the ball the degree must be from 0 to %d, not %d", maxBallDegree, degree)
+	}
+	p := newProblem(def, d, settings.Threads)
+	if err := p.checkBounded(); err != nil {
+		return nil, err
+	}
+	solved, err := p.solveBall(ctx, degree, settings.Modes)
+	if err != nil {
+		return nil, err
+	}
+	spectrum, volume := &Spectrum{Dim: d, Method: solved.method, Complete: solved.complete}, working.Scale(area(d), 1, d)
+	for n, modes := range solved.byDegree {
+		lost := math.Inf(1) // bounds every mode after one that is not resolved
+		for j, m := range modes {
+			if !resolved(m.mu) || !math.IsInf(lost, 1) {
+				lost = min(lost, m.mu.Upper())
+				m.mu = interval.Zero.Widen(max(lost, m.mu.Upper()))
+			}
+			term := newTerm(n, sphere.Multiplicity(d, n), m.mu, volume)
+			if term.J = j; term.Resolved {
+				term.Radial = m.radial
+			}
+			spectrum.Terms = append(spectrum.Terms, term)
+		}
+	}
+	return spectrum, nil
+}
+
+// mode solves the radial equation of one degree.
+type mode struct {
+	mu     interval.Real
+	radial func(r float64) float64
+}
+
+type ballModes struct {
+	byDegree [][]mode
+	method   string
+	complete bool
+}
+
+func (p problem) solveBall(ctx context.Context, degree, modes int) (*ballModes, error) {
+	if order, ok := p.homogeneity(); ok {
+		return p.separate(ctx, order, degree)
+	}
+	if g, ok := p.offSphere(); ok {
+		if solved, err := p.ballBySeries(ctx, g, degree, modes); solved != nil || err != nil {
+			return solved, err
+		}
+	}
+	return p.ballByQuadrature(ctx, degree, modes)
+}
+
+// homogeneity returns q if k(x, y) is (‖x‖‖y‖)^q times a function of the angle,
+// and no polynomial.
+func (p problem) homogeneity() (q float64, ok bool) {
+	if p.def.Angular() {
+		return float64(p.def.NormPower()), true
+	}
+	if p.k == nil || p.def.Formula.Uses(form.OpR) {
+		return 0, false
+	}
+	return p.k.Homogeneity()
+}
+
+// separate solves a homogeneous kernel, whose only radial mode is r^q.
+func (p problem) separate(ctx context.Context, q float64, degree int) (*ballModes, error) {
+	mu, err := p.solve(ctx, degree)
+	if err != nil {
+		return nil, err
+	}
+	d := interval.Int(p.d)
+	square := working.Quo(d, working.Add(d, interval.Float(2*q))) // the mean of r^2q
+	norm := math.Sqrt(square.Float64())
+	radial := func(r float64) float64 { return math.Pow(r, q) / norm }
+	solved := &ballModes{byDegree: make([][]mode, degree+1), method: mu.method}
+	for n, v := range mu.values {
+		if !v.IsZero() {
+			solved.byDegree[n] = []mode{{working.Mul(v, square), radial}}
+		}
+	}
+	return solved, nil
+}
+
+// combination returns Σ v[i]·qᵢ for the polynomials of a recurrence, with the sign
+// that makes it positive at 1.
+func combination(q sphere.Recurrence, v []float64) func(x float64) float64 {
+	at := func(x float64) (sum float64) {
+		values := make([]float64, len(v))
+		q.Eval(values, x)
+		for i, c := range v {
+			sum += c * values[i]
+		}
+		return sum
+	}
+	sign := math.Copysign(1, at(1))
+	return func(x float64) float64 { return sign * at(x) }
+}
+
+// onUnitInterval returns n terms of the recurrence for the weight xᵇ on [0, 1].
+func onUnitInterval(n int, b float64) sphere.Recurrence {
+	q := sphere.Jacobi(n, 0, b)
+	for i := range n {
+		q.Diag[i], q.Off[i] = (1+q.Diag[i])/2, q.Off[i]/2
+	}
+	return q
+}

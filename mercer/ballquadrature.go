@@ -1,0 +1,170 @@
+package mercer
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"math/bits"
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/kgpu/kgpu/internal/dense"
+	"github.com/kgpu/kgpu/internal/fault"
+	"github.com/kgpu/kgpu/internal/interval"
+	"github.com/kgpu/kgpu/internal/parallel"
+	"github.com/kgpu/kgpu/internal/sphere"
+)
+
+// ballByQuadrature solves the radial equations by Galerkin's method at three
+// resolutions. The error estimate is four times the most by which the finest
+// differs from another, since convergence is slow and erratic at a kink.
+func (p problem) ballByQuadrature(ctx context.Context, degree, modes int) (*ballModes, error) {
+	size, level := max(24, 2*modes+8)+degree/10, max(4, bits.Len(uint(degree)))
+	var runs [3]*galerkin
+	for i := range runs {
+		runs[i] = newGalerkin(p, degree, size+size*i*(i+3)/16, level+i/2)
+		if err := runs[i].assemble(ctx); err != nil {
+			return nil, err
+		}
+	}
+	finest := runs[2]
+	floor := noise * finest.rms * (1 + float64(degree)/20 + float64(p.d)/50)
+	solved := &ballModes{byDegree: make([][]mode, degree+1), method: "quadrature in float64"}
+	err := parallel.For(ctx, parallel.Threads(p.threads), degree+1, func(_, n int) error {
+		if _, ok := p.offSphere(); ok && n > p.degreeOfParity(n) {
+			return nil
+		}
+		values, vectors := finest.eigen(n, true)
+		moved := make([]float64, len(values))
+		for _, run := range runs[:2] {
+			other, _ := run.eigen(n, false)
+			for i, v := range values { // matched from the nearer end of the spectrum
+				j := min(i, len(other)-1)
+				if v > 0 {
+					j = max(0, i+len(other)-len(values))
+				}
+				moved[i] = max(moved[i], math.Abs(v-other[j]))
+			}
+		}
+		order := make([]int, len(values))
+		for i := range order {
+			order[i] = i
+		}
+		slices.SortStableFunc(order, func(i, j int) int { return cmp.Compare(math.Abs(values[j]), math.Abs(values[i])) })
+		root := working.Sqrt(interval.Scaled(sphere.Multiplicity(p.d, n), 0))
+		for _, i := range order[:modes] {
+			mu := interval.Float(values[i]).Widen(math.Log2(2*floor + 4*moved[i]))
+			solved.byDegree[n] = append(solved.byDegree[n], mode{working.Quo(mu, root), combination(finest.basis, mat.Col(nil, i, vectors))})
+		}
+		return nil
+	})
+	return solved, err
+}
+
+// galerkin holds, for each degree n, √N(d,n) times the radial operator in a basis
+// of polynomials in r. Its integrals run over s = r·v < r, so that the kink which
+// a function of distance has at r = s lies on the edge.
+type galerkin struct {
+	problem
+	basis        sphere.Recurrence
+	outer, inner sphere.Rule // in r and in v
+	angles       []sphere.Angle
+	weights      []float64  // of the angles
+	projector    *mat.Dense // weight·√N(d,n)·Pₙ, with a row for each angle
+
+	halves []*mat.Dense // each operator is the mean of this and its transpose
+	rms    float64      // of the kernel
+}
+
+func newGalerkin(p problem, degree, size, level int) *galerkin {
+	d, nodes, rule := float64(p.d), size+size/4+4, sphere.AngleRule(p.d, level)
+	g := &galerkin{
+		problem: p, basis: onUnitInterval(size, d-1),
+		outer: onUnitInterval(nodes, 2*d-1).Rule(), inner: onUnitInterval(nodes, d-1).Rule(),
+	}
+	legendre, row := orthonormal(p.d, degree), make([]float64, degree+1)
+	var projector []float64
+	for i, theta := range rule.Nodes {
+		legendre.Eval(row, math.Cos(theta))
+		if w := rule.Weights[i]; math.Sqrt(w)*floats.Norm(row, math.Inf(1)) > 1e-12 {
+			floats.Scale(w, row)
+			g.angles, g.weights = append(g.angles, sphere.NewAngle(theta)), append(g.weights, w)
+			projector = append(projector, row...)
+		}
+	}
+	g.projector = mat.NewDense(len(g.angles), degree+1, projector)
+	return g
+}
+
+func (g *galerkin) assemble(ctx context.Context) error {
+	size, nodes, degrees := len(g.basis.Diag), len(g.outer.Nodes), g.projector.RawMatrix().Cols
+	slabs, norms := make([]*mat.Dense, nodes), make([]float64, nodes)
+	err := parallel.For(ctx, parallel.Threads(g.threads), nodes, func(_, i int) (err error) {
+		slabs[i], norms[i], err = g.slab(g.outer.Nodes[i])
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	outer, inner := g.weighted(g.outer, 1), mat.NewDense(nodes, size, nil)
+	for i, norm := range norms {
+		g.rms = math.Hypot(g.rms, math.Sqrt(g.outer.Weights[i])*norm)
+	}
+	for n := range degrees {
+		for i, slab := range slabs {
+			inner.SetRow(i, slab.RawRowView(n))
+		}
+		g.halves = append(g.halves, mat.NewDense(size, size, nil))
+		dense.Gemm(g.halves[n], 1, outer.T(), inner, 0, 1)
+	}
+	return nil
+}
+
+// weighted returns the basis at scale times each node of a rule, times its weight.
+func (g *galerkin) weighted(rule sphere.Rule, scale float64) *mat.Dense {
+	m := mat.NewDense(len(rule.Nodes), len(g.basis.Diag), nil)
+	for i, x := range rule.Nodes {
+		g.basis.Eval(m.RawRowView(i), scale*x)
+		floats.Scale(rule.Weights[i], m.RawRowView(i))
+	}
+	return m
+}
+
+// slab integrates over the angle and v for one r. It returns a row of coordinates
+// for each degree, and the root mean square of the kernel.
+func (g *galerkin) slab(r float64) (*mat.Dense, float64, error) {
+	nodes, degrees := len(g.inner.Nodes), g.projector.RawMatrix().Cols
+	k, scaled, rms := mat.NewDense(nodes, len(g.angles), nil), make([]float64, len(g.angles)), 0.0
+	for i, v := range g.inner.Nodes {
+		row := k.RawRowView(i)
+		for j, angle := range g.angles {
+			row[j] = sphere.Between(g.def, r, r*v, angle)
+			if scaled[j] = row[j] * math.Sqrt(g.weights[j]); !(math.Abs(row[j]) < 1e300) {
+				return nil, 0, fault.Input("kernel %s is not real, or is too large, for two points of the ball with lengths %.4g and %.4g and x·y = %.4g",
+					g.def.Spec, r, r*v, r*r*v*angle.Cos)
+			}
+		}
+		rms = math.Hypot(rms, math.Sqrt(g.inner.Weights[i])*floats.Norm(scaled, 2))
+	}
+	projected, slab := mat.NewDense(nodes, degrees, nil), mat.NewDense(degrees, len(g.basis.Diag), nil)
+	dense.Gemm(projected, 1, k, g.projector, 0, 1)
+	dense.Gemm(slab, 1, projected.T(), g.weighted(g.inner, r), 0, 1)
+	return slab, rms, nil
+}
+
+// eigen returns the rising eigenvalues of degree n and, if asked, the eigenvectors.
+func (g *galerkin) eigen(n int, withVectors bool) ([]float64, *mat.Dense) {
+	var sum, vectors mat.Dense
+	sum.Add(g.halves[n], g.halves[n].T())
+	sum.Scale(0.5, &sum)
+	var e mat.EigenSym
+	if !e.Factorize(mat.NewSymDense(len(g.basis.Diag), sum.RawMatrix().Data), withVectors) {
+		panic("mercer: a radial operator is not finite")
+	}
+	if withVectors {
+		e.VectorsTo(&vectors)
+	}
+	return e.Values(nil), &vectors
+}
