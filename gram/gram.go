@@ -12,6 +12,7 @@ package gram
 
 import (
 	"context"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -59,7 +60,7 @@ type Progress struct{ Done, Total int64 }
 
 // Matrix is the Gram matrix of points X. It is safe for concurrent use.
 type Matrix[T float32 | float64] struct {
-	n, d int
+	n, d, blockSize int
 
 	open sync.RWMutex // held for reading by every call
 	plan backend.Plan[T]
@@ -115,7 +116,23 @@ func New[T float32 | float64](ctx context.Context, k kernel.Kernel, x View[T], s
 	if err != nil {
 		return nil, err
 	}
-	return &Matrix[T]{n: points.Rows, d: points.Cols, plan: plan, progress: settings.Progress}, nil
+	m := &Matrix[T]{n: points.Rows, d: points.Cols, plan: plan, progress: settings.Progress}
+	m.blockSize = m.bestBlock(&settings)
+	return m, nil
+}
+
+// bestBlock balances the cost of an entry, read or recomputed, against that of
+// multiplying by it.
+func (m *Matrix[T]) bestBlock(s *Settings) int {
+	bytes := form.PrecisionOf[T]().Bytes
+	stored := !s.Recompute && float64(m.n)*float64(m.n)/2*float64(bytes) <= float64(s.Memory)
+	switch name, _ := m.plan.Device(); {
+	case strings.HasPrefix(name, "cuda"), !stored && m.d > 128:
+		return 32
+	case stored && bytes == 8:
+		return 8
+	}
+	return 16
 }
 
 // SymmetricDim returns N, the number of points.
@@ -124,6 +141,10 @@ func (m *Matrix[T]) SymmetricDim() int { return m.n }
 // Roundoff returns the unit roundoff of T. Products are accurate to a small
 // multiple of it, relative to the norm of |K|.
 func (m *Matrix[T]) Roundoff() float64 { return form.PrecisionOf[T]().Roundoff }
+
+// BlockSize returns how many columns Apply takes at little more than the cost of
+// one. An eigensolver does well to work on so many at once.
+func (m *Matrix[T]) BlockSize() int { return m.blockSize }
 
 // Device names what computes, such as "cpu:avx2". If a faster choice was passed
 // over, note says why.

@@ -3,7 +3,6 @@ package main
 import (
 	"github.com/mmcloughlin/avo/attr"
 	avo "github.com/mmcloughlin/avo/build"
-	"github.com/mmcloughlin/avo/ir"
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
 )
@@ -77,7 +76,7 @@ func (m *x86) addArgument(dst pointer, name string) {
 func (m *x86) move(dst, src pointer)          { x86Code.MOVQ(x86Pointers[src], x86Pointers[dst]) }
 func (m *x86) add(dst, src pointer)           { x86Code.ADDQ(x86Pointers[src], x86Pointers[dst]) }
 func (m *x86) advance(dst pointer, bytes int) { x86Code.ADDQ(operand.I32(bytes), x86Pointers[dst]) }
-func (m *x86) label(name string)              { x86Code.Label(ir.Label(name)) }
+func (m *x86) label(name string)              { x86Code.Label(name) }
 func (m *x86) jump(label string)              { x86Code.JMP(operand.LabelRef(label)) }
 
 func (m *x86) constants(dst pointer, table string) {
