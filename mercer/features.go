@@ -43,6 +43,9 @@ type FeatureMap struct {
 // rows scaled to it. Monomial features need a function of x·y that has a Taylor
 // series, or a Gaussian.
 //
+// Columns rise in degree, then in the last variable that they use, then in its
+// power, and so on: 1, x₁, x₂, x₁², x₁x₂, x₂², …
+//
 // The degree defaults to that of a polynomial kernel. For any other, Monomial has
 // no default, and Harmonic takes the highest from 1 to 10 that needs at most
 // 10,000 columns.

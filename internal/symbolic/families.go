@@ -39,6 +39,41 @@ func (e *Expr) maternFamily() int {
 	return 0
 }
 
+// exponentialFamily reports whether the addends of e that are not polynomials are
+// each w·exp(g·t), with rational w and g, and have Σ w·gᵐ ≥ 0 for all m ≥ 1, as in
+// cosh and sinh. By Abel's summation it is enough, for each parity of m, that no
+// partial sum of the weights ±w is negative when taken by falling |g|.
+func (e *Expr) exponentialFamily() bool {
+	type addend struct{ rate, even, odd *big.Rat }
+	var addends []addend
+	for _, term := range operands(opSum, e) {
+		if term.poly != nil {
+			continue
+		}
+		scale, varying := term.split()
+		if scale.rational() == nil || len(varying) != 1 || varying[0].op != opExp {
+			return false
+		}
+		exponent := varying[0].args[0]
+		if !exponent.linear() || exponent.poly.Num[0].Sign() != 0 {
+			return false
+		}
+		g, odd := exponent.poly.Coefficient(1), scale.rational()
+		odd.Mul(odd, big.NewRat(int64(g.Sign()), 1))
+		addends = append(addends, addend{g.Abs(g), scale.rational(), odd})
+	}
+	slices.SortFunc(addends, func(a, b addend) int { return b.rate.Cmp(a.rate) })
+	var even, odd big.Rat
+	for i, a := range addends {
+		even.Add(&even, a.even)
+		odd.Add(&odd, a.odd)
+		if tied := i+1 < len(addends) && addends[i+1].rate.Cmp(a.rate) == 0; !tied && (even.Sign() < 0 || odd.Sign() < 0) {
+			return false
+		}
+	}
+	return len(addends) > 0
+}
+
 // arcCosFamily returns the trend of e if it is a combination of polynomials and
 // the arc-cosine kernels of t, whose parts that are not polynomials are
 //

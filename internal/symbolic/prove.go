@@ -77,11 +77,14 @@ func (c Coefficients) trendOfSum(e *Expr) int {
 	if s := e.arcCosFamily(c); s != 0 {
 		return s
 	}
-	s, degree := 0, 0
+	s, degree, exponentials := 0, 0, e.exponentialFamily()
 	for _, term := range operands(opSum, e) {
-		if term.poly != nil {
+		switch {
+		case term.poly != nil:
 			degree = term.poly.Degree()
-		} else if term.varies {
+		case exponentials:
+			s = 1
+		case term.varies:
 			next := c.trend(term)
 			if next == 0 || next == -s {
 				return 0
