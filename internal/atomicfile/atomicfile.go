@@ -21,13 +21,15 @@ import (
 var ErrDisk = errors.New("disk failed")
 
 // A File is an output in the making. Until Commit its bytes go to a hidden file
-// beside the destination, which stays as it was. Pipes and devices cannot be
-// replaced, and are written in place.
+// beside the destination, which stays as it was. The hidden file exists only
+// from the first Write, so a process that is killed before then leaves nothing.
+// Pipes and devices cannot be replaced, and are written in place.
 type File struct {
-	name        string // as the caller spelled it
-	destination string // with links followed; empty if written in place
+	name        string      // as the caller spelled it
+	destination string      // with links followed; empty if written in place
+	earlier     fs.FileInfo // of the file to be replaced, or nil
 	file        *os.File
-	buffer      *bufio.Writer
+	buffer      *bufio.Writer // nil until the first Write
 }
 
 // unfinished holds the files whose hidden copy exists, for DiscardAll.
@@ -40,45 +42,74 @@ var unfinished = struct {
 // Discard it. A path that cannot be written is an error of kind fault.ErrInput.
 func Create(path string) (*File, error) {
 	f := &File{name: path}
-	if err := f.open(); err != nil {
+	if err := f.check(); err != nil {
 		return nil, f.failed(kindOfOpenError(err), err)
 	}
-	f.buffer = bufio.NewWriterSize(f.file, 1<<18)
 	return f, nil
 }
 
-func (f *File) open() (err error) {
-	earlier, err := os.Stat(f.name)
+// check proves that the file can be written, and opens it if that is done in place.
+func (f *File) check() (err error) {
+	f.earlier, err = os.Stat(f.name)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 	case err != nil:
 		return err
-	case earlier.IsDir():
+	case f.earlier.IsDir():
 		return errors.New("it is a directory")
 	default:
 		// This also respects an earlier file that is read-only.
 		f.file, err = os.OpenFile(f.name, os.O_WRONLY, 0)
-		if err != nil || !earlier.Mode().IsRegular() {
+		if err != nil || !f.earlier.Mode().IsRegular() {
 			return err
 		}
 		f.file.Close()
 	}
 
 	f.destination = followLinks(f.name)
-	directory, base := filepath.Split(f.destination)
-	if base == "" {
+	if _, base := filepath.Split(f.destination); base == "" {
 		return errors.New("it names no file")
 	}
+	defer f.Discard()
+	return f.createHidden()
+}
+
+func (f *File) createHidden() (err error) {
 	unfinished.Lock()
 	defer unfinished.Unlock()
-	f.file, err = os.OpenFile(directory+".kgpu-"+rand.Text(), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	mode := fs.FileMode(0o666)
+	if f.earlier != nil {
+		mode = f.earlier.Mode().Perm()
+	}
+	f.file, err = os.OpenFile(f.directory()+".kgpu-"+rand.Text(), os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if err != nil {
 		return err
 	}
 	unfinished.files[f] = true
-	if earlier != nil {
-		_ = f.file.Chmod(earlier.Mode().Perm()) // Some file systems have no modes.
+	if f.earlier != nil {
+		_ = f.file.Chmod(mode) // This undoes the umask. Some file systems have no modes.
 	}
+	return nil
+}
+
+// directory is empty or ends in a separator. It is not cleaned, since link/..
+// is not the directory that holds the link.
+func (f *File) directory() string {
+	directory, _ := filepath.Split(f.destination)
+	return directory
+}
+
+// start makes the file ready for writing, if it is not.
+func (f *File) start() error {
+	if f.buffer != nil {
+		return nil
+	}
+	if f.destination != "" {
+		if err := f.createHidden(); err != nil {
+			return err
+		}
+	}
+	f.buffer = bufio.NewWriterSize(f.file, 1<<18)
 	return nil
 }
 
@@ -101,13 +132,16 @@ func followLinks(path string) string {
 
 // Write implements io.Writer, with a buffer. Its errors are of kind ErrDisk.
 func (f *File) Write(p []byte) (int, error) {
+	if err := f.start(); err != nil {
+		return 0, f.failed(ErrDisk, err)
+	}
 	n, err := f.buffer.Write(p)
 	return n, f.failed(ErrDisk, err)
 }
 
 // Expect returns an error of kind ErrDisk if size bytes are known not to fit.
 func (f *File) Expect(size int64) error {
-	if free, known := freeSpace(f.file); f.destination != "" && known && uint64(size) > free {
+	if free, known := freeSpace(f.directory() + "."); f.destination != "" && known && uint64(size) > free {
 		return fault.New(ErrDisk, "cannot write %s: it needs %s, and the disk has %s free", f.name, humanize.IBytes(uint64(size)), humanize.IBytes(free))
 	}
 	return nil
@@ -139,6 +173,9 @@ func Commit(files ...*File) error {
 }
 
 func (f *File) close() error {
+	if err := f.start(); err != nil {
+		return err
+	}
 	if err := f.buffer.Flush(); err != nil {
 		return err
 	}

@@ -2,6 +2,4 @@
 
 package atomicfile
 
-import "os"
-
-func freeSpace(*os.File) (bytes uint64, known bool) { return 0, false }
+func freeSpace(string) (bytes uint64, known bool) { return 0, false }
