@@ -107,6 +107,12 @@ func (s *source) findHeader(l *layout, rows []row, whole, labels bool) (int, err
 	if !slices.Contains(l.numeric, true) && labels {
 		return s.findHeaderOfText(rows, whole)
 	}
+	if labels && whole && len(rows) == s.PairedRows && (s.Header == No || firstRecurs(rows)) {
+		return -1, nil
+	}
+	if r := rows[first]; labels && l.width == 2 && len(r.cells) == 2 && !isFilled(r.cells[0]) && isName(r.cells[1]) {
+		return first, nil // pandas' index, and one column of labels
+	}
 	header := -1
 	for i, r := range rows {
 		if l.isNames(r) || s.namesAColumn(r, l.width) {
@@ -146,17 +152,23 @@ var usualNames = []string{"label", "labels", "class", "classes", "target", "targ
 // findHeaderOfText is findHeader for labels, none of which is a number.
 func (s *source) findHeaderOfText(rows []row, whole bool) (int, error) {
 	first := rows[0]
-	recurs := slices.ContainsFunc(rows[1:], func(r row) bool { return slices.EqualFunc(r.cells, first.cells, bytes.Equal) })
+	counted := s.PairedRows > 0 && whole
 	switch {
-	case s.PairedRows > 0 && whole && len(rows) == s.PairedRows, recurs:
+	case firstRecurs(rows):
 		return -1, nil
-	case s.PairedRows > 0 && whole && len(rows) == s.PairedRows+1, s.Header == Yes,
-		slices.Contains(usualNames, strings.ToLower(string(first.cells[0]))):
+	case counted && len(rows) == s.PairedRows+1,
+		s.Header != No && slices.Contains(usualNames, strings.ToLower(string(first.cells[0]))):
 		return 0, nil
-	case s.Header == No, s.PairedRows > 0 && whole:
+	case counted, s.Header == No:
 		return -1, nil
+	case s.Header == Yes:
+		return 0, nil
 	}
 	return -1, fault.Input("line %d (%.40q) may be a header or a label; say which with --header yes or --header no", first.number, first.text)
+}
+
+func firstRecurs(rows []row) bool {
+	return slices.ContainsFunc(rows[1:], func(r row) bool { return slices.EqualFunc(r.cells, rows[0].cells, bytes.Equal) })
 }
 
 // isNames reports whether r can only be a header: it has no number, and has a

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"errors"
+	"io"
 	"regexp"
 
 	"golang.org/x/text/encoding/unicode"
@@ -29,10 +30,26 @@ type lineReader struct {
 }
 
 func newLineReader(s *source) *lineReader {
-	r := &lineReader{scanner: bufio.NewScanner(transform.NewReader(s.content, unicode.BOMOverride(transform.Nop)))}
+	r := &lineReader{scanner: bufio.NewScanner(filling{transform.NewReader(s.content, unicode.BOMOverride(transform.Nop))})}
 	r.scanner.Buffer(make([]byte, bufferBytes), MaxLineBytes)
 	r.scanner.Split(r.split)
 	return r
+}
+
+// filling fills the scanner's buffer at each read. The scanner searches a line
+// from its start after every read, so short reads would take quadratic time.
+type filling struct{ io.Reader }
+
+func (r filling) Read(p []byte) (n int, err error) {
+	for n < len(p) && err == nil {
+		var m int
+		m, err = r.Reader.Read(p[n:])
+		n += m
+	}
+	if n > 0 {
+		return n, nil // A transform.Reader repeats its error.
+	}
+	return 0, err
 }
 
 // next returns a line that is valid until the next call. When there is none,
