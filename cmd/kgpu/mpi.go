@@ -2,9 +2,11 @@ package main
 
 import (
 	"context"
-	"os"
+	"slices"
 
+	"github.com/kgpu/kgpu/cluster"
 	"github.com/kgpu/kgpu/device"
+	"github.com/kgpu/kgpu/internal/mpi"
 )
 
 // mpiFlag is embedded by the commands that can run on several ranks.
@@ -12,17 +14,38 @@ type mpiFlag struct {
 	MPI bool `name:"mpi" group:"Computing:" help:"Spread the work over the ranks of the MPI job that started kgpu."`
 }
 
+func (f *mpiFlag) wantsMPI() bool { return f.MPI }
+
 // withDevice calls body, which does all of c's reading, printing and writing,
-// with the device that c asks for.
+// with the device that c asks for. Under --mpi, only rank 0 calls it.
 func withDevice(e *env, c command, body func(context.Context, *device.Device) error) error {
-	return withLocalDevice(e.ctx, e.compute.Device, body)
+	flag, canSpread := c.(interface{ wantsMPI() bool })
+	if !canSpread || !flag.wantsMPI() {
+		if canSpread && mpi.LaunchedRank() == 1 {
+			e.note("without --mpi, every rank runs the whole command by itself")
+		}
+		return withLocalDevice(e.ctx, e.compute.Device, body)
+	}
+	return cluster.RunOn(e.ctx, e.compute.Device, func(ctx context.Context, all *device.Device) error {
+		if k, ok := c.(interface{ precomputed() bool }); ok && k.precomputed() {
+			e.note("rank 0 works on a precomputed matrix alone")
+		}
+		return body(ctx, all)
+	})
 }
 
 // leftToRankZero reports whether another process reports a mistake in args.
-func leftToRankZero(args []string) bool { return false }
+func leftToRankZero(args []string) bool {
+	return mpi.LaunchedRank() != 0 && slices.Contains(args, "--mpi")
+}
 
 // interruption words the error of an interrupted command.
-func interruption(err error) string { return "interrupted" }
+func interruption(err error) string {
+	if mpi.Joined() {
+		return err.Error() // which names the rank
+	}
+	return "interrupted"
+}
 
 // exit ends the process.
-func exit(status int) { os.Exit(status) }
+func exit(status int) { cluster.Exit(status) }

@@ -36,6 +36,9 @@ type World struct {
 
 var joined atomic.Bool
 
+// Joined reports whether this process has started MPI.
+func Joined() bool { return joined.Load() }
+
 // Join loads MPI and joins the job. Without a launcher the job has one rank.
 func Join() (*World, error) {
 	lib, err := load()
@@ -49,10 +52,10 @@ func Join() (*World, error) {
 	if err := w.start(); err != nil {
 		return nil, err
 	}
-	if launched := launcherSays("OMPI_COMM_WORLD_SIZE", "PMI_SIZE"); launched > 1 && w.Size == 1 {
+	if launched := launcherSays("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"); launched > 1 && w.Size == 1 {
 		_ = w.Leave() // The mismatch is the cause to report.
 		return nil, fault.New(fault.ErrDevice, "%d ranks were launched, but %s sees one: it does not belong to this launcher; "+
-			"set %s to the library that does", launched, lib.path, libraryVariable)
+			"set %s to the library that does, or give srun the right --mpi", launched, lib.path, libraryVariable)
 	}
 	return w, nil
 }
@@ -112,7 +115,7 @@ func (w *World) Leave() (err error) {
 // Exit ends the process. Once MPI has been started it leaves through libc, whose
 // exit handlers tell the launcher that the rank did not crash.
 func Exit(code int) {
-	if joined.Load() {
+	if Joined() {
 		exitThroughLibc(code)
 	}
 	os.Exit(code)

@@ -20,14 +20,20 @@ var isOpenMPI = sync.OnceValue(func() bool {
 	return !strings.Contains(string(version), "HYDRA")
 })
 
-// Command returns a job of the given ranks, which is ended if it takes a minute.
-// It skips the test unless KGPU_TEST_MPIEXEC names MPICH's or Open MPI's launcher.
-func Command(t *testing.T, ranks int, environment []string, program ...string) *exec.Cmd {
+// Require skips the test unless KGPU_TEST_MPIEXEC names MPICH's or Open MPI's launcher.
+func Require(t *testing.T) {
 	t.Helper()
-	launcher := os.Getenv(launcherVariable)
-	if launcher == "" {
+	if os.Getenv(launcherVariable) == "" {
 		t.Skip("needs MPI: run .ci/mpi, or set " + launcherVariable)
 	}
+}
+
+// Command returns a job of the given ranks, which is ended if it takes a minute.
+// It calls Require.
+func Command(t *testing.T, ranks int, environment []string, program ...string) *exec.Cmd {
+	t.Helper()
+	Require(t)
+	launcher := os.Getenv(launcherVariable)
 	n := strconv.Itoa(ranks)
 	args := []string{"-launcher", "fork", "-hosts", "127.0.0.1", "-iface", "lo", "-n", n}
 	if isOpenMPI() {

@@ -1,0 +1,128 @@
+// Package cluster makes one device of all the ranks of an MPI job.
+//
+// Rank 0 runs the caller's code. Each matrix that it prepares on the device is
+// sent to every rank once. A product K·V then sends V, has each rank multiply
+// its share of the symmetric tiles, and adds the results in the order of rank.
+// K(Y,X)·V is split by the rows of Y. Entries of K are computed by rank 0 alone.
+//
+// MPICH, Open MPI or a library of the standard MPI ABI is loaded at run time,
+// with no cgo. KGPU_MPI_LIBRARY may give its path.
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/kgpu/kgpu/device"
+	"github.com/kgpu/kgpu/internal/backend"
+	"github.com/kgpu/kgpu/internal/fault"
+	"github.com/kgpu/kgpu/internal/mpi"
+	cuda "github.com/kgpu/kgpu/kernels_cuda"
+)
+
+// The kinds of error, for use with errors.Is. An error keeps its kind on the way
+// from another rank.
+var (
+	ErrInput  = fault.ErrInput
+	ErrMemory = fault.ErrMemory
+	ErrDevice = fault.ErrDevice
+)
+
+// Run starts MPI, and must be called once by every rank. Rank 0 calls root with
+// a device that spans all ranks, and the others serve that device until root
+// returns. Each rank computes on its local device; nil is as "auto" in RunOn.
+// The program must then end with Exit.
+//
+// A failure on any rank stops the call in progress on all of them, and that
+// call returns an error that names the rank. Once ctx is done on any rank, so is
+// root's context. Run returns root's error on rank 0, with the name of a rank,
+// and nil on the others unless MPI itself failed, so that an error is reported
+// once. Kernels that call Go code cannot be sent to other ranks.
+func Run(ctx context.Context, local *device.Device, root func(context.Context, *device.Device) error) error {
+	return run(ctx, local, "auto", root)
+}
+
+// RunOn is Run with a local device that each rank opens by name. "cuda" gives
+// the ranks of a machine its GPUs in turn, and so does "auto" where there are any.
+func RunOn(ctx context.Context, name string, root func(context.Context, *device.Device) error) error {
+	return run(ctx, nil, name, root)
+}
+
+// Exit ends the process with the given status. Unlike os.Exit it leaves through
+// libc once MPI has run, without which a launcher may take the rank for crashed.
+func Exit(code int) { mpi.Exit(code) }
+
+func run(ctx context.Context, local *device.Device, name string, root func(context.Context, *device.Device) error) (err error) {
+	r, err := join(ctx)
+	if err != nil {
+		// With no way to tell rank 0, each rank speaks for itself.
+		if rank := mpi.LaunchedRank(); rank != 0 {
+			return failureOf(rank, err)
+		}
+		return err
+	}
+	defer func() {
+		if failed := r.leave(); failed != nil && err == nil {
+			err = r.named(failed)
+		}
+	}()
+	defer func() {
+		if r.opened != nil {
+			r.opened.Close()
+		}
+	}()
+	err = r.onThread(func() error {
+		return r.together(r.ctx, func(context.Context) error { return r.open(local, name) })
+	})
+	if r.world.Rank != 0 {
+		return r.onThread(r.serve)
+	}
+	if err == nil {
+		err = root(r.ctx, (*device.Device)(backend.NewHandle(&spanning{r, r.describe()})))
+	}
+	if errors.Is(err, context.Canceled) && r.ctx.Err() != nil {
+		err = whyDone(r.ctx)
+	}
+	return r.named(err)
+}
+
+// open sets the rank's back end to local, or else to the device of the given name.
+func (r *rank) open(local *device.Device, name string) (err error) {
+	if local == nil {
+		if local, err = openLocal(name, r.world.NodeRank, countGPUs, device.Open); err != nil {
+			return err
+		}
+		r.opened = local
+	}
+	if r.local = (*backend.Handle)(local).Backend(); r.local == nil {
+		return fault.Input("the device did not come from device.Open")
+	}
+	return nil
+}
+
+func countGPUs() int {
+	gpus, _ := cuda.Devices() // device.Open says why there are none.
+	return len(gpus)
+}
+
+// openLocal opens the device that a name means to the given rank of a machine.
+// It touches no other rank's GPU, unless its own fails under "auto".
+func openLocal(name string, nodeRank int, countGPUs func() int, open func(string) (*device.Device, error)) (*device.Device, error) {
+	plain := strings.ToLower(strings.TrimSpace(name))
+	if plain != "" && plain != "auto" && plain != "cuda" {
+		return open(name)
+	}
+	if gpus := countGPUs(); gpus > 0 {
+		if own, err := open(fmt.Sprintf("cuda:%d", nodeRank%gpus)); err == nil || plain == "cuda" {
+			return own, err
+		}
+	}
+	return open(name)
+}
+
+// describe names the whole device by the ranks' own, as in "mpi:8(cuda:0,cuda:1)".
+func (r *rank) describe() string {
+	return fmt.Sprintf("mpi:%d(%s)", r.world.Size, strings.Join(r.devices, ","))
+}

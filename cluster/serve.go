@@ -1,0 +1,70 @@
+package cluster
+
+import (
+	"github.com/kgpu/kgpu/internal/backend"
+	"github.com/kgpu/kgpu/internal/form"
+)
+
+// server is a part on a rank other than 0, in either precision.
+type server interface {
+	multiply(order *note)
+	close()
+}
+
+// serve follows rank 0's orders until it says stop. Rank 0 reports the errors of
+// each step, so only a failure of MPI is returned.
+func (r *rank) serve() error {
+	servers := make(map[int]server)
+	defer func() {
+		for _, s := range servers {
+			s.close()
+		}
+	}()
+	for order := r.await(); order != nil; order = r.await() {
+		switch order.Verb {
+		case prepare64:
+			addServer[float64](r, order, servers)
+		case prepare32:
+			addServer[float32](r, order, servers)
+		case apply, applyAt:
+			servers[order.Plan].multiply(order)
+		case release:
+			servers[order.Plan].close()
+			delete(servers, order.Plan)
+		case stop:
+			r.post(0, note{Verb: reply})
+			return r.named(r.world.Err())
+		}
+	}
+	return r.named(r.world.Err())
+}
+
+type partServer[T form.Float] struct {
+	*part[T]
+	dst, v []float64 // kept from one product to the next
+}
+
+func addServer[T form.Float](r *rank, order *note, servers map[int]server) {
+	spec, x := make([]byte, order.Job.SpecLength), backend.NewView[T](order.Rows, order.Cols)
+	if p, err := prepare(r.ctx, r, order.Job, spec, x); err == nil {
+		servers[order.Plan] = &partServer[T]{part: p}
+	}
+}
+
+func (s *partServer[T]) multiply(order *note) {
+	dst, v := reuse(&s.dst, order.Rows, order.Vectors), reuse(&s.v, s.points, order.Vectors)
+	if order.Verb == apply {
+		_ = s.apply(s.ctx, dst, v)
+	} else {
+		_ = s.applyAt(s.ctx, dst, backend.NewView[T](order.Rows, order.Cols), v)
+	}
+}
+
+func (s *partServer[T]) close() { s.plan.Close() }
+
+func reuse(room *[]float64, rows, cols int) backend.View[float64] {
+	if len(*room) < rows*cols {
+		*room = make([]float64, rows*cols)
+	}
+	return backend.View[float64]{Rows: rows, Cols: cols, Data: (*room)[:rows*cols], Stride: cols}
+}
