@@ -1,22 +1,142 @@
-// Package cuda is the CUDA back end.
+// Package cuda is the CUDA back end, which programs reach through package
+// device. It needs a driver and no toolkit. docs/gpu.md has its design.
 package cuda
 
+//go:generate go run ./internal/generate
+
 import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
 	"github.com/kgpu/kgpu/internal/backend"
+	"github.com/kgpu/kgpu/internal/cudriver"
 	"github.com/kgpu/kgpu/internal/fault"
+	"github.com/kgpu/kgpu/kernels_cuda/internal/ptx"
 )
 
 // Info describes a GPU.
 type Info struct {
 	Name         string
-	Major, Minor int
-	Memory       int64
+	Major, Minor int   // compute capability
+	Memory       int64 // in bytes
 }
 
-var errAbsent = fault.New(fault.ErrDevice, "this build has no CUDA")
+// Devices lists the GPUs by ordinal, or says why there are none.
+func Devices() ([]Info, error) {
+	driver, err := cudriver.Load()
+	if err != nil {
+		return nil, err
+	}
+	devices, err := devicesOf(driver)
+	var list []Info
+	for _, d := range devices {
+		list = append(list, Info{d.Name, d.Capability / 10, d.Capability % 10, d.Memory})
+	}
+	return list, err
+}
 
-// Devices lists the GPUs.
-func Devices() ([]Info, error) { return nil, errAbsent }
+func devicesOf(driver cudriver.Driver) ([]cudriver.Device, error) {
+	devices, err := driver.Devices()
+	if err == nil && len(devices) == 0 {
+		err = cudriver.NoDevice
+	}
+	return devices, err
+}
 
-// Open opens GPUs as one back end.
-func Open(...int) (backend.Backend, error) { return nil, errAbsent }
+// Open opens the given GPUs as one back end, once each has passed a self-test.
+func Open(ordinals ...int) (backend.Backend, error) {
+	driver, err := cudriver.Load()
+	if err != nil {
+		return nil, err
+	}
+	t, err := openTested(driver, ordinals)
+	if err != nil {
+		return nil, err
+	}
+	return t, nil
+}
+
+// team is the back end: GPUs that share every job.
+type team []*gpu
+
+func openTested(driver cudriver.Driver, ordinals []int) (team, error) {
+	t, err := open(driver, ordinals)
+	if err != nil {
+		return nil, err
+	}
+	for _, g := range t {
+		if err := g.qualify(); err != nil {
+			_ = t.Close() // a broken GPU would only repeat err
+			return nil, err
+		}
+	}
+	return t, nil
+}
+
+func open(driver cudriver.Driver, ordinals []int) (team, error) {
+	devices, err := devicesOf(driver)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(ordinals) == 0:
+		return nil, fault.Input("no GPU was named")
+	case driver.Version() < ptx.OldestCUDA:
+		return nil, fault.New(fault.ErrDevice, "the driver supports CUDA %v, and kgpu needs %v: update the driver",
+			driver.Version(), cudriver.Version(ptx.OldestCUDA))
+	}
+	var t team
+	for _, ordinal := range ordinals {
+		g, err := openGPU(driver, devices, ordinal)
+		if err != nil {
+			return nil, errors.Join(err, t.Close())
+		}
+		t = append(t, g)
+	}
+	return t, nil
+}
+
+func (t team) Name() string {
+	if len(t) > 1 {
+		return "cuda:all"
+	}
+	return t[0].name
+}
+
+// Note says which GPUs do without their fastest kernels, and why.
+func (t team) Note() string {
+	var notes []string
+	for _, g := range t {
+		if g.note != "" {
+			notes = append(notes, fmt.Sprintf("%s %s", g.name, g.note))
+		}
+	}
+	return strings.Join(notes, "; ")
+}
+
+func (t team) Plan64(ctx context.Context, job backend.Job[float64]) (backend.Plan[float64], error) {
+	return newPlan(ctx, t, job)
+}
+
+func (t team) Plan32(ctx context.Context, job backend.Job[float32]) (backend.Plan[float32], error) {
+	return newPlan(ctx, t, job)
+}
+
+func (t team) Close() error {
+	var first firstError
+	for _, g := range t {
+		first.keep(g.close())
+	}
+	return first.err
+}
+
+// firstError keeps the first of several errors. After a fault every call to
+// the driver reports it again.
+type firstError struct{ err error }
+
+func (f *firstError) keep(err error) {
+	if f.err == nil {
+		f.err = err
+	}
+}

@@ -1,0 +1,274 @@
+package cuda
+
+import (
+	"context"
+	"errors"
+	"math"
+
+	"github.com/kgpu/kgpu/internal/backend"
+	"github.com/kgpu/kgpu/internal/cudriver"
+	"github.com/kgpu/kgpu/internal/fault"
+	"github.com/kgpu/kgpu/internal/form"
+	"github.com/kgpu/kgpu/internal/parallel"
+	"github.com/kgpu/kgpu/kernels_cuda/internal/ptx"
+)
+
+// tileThreads is THREADS in cu/tile.cuh.
+const tileThreads = 128
+
+// filling is a fill in progress on one GPU. Regions take two slots in turn, so
+// that one is computed while the other is copied out.
+type filling[T form.Float] struct {
+	*worker[T]
+	dst        backend.View[T] // the whole matrix
+	source     source[T]       // of its rows
+	rows, cols points
+	slots      [2]slot
+	progress   *tally
+}
+
+// slot is device memory for a region, its transpose, and the flag that says
+// that the host has entries to settle.
+type slot struct{ out, mirror, unsure cudriver.Ptr }
+
+func (p *plan[T]) Fill(ctx context.Context, dst backend.View[T]) error {
+	return p.inTurn(ctx, func() error {
+		tiles := p.own().tiles()
+		fillings, edge := make([]*filling[T], len(p.workers)), ceilDiv(tiles.len(), len(p.workers))
+		progress := newTally(ctx, int64(tiles.len())*int64(tiles.len()))
+		for i, w := range p.workers {
+			f := &filling[T]{worker: w, dst: dst, source: p.own(), rows: w.x, cols: w.x, progress: progress}
+			var err error
+			edge, err = shrinking(min(edge, w.blockEdge()), func(edge int) error { return f.allocate(triangle(tiles, edge), 0) })
+			if err != nil {
+				return err
+			}
+			fillings[i] = f
+		}
+		regions := triangle(tiles, edge)
+		return p.each(ctx, func(ctx context.Context, w *worker[T]) error {
+			var dealt []region
+			for i := w.index; i < len(regions); i += len(p.workers) {
+				dealt = append(dealt, regions[i])
+			}
+			if err := fillings[w.index].allocate(dealt, 0); err != nil {
+				return err
+			}
+			return fillings[w.index].run(ctx, dealt)
+		})
+	})
+}
+
+func (p *plan[T]) Rows(ctx context.Context, dst backend.View[T], index []int) error {
+	if len(index) == 0 {
+		return nil
+	}
+	return p.inTurn(ctx, func() error { return p.cross(ctx, dst, source[T]{view: p.job.X, index: index}, p.own().tiles()) })
+}
+
+func (p *plan[T]) Cross(ctx context.Context, dst, y backend.View[T]) error {
+	return p.inTurn(ctx, func() error { return p.cross(ctx, dst, source[T]{view: y, cross: true}, p.own().tiles()) })
+}
+
+// cross sets some columns of dst to those of K(y, X). Each GPU takes a part of y.
+func (p *plan[T]) cross(ctx context.Context, dst backend.View[T], y source[T], cols span) error {
+	progress, nearest := newTally(ctx, region{rows: y.tiles(), cols: cols}.area()), p.nearest(y, p.job.X)
+	return p.each(ctx, func(ctx context.Context, w *worker[T]) error {
+		rows := y.tiles().part(w.index, len(p.workers))
+		if rows.len() == 0 {
+			return nil
+		}
+		f := &filling[T]{worker: w, dst: dst, source: y, progress: progress}
+		var height, width int
+		_, err := shrinking(w.blockEdge(), func(edge int) error {
+			height = min(rows.len(), max(edge, edge*edge/cols.len()), w.batchTiles())
+			width = min(cols.len(), edge*edge/height)
+			block := region{span{0, height}, span{0, width}, plain}
+			if width == cols.len() {
+				return f.allocate([]region{block}, height)
+			}
+			return f.allocate([]region{block, block}, height)
+		})
+		if err != nil {
+			return err
+		}
+		if f.cols, err = w.columnsFor(ctx, nearest); err != nil {
+			return err
+		}
+		for _, batch := range rows.cut(height) {
+			f.rows.first = batch.lo
+			if _, err := w.sendPoints(ctx, f.rows, y, batch, nearest); err != nil {
+				return err
+			}
+			if err := f.run(ctx, rectangle(batch, cols, height, width, plain)); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (w *worker[T]) tileBytes() int64 { return int64(tile * tile * w.precision.Bytes) }
+
+// blockEdge returns the edge of the largest region to fill with one launch.
+func (w *worker[T]) blockEdge() int {
+	tiles := min(int64(w.tilesPerLaunch(0)), w.gpu.limits.bufferBytes/w.tileBytes())
+	return max(1, min(w.gpu.limits.blockTiles, int(math.Sqrt(float64(tiles)))))
+}
+
+// shrinking halves edge until allocate finds the memory for it.
+func shrinking(edge int, allocate func(edge int) error) (int, error) {
+	for ; ; edge /= 2 {
+		if err := allocate(edge); edge == 1 || !errors.Is(err, fault.ErrMemory) {
+			return edge, err
+		}
+	}
+}
+
+// allocate finds slots for the regions, and room for some tiles of Y.
+func (f *filling[T]) allocate(regions []region, rowTiles int) error {
+	var out, mirror [2]int64
+	for i, r := range regions {
+		bytes := int64(r.rows.len()*r.cols.len()) * f.tileBytes()
+		out[i%2] = max(out[i%2], bytes)
+		if r.shape == mirrored {
+			mirror[i%2] = max(mirror[i%2], bytes)
+		}
+	}
+	b, err := f.scratch("a block of K", out[0], mirror[0], 4, out[1], mirror[1], 4, int64(rowTiles)*f.recordBytes(), int64(rowTiles)*keyBytes)
+	if err != nil {
+		return err
+	}
+	f.slots = [2]slot{{b[0], b[1], b[2]}, {b[3], b[4], b[5]}}
+	if rowTiles > 0 {
+		f.rows = points{records: b[6], keys: b[7]}
+	}
+	return nil
+}
+
+func (f *filling[T]) run(ctx context.Context, regions []region) error {
+	for i := range len(regions) + 1 {
+		if i < len(regions) {
+			if err := f.launch(regions[i], i%2); err != nil {
+				return err
+			}
+		}
+		if i > 0 {
+			if err := f.collect(ctx, regions[i-1], (i-1)%2); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (f *filling[T]) launch(r region, turn int) error {
+	kernel, err := f.kernel(ptx.Fill, 0)
+	if err != nil {
+		return err
+	}
+	s := f.slots[turn]
+	if r.shape == square {
+		s.mirror = s.out
+	}
+	// Some hundreds of blocks run at once. Over 16 diagonals they read few records.
+	rows, cols, diagonals := r.cells(1)
+	together := min(16, diagonals)
+	grid := cudriver.Dim{X: together, Y: rows, Z: ceilDiv(diagonals, together)}
+	arguments := append(f.operands(f.rows, f.cols, r), uint64(r.shape), uint64(cols), uint64(diagonals),
+		uint64(s.out), uint64(cols*tile), uint64(s.mirror), uint64(rows*tile), uint64(s.unsure))
+	if err := f.gpu.Memset(f.computing(), s.unsure, 0, 4); err != nil {
+		return err
+	}
+	return f.timed(turn, func() error {
+		return f.gpu.Launch(f.computing(), kernel, grid, cudriver.Dim{X: tileThreads}, arguments...)
+	})
+}
+
+// collect waits for a region, and moves it to the host.
+func (f *filling[T]) collect(ctx context.Context, r region, turn int) error {
+	if err := f.await(turn); err != nil {
+		return err
+	}
+	s, unsure := f.slots[turn], make([]uint32, 1)
+	rows, cols := r.rows.points(f.dst.Rows), r.cols.points(f.dst.Cols)
+	if err := f.gpu.Download(f.copying(), cudriver.Bytes(unsure), s.unsure, cudriver.Rows{}); err != nil {
+		return err
+	}
+	if err := f.copyOut(ctx, s.out, rows, cols); err != nil {
+		return err
+	}
+	if r.shape == mirrored {
+		if err := f.copyOut(ctx, s.mirror, cols, rows); err != nil {
+			return err
+		}
+	}
+	if unsure[0] != 0 && !f.strict {
+		if err := f.settle(ctx, rows, cols, r.shape); err != nil {
+			return err
+		}
+	}
+	f.progress.add(r.area())
+	return nil
+}
+
+// copyOut copies the given rows and columns of the matrix from src. While one
+// piece crosses the bus, threads move the one before it out of the staging buffer.
+func (f *filling[T]) copyOut(ctx context.Context, src cudriver.Ptr, rows, cols span) error {
+	pitch := ceilDiv(cols.len(), tile) * tile * f.precision.Bytes
+	staging, most, err := f.stage(int64(pitch), rows.len(), 2)
+	if err != nil {
+		return err
+	}
+	pieces := rows.cut(most / 2)
+	half := func(i int) []byte { return staging[i%2*(most/2)*pitch:][:pieces[i].len()*pitch] }
+	for i := range len(pieces) + 1 {
+		if i < len(pieces) {
+			if err := f.gpu.DownloadAsync(f.copying(), half(i), src+cudriver.Ptr((pieces[i].lo-rows.lo)*pitch), cudriver.Rows{}); err != nil {
+				return err
+			}
+			if err := f.gpu.Record(f.copying(), f.events[arrived+i%2]); err != nil {
+				return err
+			}
+		}
+		if i == 0 {
+			continue
+		}
+		if err := f.gpu.SyncEvent(f.events[arrived+(i-1)%2]); err != nil {
+			return err
+		}
+		piece, entries := pieces[i-1], half(i-1)
+		err := inParts(ctx, f.threads, piece.len(), pitch, func(row int) {
+			copy(f.dst.Row(piece.lo + row)[cols.lo:cols.hi], numbers[T](entries[row*pitch:]))
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// settle replaces the entries that are not finite by their plain definition.
+func (f *filling[T]) settle(ctx context.Context, rows, cols span, s shape) error {
+	return parallel.For(ctx, f.threads, rows.len(), func(_, task int) (err error) {
+		i, j := rows.lo+task, cols.lo
+		if s == square {
+			j = i
+		}
+		for row := f.dst.Row(i); j < cols.hi; j++ {
+			if finite(row[j]) {
+				continue
+			}
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			if row[j], err = f.entry(f.source, i, j); err != nil {
+				return err
+			}
+			if s != plain {
+				f.dst.Row(j)[i] = row[j]
+			}
+		}
+		return nil
+	})
+}

@@ -1,0 +1,128 @@
+package ptx
+
+import (
+	"math"
+
+	"github.com/kgpu/kgpu/internal/form"
+)
+
+// Chebyshev interpolants, lowest power first.
+var (
+	// (eˣ − 1)/x for |x| ≤ ln 2 / 2, to 1.3e-15.
+	expSeries = []float64{
+		1.0000000000000013, 0.5000000000000001, 0.16666666666615493, 0.04166666666662335, 0.00833333336738911,
+		0.001388888891749929, 0.0001984119052713392, 2.480152092035155e-05, 2.763269793941691e-06, 2.762024908147503e-07,
+	}
+	// θ/(π√g) for g = 1 − cos θ in [0, 1], to 1e-8 and 1e-17.
+	acuteSeries = map[string][]float64{
+		"f32": {0.450158153, 0.0375138281, 0.00842708951, 0.0026154667, 0.000470735702, 0.00106265114, -0.000633641334, 0.000385708112},
+		"f64": {
+			0.45015815807855303, 0.03751317983987564, 0.00844046546442507, 0.0025120432714529307, 0.0008547930425932389,
+			0.00031471098117365757, 0.00012213551482788204, 4.8544795153372625e-05, 2.3195458675430442e-05,
+			-2.2873114960199797e-06, 3.460419989822555e-05, -6.525326994907856e-05, 0.00011080327258598078,
+			-0.00013687625959514212, 0.00012754304139369471, -8.557648187341667e-05, 3.955053770370357e-05,
+			-1.1261280138402475e-05, 1.527104740182858e-06,
+		},
+	}
+	// (sin θ − θ cos θ)/(π g√g) likewise, to 5e-8 and 2e-17.
+	excessSeries = map[string][]float64{
+		"f32": {0.30010541, 0.0150073575, 0.00238788482, 0.000653714081, -1.0112492e-5, 0.000165585502},
+		"f64": {
+			0.3001054387190354, 0.015005271935946796, 0.002411561561610428, 0.0005582318249220994, 0.00015541717475577531,
+			4.841407302919641e-05, 1.6307253182092548e-05, 5.597039148010689e-06, 2.840347225937841e-06,
+			-1.1711648904343405e-06, 4.471610999228698e-06, -6.260420548328054e-06, 7.229972599882493e-06,
+			-5.7194460595988465e-06, 3.122797236559908e-06, -1.0320320210270318e-06, 1.649376186704804e-07,
+		},
+	}
+)
+
+func (b *builder) polynomial(x string, coefficients []float64) string {
+	last := len(coefficients) - 1
+	sum := b.literal(coefficients[last])
+	for i := last - 1; i >= 0; i-- {
+		sum = b.fma(x, sum, b.literal(coefficients[i]))
+	}
+	return sum
+}
+
+// root returns √x without a branch. It is 0 at 0, and NaN at +Inf in float64.
+// It loses digits only for x next to the subnormal numbers.
+func (b *builder) root(x string) string {
+	if b.single() {
+		return b.op("sqrt.approx.ftz", x)
+	}
+	// One step of third order takes the hardware's 20 bits past 53.
+	inverse := b.op("rsqrt.approx.ftz", b.add(x, b.literal(0x1p-1022)))
+	guess := b.mul(x, inverse)
+	defect := b.fma(b.neg(guess), inverse, b.literal(1))
+	return b.fma(b.mul(guess, defect), b.fma(defect, b.literal(0.375), b.literal(0.5)), guess)
+}
+
+// exp returns eˣ without a branch. In float64 it is 0 below −708 and NaN above 708.
+func (b *builder) exp(x string) string {
+	if b.single() {
+		// 2^high·2^low, where low is what rounding took from x·log₂e.
+		high := b.mul(x, b.literal(math.Log2E))
+		low := b.fma(x, b.literal(math.Log2E-float64(float32(math.Log2E))), b.fma(x, b.literal(math.Log2E), b.neg(high)))
+		power := b.op("ex2.approx", high)
+		return b.fma(b.mul(low, b.literal(math.Ln2)), power, power)
+	}
+	// x = n·ln 2 + rest. Adding 1.5·2⁵² leaves n in the low word.
+	const shift, ln2Low = 0x1.8p52, 2.3190468138462996e-17
+	shifted := b.fma(x, b.literal(math.Log2E), b.literal(shift))
+	n := b.sub(shifted, b.literal(shift))
+	rest := b.fma(n, b.literal(-ln2Low), b.fma(n, b.literal(-math.Ln2), x))
+	low, high := b.words(b.fma(rest, b.polynomial(rest, expSeries), b.literal(1)))
+
+	// The rest is integer work, which leaves the float64 units free.
+	exponent, _ := b.words(shifted)
+	_, top := b.words(x)
+	const limit, negativeLimit, negativeSpan = "0x40862000", "0xC0862000", "0x3F69E000" // 708; −708; from there to −Inf
+	ordinary := b.into("pred", "setp.lt.u32", b.into("b32", "and.b32", top, "0x7FFFFFFF"), limit)
+	vanishes := b.into("pred", "setp.le.u32", b.into("b32", "sub.u32", top, negativeLimit), negativeSpan)
+	high = b.into("b32", "mad.lo.s32", exponent, "0x100000", high)
+	high = b.into("b32", "selp.b32", high, b.into("b32", "selp.b32", "0", "0x7FF80000", vanishes), ordinary)
+	low = b.into("b32", "selp.b32", low, "0", ordinary)
+	return b.into("f64", "mov.b64", "{"+low+", "+high+"}")
+}
+
+func (b *builder) words(x string) (low, high string) {
+	low, high = b.register("b32"), b.register("b32")
+	b.emit("mov.b64 {%s, %s}, %s;", low, high, x)
+	return low, high
+}
+
+// angle returns θ/π and (sin θ − θ cos θ)/π for the acute θ with 1 − cos θ = gap.
+func (b *builder) angle(gap string) (acute, excess string) {
+	root := b.root(gap)
+	return b.mul(root, b.polynomial(gap, acuteSeries[b.precision.Name])),
+		b.mul(b.mul(root, gap), b.polynomial(gap, excessSeries[b.precision.Name]))
+}
+
+// ofAngle is form.Def.OfAngle. Only the sign of t counts.
+func (b *builder) ofAngle(d *form.Def, t, gap string) string {
+	one := b.literal(1)
+	obtuse, magnitude := b.test("lt", t, b.literal(0)), b.sub(one, gap)
+	cos := b.choose(obtuse, b.neg(magnitude), magnitude)
+	acute, excess := b.angle(gap)
+	kappa0 := b.choose(obtuse, acute, b.sub(one, acute))
+	kappa1 := b.choose(obtuse, excess, b.add(magnitude, excess))
+	switch {
+	case d.Family == form.NTK && d.Depth == 0:
+		return cos
+	case d.Family == form.NTK:
+		first := []string{b.fma(cos, kappa0, kappa1), b.sub(b.choose(obtuse, one, gap), excess)}
+		return b.repeat(d.Depth-1, 1, first, func(layer []string) []string {
+			theta, gap := layer[0], layer[1]
+			acute, excess := b.angle(gap)
+			gap = b.sub(gap, excess)
+			return []string{b.fma(theta, b.sub(one, acute), b.sub(one, gap)), gap}
+		})[0]
+	case d.Order == 0:
+		return kappa0
+	case d.Order == 1:
+		return kappa1
+	}
+	sin := b.fma(acute, magnitude, excess) // over π
+	return b.fma(b.mul(sin, b.literal(3)), cos, b.mul(kappa0, b.fma(b.add(cos, cos), cos, one)))
+}

@@ -1,0 +1,101 @@
+// Package ptx holds the compiled CUDA kernels, and completes them for one
+// kernel function.
+//
+// The compiled text has holes, instructions named kgpu.*, wherever it needs k.
+// A Formula is the code for those holes, so named kernels and users' formulas
+// take one route, and the only compiler needed at run time is the driver's.
+package ptx
+
+import (
+	"embed"
+	"fmt"
+	"regexp"
+	"strings"
+)
+
+//go:embed compiled/*.ptx
+var compiled embed.FS
+
+// Targets are the compute capabilities that have code of their own, in order.
+var Targets = []int{75, TensorTarget, 90}
+
+// TensorTarget is the oldest target whose float64 products use tensor cores.
+const TensorTarget = 80
+
+// OldestCUDA is the oldest release whose driver compiles the code: 11080 is 11.8.
+const OldestCUDA = 11080
+
+// DirectDepth is the most coordinates for which pairs are formed in registers,
+// from differences, and not by a matrix product.
+const DirectDepth = 4
+
+// Kernel is the name of an entry point, and of its source file.
+type Kernel string
+
+// The kernels.
+const (
+	Fill    Kernel = "fill"
+	Product Kernel = "product"
+	Vector  Kernel = "vector"
+	Reduce  Kernel = "reduce"
+)
+
+// newest returns the newest compiled text that a card can run.
+func newest(name, precision string, capability int) string {
+	for i := len(Targets) - 1; i >= 0; i-- {
+		text, err := compiled.ReadFile(fmt.Sprintf("compiled/%s_%s_sm%d.ptx", name, precision, Targets[i]))
+		if err == nil && Targets[i] <= capability {
+			return string(text)
+		}
+	}
+	panic(fmt.Sprintf("ptx: no %s for compute capability %d", name, capability))
+}
+
+var (
+	hole    = regexp.MustCompile(`kgpu\.(\w+) ([^;]*);`)
+	linkage = strings.NewReplacer(".visible ", "", ".weak ", "")
+)
+
+const endOfHeader = ".address_size 64\n"
+
+// Module returns a complete module for a card. width is the number of columns
+// in a group of vectors, for Product: 1, 8 or 16.
+func (f *Formula) Module(k Kernel, capability, width int) string {
+	name := string(k)
+	if f.Direct() && (k == Fill || k == Product) {
+		name += "_direct"
+	}
+	text := newest(name, f.precision.Name, capability)
+	if k == Reduce {
+		return text
+	}
+	setting := func(value int) string { return fmt.Sprintf("mov.u32 #0, %d;", value) }
+	flag := map[bool]string{false: setting(0), true: setting(1)}
+	code := map[string]string{
+		"pair": f.pair, "separation": f.separation, "kernel": f.kernel,
+		"separates": flag[f.def.Angular() || f.def.NeedsDistance()], "angular": flag[f.def.Angular()],
+		"relative": flag[f.relative()], "width": setting(width),
+	}
+	text = hole.ReplaceAllStringFunc(text, func(instruction string) string {
+		parts := hole.FindStringSubmatch(instruction)
+		return bind(code[parts[1]], strings.Split(parts[2], ", "))
+	})
+	return strings.Replace(text, endOfHeader, endOfHeader+f.functions, 1)
+}
+
+// bind puts operands in place of #0 to #9.
+func bind(code string, operands []string) string {
+	var pairs []string
+	for i, name := range operands {
+		pairs = append(pairs, operand(i), name)
+	}
+	return strings.NewReplacer(pairs...).Replace(code)
+}
+
+func operand(i int) string { return fmt.Sprintf("#%d", i) }
+
+// library returns the definitions of the functions that formulas call.
+func library(precision string) string {
+	_, body, _ := strings.Cut(newest("library", precision, Targets[0]), endOfHeader)
+	return linkage.Replace(body)
+}

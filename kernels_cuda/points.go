@@ -1,0 +1,113 @@
+package cuda
+
+import (
+	"context"
+
+	"github.com/kgpu/kgpu/internal/cudriver"
+	"github.com/kgpu/kgpu/internal/form"
+	"github.com/kgpu/kgpu/internal/parallel"
+)
+
+// keyBytes is the size of the keys of one record's points.
+const keyBytes = 4 * tile
+
+// points are records on a device, with their keys, from some tile on.
+type points struct {
+	records, keys cudriver.Ptr
+	first         int
+}
+
+func (p points) at(index int, recordBytes int64) (records, keys uint64) {
+	offset := uint64(index - p.first)
+	return uint64(p.records) + offset*uint64(recordBytes), uint64(p.keys) + offset*keyBytes
+}
+
+// send uploads count items to dst, through the staging buffer. write sets one item.
+func send[N form.Float | int32, T form.Float](ctx context.Context, w *worker[T], dst cudriver.Ptr, count int, itemBytes int64,
+	write func(item []N, index int),
+) error {
+	staging, most, err := w.stage(itemBytes, count, 1)
+	if err != nil {
+		return err
+	}
+	size := int(itemBytes)
+	for _, batch := range (span{0, count}).cut(most) {
+		err := inParts(ctx, w.threads, batch.len(), size, func(i int) { write(numbers[N](staging[i*size:][:size]), batch.lo+i) })
+		if err != nil {
+			return err
+		}
+		if err := w.gpu.Upload(w.computing(), dst+cudriver.Ptr(batch.lo*size), staging[:batch.len()*size], cudriver.Rows{}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// inParts calls do for each of count items, in tasks large enough to repay a thread.
+func inParts(ctx context.Context, threads, count, itemBytes int, do func(i int)) error {
+	const taskBytes = 256 << 10
+	parts := span{0, count}.cut(ceilDiv(taskBytes, itemBytes))
+	return parallel.For(ctx, threads, len(parts), func(_, task int) error {
+		for i := parts[task].lo; i < parts[task].hi; i++ {
+			do(i)
+		}
+		return nil
+	})
+}
+
+// sendPoints uploads some tiles of s to dst, and returns the weights of their points.
+func (w *worker[T]) sendPoints(ctx context.Context, dst points, s source[T], tiles span, nearest float64) ([]T, error) {
+	weights := make([]T, tiles.points(s.len()).len())
+	err := send(ctx, w, dst.records, tiles.len(), w.recordBytes(), func(record []T, i int) {
+		copy(weights[i*tile:], w.pack(record, s, tiles.lo+i))
+	})
+	if err != nil {
+		return nil, err
+	}
+	return weights, w.sendKeys(ctx, dst.keys, weights, nearest)
+}
+
+func (w *worker[T]) sendKeys(ctx context.Context, dst cudriver.Ptr, weights []T, nearest float64) error {
+	if w.formula.Direct() {
+		return nil // no pair needs repair
+	}
+	return send(ctx, w, dst, ceilDiv(len(weights), tile), keyBytes, func(keys []int32, t int) {
+		for i := range keys {
+			keys[i] = paddingKey
+			if point := t*tile + i; point < len(weights) {
+				keys[i] = w.safeKey(weights[point], nearest)
+			}
+		}
+	})
+}
+
+func (w *worker[T]) sendOwnPoints(ctx context.Context) error {
+	tiles := w.own().tiles()
+	count := int64(tiles.len())
+	buffers, err := w.keep("the points", count*w.recordBytes(), count*keyBytes, count*keyBytes)
+	if err != nil {
+		return err
+	}
+	w.x, w.crossKeys = points{records: buffers[0], keys: buffers[1]}, buffers[2]
+	if w.weights, err = w.sendPoints(ctx, w.x, w.own(), tiles, 0); err != nil {
+		return err
+	}
+	for _, weight := range w.weights {
+		if weight > w.heaviest && float64(weight) <= w.precision.Huge {
+			w.heaviest = weight
+		}
+	}
+	return nil
+}
+
+// columnsFor returns the points X for a matrix that has an entry at r² = nearest.
+// One whose entries are all small needs more of its pairs repaired.
+func (w *worker[T]) columnsFor(ctx context.Context, nearest float64) (points, error) {
+	if w.safeKey(w.heaviest, nearest) == w.safeKey(w.heaviest, 0) {
+		return w.x, nil
+	}
+	return points{records: w.x.records, keys: w.crossKeys}, w.sendKeys(ctx, w.crossKeys, w.weights, nearest)
+}
+
+// batchTiles returns the most tiles of Y that lie on the device at once.
+func (w *worker[T]) batchTiles() int { return max(1, int(w.gpu.limits.bufferBytes/w.recordBytes())) }

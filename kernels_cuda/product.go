@@ -1,0 +1,261 @@
+package cuda
+
+import (
+	"context"
+	"slices"
+
+	"github.com/kgpu/kgpu/internal/backend"
+	"github.com/kgpu/kgpu/internal/cudriver"
+	"github.com/kgpu/kgpu/internal/parallel"
+)
+
+// vectors are the columns of V that one pass takes. On the device they, and
+// their sums, are laid out as [tile][group][point][width].
+type vectors struct {
+	columns       span // of V
+	width, groups int
+}
+
+func newVectors(columns span) vectors {
+	width := 16
+	switch n := columns.len(); {
+	case n == 1:
+		width = 1
+	case n <= 8 || 16 < n && n <= 24:
+		width = 8
+	}
+	return vectors{columns, width, ceilDiv(columns.len(), width)}
+}
+
+// perTile returns how many numbers belong to one tile of points.
+func (v vectors) perTile() int { return tile * v.groups * v.width }
+
+// group returns the columns of a row of V that are in group g.
+func (v vectors) group(row []float64, g int) []float64 {
+	lo := v.columns.lo + g*v.width
+	return row[lo:min(lo+v.width, v.columns.hi)]
+}
+
+// passes cuts the columns of V so that the vectors of one pass fit every GPU.
+func (p *plan[T]) passes(columns int) (passes []vectors) {
+	most := columns
+	for _, g := range p.team {
+		fit := g.limits.columns
+		for fit > 1 && int64(fit)*int64(p.job.X.Rows)*8 > g.info.Memory/8 {
+			fit /= 2
+		}
+		if fit < 8 {
+			fit = 1 // any more would be padded to 8
+		}
+		most = min(most, fit)
+	}
+	for lo := 0; lo < columns; lo += most {
+		passes = append(passes, newVectors(span{lo, min(lo+most, columns)}))
+	}
+	return passes
+}
+
+func (p *plan[T]) Apply(ctx context.Context, dst, v backend.View[float64]) error {
+	return p.inTurn(ctx, func() error {
+		share, n, passes := p.job.Share, p.job.X.Rows, p.passes(v.Cols)
+		progress := newTally(ctx, int64(len(passes))*areaOf(shareRegions(share, n, n)))
+		clearView(dst)
+		for _, pass := range passes {
+			totals := make([]cudriver.Ptr, len(p.workers))
+			err := p.each(ctx, func(ctx context.Context, w *worker[T]) (err error) {
+				totals[w.index], err = w.applyShare(ctx, v, pass, progress)
+				return err
+			})
+			// One GPU after another, for a fixed order of sums.
+			for i, w := range p.workers {
+				if err == nil && w.share.Lo < w.share.Hi {
+					err = w.addTotals(ctx, dst, totals[i], tilesOf(w.share.Lo, n), pass)
+				}
+			}
+			if err != nil {
+				return err
+			}
+		}
+		if err := p.mend(ctx, dst, v, p.own(), span{share.Lo, share.Hi}, tilesOf(share.Lo, n)); err != nil {
+			return err
+		}
+		return p.mend(ctx, dst, v, p.own(), span{share.Hi, n}, tilesOf(share.Lo, share.Hi))
+	})
+}
+
+// applyShare multiplies the worker's share of K, and returns where the sums
+// lie, from the share's first tile on.
+func (w *worker[T]) applyShare(ctx context.Context, v backend.View[float64], pass vectors, progress *tally) (cudriver.Ptr, error) {
+	if w.share.Lo == w.share.Hi {
+		return 0, nil
+	}
+	n := w.job.X.Rows
+	tiles := tilesOf(w.share.Lo, n)
+	m := w.newMultiplication(pass, w.share.Entries(n)/(tile*tile), progress)
+	regions := shareRegions(w.share, n, m.regionTiles)
+	if err := m.allocate(regions, tiles, tiles.len(), 0); err != nil {
+		return 0, err
+	}
+	if err := m.sendVectors(ctx, v, tiles); err != nil {
+		return 0, err
+	}
+	if m.stores() {
+		if err := w.remember(regions, m.edge); err != nil {
+			return 0, err
+		}
+		m.stored = w.store
+	}
+	m.rows, m.cols = w.x, w.x
+	err := m.run(ctx, regions, tiles)
+	if err == nil && m.stored.regions != nil {
+		w.store.saved = true
+	}
+	return m.totals, err
+}
+
+func (p *plan[T]) ApplyAt(ctx context.Context, dst backend.View[float64], y backend.View[T], v backend.View[float64]) error {
+	return p.inTurn(ctx, func() error {
+		rows, cols, passes := source[T]{view: y, cross: true}, p.own().tiles(), p.passes(v.Cols)
+		progress := newTally(ctx, int64(len(passes))*region{rows: rows.tiles(), cols: cols}.area())
+		nearest := p.nearest(rows, p.job.X)
+		clearView(dst)
+		for _, pass := range passes {
+			err := p.each(ctx, func(ctx context.Context, w *worker[T]) error {
+				return w.applyAt(ctx, dst, v, rows, nearest, pass, progress)
+			})
+			if err != nil {
+				return err
+			}
+		}
+		return p.mend(ctx, dst, v, rows, span{0, y.Rows}, cols)
+	})
+}
+
+// applyAt multiplies the worker's part of the rows of K(y, X).
+func (w *worker[T]) applyAt(ctx context.Context, dst, v backend.View[float64], y source[T], nearest float64, pass vectors, progress *tally) error {
+	rows, cols := y.tiles().part(w.index, len(w.workers)), w.own().tiles()
+	if rows.len() == 0 {
+		return nil
+	}
+	m := w.newMultiplication(pass, region{rows: rows, cols: cols}.area(), progress)
+	height := min(rows.len(), m.regionTiles, w.batchTiles())
+	err := m.allocate(rectangle(rows, cols, height, m.regionTiles, plain), cols, height, height)
+	if err != nil {
+		return err
+	}
+	if m.cols, err = w.columnsFor(ctx, nearest); err != nil {
+		return err
+	}
+	if err := m.sendVectors(ctx, v, cols); err != nil {
+		return err
+	}
+	for _, batch := range rows.cut(height) {
+		m.rows.first = batch.lo
+		if _, err := w.sendPoints(ctx, m.rows, y, batch, nearest); err != nil {
+			return err
+		}
+		if err := m.run(ctx, rectangle(batch, cols, height, m.regionTiles, plain), batch); err != nil {
+			return err
+		}
+		if err := w.addTotals(ctx, dst, m.totals, batch, pass); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func clearView(v backend.View[float64]) {
+	for i := range v.Rows {
+		clear(v.Row(i))
+	}
+}
+
+// sendVectors uploads the rows of v that belong to the given tiles.
+func (m *multiplication[T]) sendVectors(ctx context.Context, v backend.View[float64], tiles span) error {
+	return send(ctx, m.worker, m.v, tiles.len(), m.vectorBytes(1), func(item []T, t int) {
+		clear(item)
+		rows := span{tiles.lo + t, tiles.lo + t + 1}.points(v.Rows)
+		for i := range rows.len() {
+			for g := range m.groups {
+				packed := item[(g*tile+i)*m.width:]
+				for j, x := range m.group(v.Row(rows.lo+i), g) {
+					packed[j] = T(x)
+				}
+			}
+		}
+	})
+}
+
+// addTotals adds the sums of the given tiles, which start at totals, to dst.
+func (w *worker[T]) addTotals(ctx context.Context, dst backend.View[float64], totals cudriver.Ptr, tiles span, pass vectors) error {
+	size := 8 * pass.perTile()
+	staging, most, err := w.stage(int64(size), tiles.len(), 1)
+	if err != nil {
+		return err
+	}
+	for _, batch := range tiles.cut(most) {
+		if err := w.gpu.Download(w.computing(), staging[:batch.len()*size], totals+cudriver.Ptr((batch.lo-tiles.lo)*size), cudriver.Rows{}); err != nil {
+			return err
+		}
+		err := inParts(ctx, w.threads, batch.len(), size, func(t int) {
+			item := numbers[float64](staging[t*size:])
+			rows := span{batch.lo + t, batch.lo + t + 1}.points(dst.Rows)
+			for i := range rows.len() {
+				for g := range pass.groups {
+					sums, out := item[(g*tile+i)*pass.width:], pass.group(dst.Row(rows.lo+i), g)
+					for j := range out {
+						out[j] += sums[j]
+					}
+				}
+			}
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// mend recomputes those of the given rows of dst that are not finite. Such a row
+// has an entry for the host to settle, or a sum beyond T. So its entries are
+// filled, and multiplied on the host in float64.
+func (p *plan[T]) mend(ctx context.Context, dst, v backend.View[float64], y source[T], rows, colTiles span) error {
+	var spoilt []int
+	for i := rows.lo; i < rows.hi; i++ {
+		if slices.ContainsFunc(dst.Row(i), func(sum float64) bool { return !finite(sum) }) {
+			spoilt = append(spoilt, i)
+		}
+	}
+	if spoilt == nil || p.strict {
+		return nil
+	}
+	ctx = backend.WithProgress(ctx, func(int64, int64) {})
+	n := p.job.X.Rows
+	panelBytes := min(p.job.Memory/2, p.team[0].limits.stagingBytes)
+	panel := backend.NewView[T](max(1, min(len(spoilt), int(panelBytes)/(n*p.precision.Bytes))), n)
+	runs := colTiles.points(n).cut(1024) // so that a long sum keeps its digits
+	for y.index = range slices.Chunk(spoilt, panel.Rows) {
+		if err := p.cross(ctx, panel.Slice(0, y.len()), y, colTiles); err != nil {
+			return err
+		}
+		err := parallel.For(ctx, p.job.Threads, y.len(), func(_, i int) error {
+			entries, out, sums := panel.Row(i), dst.Row(y.row(i)), make([]float64, v.Cols)
+			clear(out)
+			for _, run := range runs {
+				for j := run.lo; j < run.hi; j++ {
+					for c, x := range v.Row(j) {
+						sums[c] += float64(entries[j]) * x
+					}
+				}
+				for c, sum := range sums {
+					out[c], sums[c] = out[c]+sum, 0
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

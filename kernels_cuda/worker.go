@@ -1,0 +1,175 @@
+package cuda
+
+import (
+	"context"
+	"time"
+
+	"github.com/kgpu/kgpu/internal/backend"
+	"github.com/kgpu/kgpu/internal/cudriver"
+	"github.com/kgpu/kgpu/internal/form"
+	"github.com/kgpu/kgpu/kernels_cuda/internal/ptx"
+)
+
+// inFlight is how many launches of a product may be queued. It keeps the GPU
+// busy, and bounds the wait after a cancellation.
+const inFlight = 3
+
+// worker is one GPU's part of a plan.
+type worker[T form.Float] struct {
+	*plan[T]
+	*allocator
+	gpu     *gpu
+	index   int           // in the team
+	share   backend.Share // its part of Apply
+	threads int
+
+	streams []cudriver.Stream // for kernels, and for copies that overlap them
+	events  []cudriver.Event
+	kernels map[variant]*module
+	busy    time.Duration // that kernels ran, by device events, in this step of a call
+
+	x         points
+	crossKeys cudriver.Ptr // of X, for a matrix that lacks the diagonal
+	weights   []T          // of X
+	heaviest  T
+	store     store
+}
+
+// The worker's events, of which each kind has several.
+const (
+	begun      = 0 // two, before and after kernels that are timed
+	ended      = 2
+	arrived    = 4 // two, after a copy to each half of the staging buffer
+	launched   = 6 // inFlight, after the last launches
+	eventCount = launched + inFlight
+)
+
+type variant struct {
+	kernel ptx.Kernel
+	width  int
+}
+
+func newWorker[T form.Float](p *plan[T], g *gpu, index int) *worker[T] {
+	count := len(p.team)
+	w := &worker[T]{
+		plan: p, gpu: g, index: index, share: p.job.Share.Part(p.job.X.Rows, index, count),
+		threads: max(1, p.job.Threads/count), kernels: map[variant]*module{},
+	}
+	w.allocator = &allocator{card: g, stagingLimit: min(g.limits.stagingBytes, p.job.Memory/int64(2*count)), evict: w.forget}
+	return w
+}
+
+func (w *worker[T]) computing() cudriver.Stream { return w.streams[0] }
+func (w *worker[T]) copying() cudriver.Stream   { return w.streams[1] }
+
+// start makes the worker's streams and events, and sends it the points.
+func (w *worker[T]) start(ctx context.Context) error {
+	for range 2 {
+		s, err := w.gpu.NewStream()
+		if err != nil {
+			return err
+		}
+		w.streams = append(w.streams, s)
+	}
+	for range eventCount {
+		e, err := w.gpu.NewEvent()
+		if err != nil {
+			return err
+		}
+		w.events = append(w.events, e)
+	}
+	return w.sendOwnPoints(ctx)
+}
+
+// drain waits for all the work that was queued.
+func (w *worker[T]) drain() error {
+	var first firstError
+	for _, s := range w.streams {
+		first.keep(w.gpu.Sync(s))
+	}
+	return first.err
+}
+
+func (w *worker[T]) close() error {
+	if w.gpu.isClosed() {
+		return errClosed
+	}
+	first := firstError{w.forget()}
+	first.keep(w.freeAll())
+	for _, e := range w.events {
+		first.keep(w.gpu.DestroyEvent(e))
+	}
+	for _, s := range w.streams {
+		first.keep(w.gpu.DestroyStream(s))
+	}
+	for _, m := range w.kernels {
+		w.gpu.release(m)
+	}
+	return first.err
+}
+
+// kernel returns a kernel completed for the plan's formula.
+func (w *worker[T]) kernel(k ptx.Kernel, width int) (cudriver.Function, error) {
+	m := w.kernels[variant{k, width}]
+	if m == nil {
+		var err error
+		if m, err = w.gpu.acquire(w.formula.Module(k, w.gpu.target, width), k); err != nil {
+			return 0, err
+		}
+		w.kernels[variant{k, width}] = m
+	}
+	return m.kernel, nil
+}
+
+// operands returns the arguments OPERAND_PARAMETERS of cu/common.cuh for a region.
+func (w *worker[T]) operands(rows, cols points, r region) []uint64 {
+	rowRecords, rowKeys := rows.at(r.rows.lo, w.recordBytes())
+	colRecords, colKeys := cols.at(r.cols.lo, w.recordBytes())
+	return append([]uint64{rowRecords, colRecords, rowKeys, colKeys, uint64(w.depth), uint64(w.stride)}, w.formula.Constants[:]...)
+}
+
+// timed queues what launch queues between the two events of a slot, 0 or 1.
+func (w *worker[T]) timed(slot int, launch func() error) error {
+	if err := w.gpu.Record(w.computing(), w.events[begun+slot]); err != nil {
+		return err
+	}
+	if err := launch(); err != nil {
+		return err
+	}
+	return w.gpu.Record(w.computing(), w.events[ended+slot])
+}
+
+// await waits for what timed queued, and counts its time.
+func (w *worker[T]) await(slot int) error {
+	if err := w.gpu.SyncEvent(w.events[ended+slot]); err != nil {
+		return err
+	}
+	elapsed, err := w.gpu.Elapsed(w.events[begun+slot], w.events[ended+slot])
+	w.busy += elapsed
+	return err
+}
+
+// multiplyWork returns the work of one multiply-add of a matrix product.
+func (w *worker[T]) multiplyWork() float64 {
+	slowdown := w.gpu.info.DoubleSlowdown
+	if w.precision.Bytes == 4 || slowdown <= 2 && w.gpu.target >= ptx.TensorTarget {
+		return 1
+	}
+	return float64(slowdown)
+}
+
+// entryWork returns the work of forming one entry.
+func (w *worker[T]) entryWork() float64 {
+	work := float64(w.formula.Cost)
+	if w.formula.Double {
+		work *= float64(w.gpu.info.DoubleSlowdown)
+	}
+	return work + float64(w.depth)*w.multiplyWork()
+}
+
+// tilesPerLaunch returns how many tiles one launch may form, and apply to the
+// given number of columns.
+func (w *worker[T]) tilesPerLaunch(columns int) int {
+	work := w.entryWork() + 2*float64(columns)*w.multiplyWork()
+	return max(1, int(w.gpu.limits.launchWork/(work*tile*tile)))
+}
