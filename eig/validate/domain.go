@@ -1,0 +1,111 @@
+package validate
+
+import (
+	"math"
+
+	"gonum.org/v1/gonum/floats"
+
+	"github.com/kgpu/kgpu/gram"
+	"github.com/kgpu/kgpu/internal/backend"
+	"github.com/kgpu/kgpu/internal/fault"
+	"github.com/kgpu/kgpu/internal/memory"
+	"github.com/kgpu/kgpu/internal/sample"
+	"github.com/kgpu/kgpu/internal/sphere"
+)
+
+// Domain is where points lie.
+type Domain int
+
+// The domains, both of radius 1.
+const (
+	Sphere Domain = iota
+	Ball
+)
+
+// String returns "sphere" or "ball".
+func (domain Domain) String() string {
+	if domain == Ball {
+		return "ball"
+	}
+	return "sphere"
+}
+
+func (domain Domain) logMeasure(d int) float64 {
+	if domain == Ball {
+		return sphere.LogArea(d) - math.Log(float64(d))
+	}
+	return sphere.LogArea(d)
+}
+
+func (domain Domain) check(n, d int) error {
+	switch {
+	case domain != Sphere && domain != Ball:
+		return fault.Input("domain %d is neither Sphere nor Ball", int(domain))
+	case n < 1:
+		return fault.Input("the number of points must be at least 1, not %d", n)
+	case d < 2:
+		return fault.Input("the dimension must be at least 2, not %d", d)
+	}
+	return nil
+}
+
+// checkRoom refuses n points of d numbers if this machine cannot hold them and a copy.
+func checkRoom(n, d int) error {
+	if bytes := 8 * float64(n) * float64(d); bytes > float64(memory.Default()) {
+		return fault.New(ErrMemory, "%d points in %d dimensions take %.3g GB, more than half of this machine's memory", n, d, bytes/1e9)
+	}
+	return nil
+}
+
+// Sample returns n independent uniform points of the domain in d dimensions.
+func Sample[T float32 | float64](domain Domain, n, d int, seed uint64) (gram.View[T], error) {
+	if err := domain.check(n, d); err != nil {
+		return gram.View[T]{}, err
+	}
+	if err := checkRoom(n, d); err != nil {
+		return gram.View[T]{}, err
+	}
+	x := backend.NewView[T](n, d)
+	if domain == Ball {
+		sample.Ball(x.Data, d, seed)
+	} else {
+		sample.Sphere(x.Data, d, seed)
+	}
+	return gram.View[T](x), nil
+}
+
+// offDomain is how far points may stray, as they do once saved in single
+// precision or to six decimals.
+const offDomain = 1e-5
+
+// onDomain returns a copy of x whose rows lie on the domain to within rounding.
+func onDomain[T float32 | float64](x gram.View[T], domain Domain) (gram.View[T], error) {
+	if err := domain.check(x.Rows, x.Cols); err != nil {
+		return x, err
+	}
+	if x.Stride == 0 {
+		x.Stride = x.Cols
+	}
+	if x.Stride < x.Cols || len(x.Data) < (x.Rows-1)*x.Stride+x.Cols {
+		return x, fault.Input("%d numbers at a stride of %d do not hold %d×%d points", len(x.Data), x.Stride, x.Rows, x.Cols)
+	}
+	moved, row := backend.NewView[T](x.Rows, x.Cols), make([]float64, x.Cols)
+	for i := range x.Rows {
+		for j, value := range backend.View[T](x).Row(i) {
+			row[j] = float64(value)
+		}
+		length := floats.Norm(row, 2)
+		switch {
+		case domain == Sphere && !(math.Abs(length-1) <= offDomain):
+			return x, fault.Input("row %d has length %.7g and is not on the unit sphere; --normalize (gram.Normalize) scales rows to unit length", i+1, length)
+		case !(length <= 1+offDomain):
+			return x, fault.Input("row %d has length %.7g and is not in the unit ball; scale the points, or test their directions on the sphere with --normalize (gram.Normalize)", i+1, length)
+		case domain == Ball:
+			length = max(length, 1)
+		}
+		for j, value := range row {
+			moved.Row(i)[j] = T(value / length)
+		}
+	}
+	return gram.View[T](moved), nil
+}

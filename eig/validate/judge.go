@@ -1,0 +1,117 @@
+package validate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/stat"
+
+	"github.com/kgpu/kgpu/eig"
+)
+
+// empirical holds eigenvalues of K/N from each end, the outermost first.
+type empirical struct {
+	values, residuals [2][]float64
+	passes            int
+}
+
+// solve finds the wanted eigenvalues of a/N. They come with ErrNotConverged if
+// they are inexact, and are nil after any other error.
+func solve(ctx context.Context, a eig.Operator, wanted [2]int, s eig.Settings) (*empirical, error) {
+	found := new(empirical)
+	var inexact error
+	for e, which := range []eig.Which{top: eig.Largest, bottom: eig.Smallest} {
+		if wanted[e] == 0 {
+			continue
+		}
+		s.Which = which
+		result, err := eig.Lanczos(ctx, a, wanted[e], &s)
+		if errors.Is(err, ErrNotConverged) && result != nil && len(result.Values) == wanted[e] {
+			inexact = err
+		} else if err != nil {
+			return nil, err
+		}
+		floats.Scale(1/float64(a.SymmetricDim()), result.Values)
+		floats.Scale(1/float64(a.SymmetricDim()), result.Residuals)
+		found.values[e], found.residuals[e] = result.Values, result.Residuals
+		found.passes += result.Passes
+	}
+	return found, inexact
+}
+
+// falling joins the values from the two ends.
+func falling(fromTop, fromBottom []float64) []float64 {
+	values := slices.Concat(fromTop, fromBottom)
+	slices.Reverse(values[len(fromTop):])
+	return values
+}
+
+func (p *plan) judge(found *empirical) *Result {
+	m := p.model
+	r := &Result{
+		N: p.n, Dim: m.dim, LogMeasure: m.domain.logMeasure(m.dim),
+		Values:   falling(found.values[top][:p.wanted[top]], found.values[bottom][:p.wanted[bottom]]),
+		Analytic: falling(m.analytic(top, p.wanted[top]), m.analytic(bottom, p.wanted[bottom])),
+		NeededN:  p.neededN, NeededTop: p.neededTop, Passes: found.passes,
+	}
+	failed, values := 0, 0
+	for _, c := range p.checks {
+		block := c.compare(found, p.rounding)
+		block.Lambda = block.Mu * math.Exp(r.LogMeasure)
+		if c.end == bottom {
+			block.First = len(r.Values) - c.first - c.count
+		}
+		if !block.Pass {
+			failed++
+		}
+		r.Blocks, values = append(r.Blocks, block), values+c.count
+	}
+	slices.SortFunc(r.Blocks, func(a, b Block) int { return a.First - b.First })
+	switch {
+	case len(r.Blocks) == 0:
+		r.Reason = p.untested
+	case failed > 0:
+		r.Verdict, r.Reason = Fail, fmt.Sprintf("the spectrum departs from theory in %d of %s", failed, counted(len(r.Blocks), "block"))
+	default:
+		r.Verdict, r.Reason = Pass, fmt.Sprintf("the spectrum agrees with theory in %s (%s)", counted(len(r.Blocks), "block"), counted(values, "eigenvalue"))
+	}
+	return r
+}
+
+func counted(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+func (c check) compare(found *empirical, rounding float64) Block {
+	block := Block{First: c.first, Multiplicity: c.count, Mu: c.mu()}
+	values, analyticError := found.values[c.end][c.first:][:c.count], 0.0
+	for _, b := range c.modes {
+		block.Degrees, block.Radial = append(block.Degrees, b.n), append(block.Radial, b.j)
+		analyticError = max(analyticError, b.muError)
+	}
+	slack := rounding + analyticError + floats.Max(found.residuals[c.end][c.first:][:c.count])
+
+	block.Mean = c.mean.compare(stat.Mean(values, nil), slack)
+	if c.eachValue {
+		block.Mean.Pass = c.mean.compare(values[0], slack).Pass && c.mean.compare(values[c.count-1], slack).Pass
+	}
+	block.Pass = block.Mean.Pass
+	if c.variance != nil {
+		relative := floats.ScaleTo(make([]float64, c.count), 1/block.Mu, values)
+		block.Variance = new(c.variance.compare(stat.PopVariance(relative, nil), slack/math.Abs(block.Mu)))
+		block.Pass = block.Pass && block.Variance.Pass
+	}
+	return block
+}
+
+func (e expectation) compare(observed, slack float64) Comparison {
+	tolerance := e.tolerance + slack
+	return Comparison{observed, e.value, tolerance, math.Abs(observed-e.value) <= tolerance}
+}

@@ -1,0 +1,169 @@
+// Package validate checks Gram matrices against theory.
+//
+// For N independent uniform points on the unit sphere in d dimensions, the
+// eigenvalues of K/N gather in blocks of N(d,n) around μ_n = a_n/N(d,n), where
+// a_n is the kernel's Gegenbauer coefficient; likewise on the ball, with several
+// blocks for each degree n. [Spectrum] finds them by Lanczos and tests whether
+// they lie where they should. [Quadrature] does so without randomness on S².
+// [Semidefinite] decides whether a given matrix is positive semi-definite.
+package validate
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/kgpu/kgpu/eig"
+	"github.com/kgpu/kgpu/gram"
+	"github.com/kgpu/kgpu/internal/fault"
+	"github.com/kgpu/kgpu/kernel"
+)
+
+// The kinds of error, for use with errors.Is.
+var (
+	ErrInput        = fault.ErrInput
+	ErrNotConverged = fault.ErrNotConverged
+	ErrMemory       = fault.ErrMemory
+	ErrDevice       = fault.ErrDevice
+)
+
+// Verdict is the outcome of a test.
+type Verdict int
+
+// The verdicts.
+const (
+	Inconclusive Verdict = iota
+	Pass
+	Fail
+)
+
+// String returns "pass", "fail" or "inconclusive".
+func (v Verdict) String() string {
+	switch v {
+	case Pass:
+		return "pass"
+	case Fail:
+		return "fail"
+	}
+	return "inconclusive"
+}
+
+// Settings adjusts Spectrum and Quadrature. A nil pointer or a zero field means
+// the default.
+type Settings struct {
+	Domain Domain
+	// Top is the number of eigenvalues to compute. Only blocks that they cover
+	// whole are tested. The default takes resolved blocks until it has 32
+	// eigenvalues, and leaves out any that would take it past 300.
+	Top  int
+	Seed uint64 // of the eigensolver
+	// Gram says where and how K is applied. Its Memory covers the eigensolver too.
+	Gram     gram.Settings
+	Progress func(eig.Progress)
+}
+
+// Result compares an empirical spectrum with the analytic one.
+type Result struct {
+	Verdict Verdict
+	Reason  string // one line for a reader
+	N, Dim  int    // the number of points and their dimension
+
+	// Values holds eigenvalues of K/N in falling order: the largest, followed by
+	// the smallest if negative blocks are tested. Analytic holds the μ of the
+	// same rank in the analytic spectrum.
+	Values, Analytic []float64
+	Blocks           []Block // those that were tested, in the order of Values
+	// LogMeasure is the natural logarithm of the sphere's area or the ball's
+	// volume, the factor between μ and λ. In high dimensions λ underflows.
+	LogMeasure float64
+
+	// NeededN is, if no block is resolved, about the least N that would resolve
+	// one. It is 0 if none would.
+	NeededN int
+	// NeededTop is, if Top cuts a resolved block, the Top that would test it.
+	NeededTop int
+
+	Passes             int // products with K
+	Device, DeviceNote string
+}
+
+// Block is the eigenvalues of one degree and radial mode, or of several that
+// lie too close to be told apart. For several, Mu is their weighted mean.
+type Block struct {
+	Degrees, Radial     []int // n and j of each member; j is 0 on the sphere
+	First, Multiplicity int   // the block is Values[First : First+Multiplicity]
+	// Mu is the analytic eigenvalue for the uniform probability measure, and
+	// Lambda that for area or volume: a_n·|S|/N(d,n) on the sphere.
+	Mu, Lambda float64
+	// Mean tests the mean of the block, which at finite N is expected a little
+	// away from Mu. In Quadrature the tolerance applies to each eigenvalue.
+	Mean Comparison
+	// Variance tests the variance within the block, over Mu². It is nil for a lone
+	// eigenvalue, for a block of several members, and in Quadrature.
+	Variance *Comparison
+	Pass     bool
+}
+
+// Comparison sets a statistic beside what theory expects of it.
+type Comparison struct {
+	Observed, Expected, Tolerance float64
+	Pass                          bool
+}
+
+// Spectrum tests whether the eigenvalues of K/N, for the N rows of x, are those
+// that theory predicts for independent uniform points on the domain. If they
+// are such points and K is right, it fails at most one time in a hundred.
+//
+// Rows may lie off the domain by 1e-5, and are then moved onto it in a copy.
+// The kernel must be bounded. If Lanczos does not converge, the result is
+// inconclusive and comes with ErrNotConverged.
+func Spectrum[T float32 | float64](ctx context.Context, k kernel.Kernel, x gram.View[T], s *Settings) (*Result, error) {
+	if s == nil {
+		s = new(Settings)
+	}
+	x, err := onDomain(x, s.Domain)
+	if err != nil {
+		return nil, err
+	}
+	m, err := newModel(ctx, k, x.Cols, x.Rows, s)
+	if err != nil {
+		return nil, err
+	}
+	p := m.randomPlan(x.Rows, s.Top, entryError[T]())
+	return run(ctx, p, k, x, nil, s)
+}
+
+// entryError returns the error, relative to the largest entry of K, that
+// rounding may leave in an eigenvalue of K/N.
+func entryError[T float32 | float64]() float64 {
+	if _, single := any(T(0)).(float32); single {
+		return 1e-6
+	}
+	return 1e-13
+}
+
+// run computes the eigenvalues that the plan asks for and judges them. weights,
+// unless nil, take the place of 1/N.
+func run[T float32 | float64](ctx context.Context, p *plan, k kernel.Kernel, x gram.View[T], weights []float64, s *Settings) (*Result, error) {
+	settings := s.Gram
+	solver := eig.Settings{Tolerance: p.accuracy, Seed: s.Seed, Threads: s.Gram.Threads, Progress: s.Progress}
+	solver.Memory, settings.Memory = eig.SplitMemory(s.Gram.Memory, x.Rows, max(p.wanted[top], p.wanted[bottom]))
+	matrix, err := gram.New(ctx, k, x, &settings)
+	if err != nil {
+		return nil, err
+	}
+	defer matrix.Close()
+	var operator eig.Operator = matrix
+	if weights != nil {
+		operator = newWeighted(matrix, weights)
+	}
+	found, err := solve(ctx, operator, p.wanted, solver)
+	if found == nil {
+		return nil, err
+	}
+	result := p.judge(found)
+	result.Device, result.DeviceNote = matrix.Device()
+	if err != nil {
+		result.Verdict, result.Reason = Inconclusive, fmt.Sprintf("Lanczos did not converge in %d passes", found.passes)
+	}
+	return result, err
+}
