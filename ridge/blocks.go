@@ -1,0 +1,167 @@
+package ridge
+
+import (
+	"math"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/kgpu/kgpu/gram"
+	"github.com/kgpu/kgpu/internal/fault"
+	"github.com/kgpu/kgpu/internal/memory"
+)
+
+func checkPoints[T float32 | float64](x gram.View[T]) error {
+	if x.Rows < 1 || x.Cols < 1 {
+		return fault.Input("there are no points: the matrix is %d×%d", x.Rows, x.Cols)
+	}
+	if stride := strideOf(x); stride < x.Cols || len(x.Data) < x.Cols || (len(x.Data)-x.Cols)/stride < x.Rows-1 {
+		return fault.Input("%d values with stride %d do not hold a %d×%d matrix", len(x.Data), stride, x.Rows, x.Cols)
+	}
+	return checkFinite(x, "the points")
+}
+
+func checkFinite[T float32 | float64](v gram.View[T], name string) error {
+	for i := range v.Rows {
+		for j, value := range row(v, i) {
+			if !finite(float64(value)) {
+				return fault.Input("row %d, column %d of %s is %v", i+1, j+1, name, value)
+			}
+		}
+	}
+	return nil
+}
+
+func finite(x float64) bool { return math.Abs(x) <= math.MaxFloat64 }
+
+func strideOf[T float32 | float64](v gram.View[T]) int {
+	if v.Stride == 0 {
+		return v.Cols
+	}
+	return v.Stride
+}
+
+func row[T float32 | float64](v gram.View[T], i int) []T { return v.Data[i*strideOf(v):][:v.Cols] }
+
+// viewRows returns rows lo to hi−1 of v.
+func viewRows[T float32 | float64](v gram.View[T], lo, hi int) gram.View[T] {
+	return gram.View[T]{Rows: hi - lo, Cols: v.Cols, Data: v.Data[lo*strideOf(v):], Stride: strideOf(v)}
+}
+
+func clone[T float32 | float64](v gram.View[T]) gram.View[T] {
+	c := gram.View[T]{Rows: v.Rows, Cols: v.Cols, Data: memory.Make[T](v.Rows * v.Cols), Stride: v.Cols}
+	for i := range v.Rows {
+		copy(row(c, i), row(v, i))
+	}
+	return c
+}
+
+// asDense returns v in float64, sharing its memory if it is so already.
+func asDense[T float32 | float64](v gram.View[T]) *mat.Dense {
+	var m mat.Dense
+	if data, ok := any(v.Data).([]float64); ok {
+		raw := m.RawMatrix()
+		raw.Rows, raw.Cols, raw.Data, raw.Stride = v.Rows, v.Cols, data, strideOf(v)
+		m.SetRawMatrix(raw)
+		return &m
+	}
+	m.ReuseAs(v.Rows, v.Cols)
+	for i := range v.Rows {
+		widen(m.RawRowView(i), row(v, i))
+	}
+	return &m
+}
+
+func widen[T float32 | float64](dst []float64, src []T) {
+	for i, value := range src {
+		dst[i] = float64(value)
+	}
+}
+
+func newDense(rows, cols int) *mat.Dense {
+	return mat.NewDense(rows, cols, memory.Make[float64](rows*cols))
+}
+
+func zerosLike(a *mat.Dense) *mat.Dense { return newDense(a.Dims()) }
+
+// rowsOf returns rows lo to hi−1 of a.
+func rowsOf(a *mat.Dense, lo, hi int) *mat.Dense {
+	_, columns := a.Dims()
+	return a.Slice(lo, hi, 0, columns).(*mat.Dense)
+}
+
+// reshape returns a matrix in the first elements of the unstrided a.
+func reshape(a *mat.Dense, rows, cols int) *mat.Dense {
+	return mat.NewDense(rows, cols, a.RawMatrix().Data[:rows*cols])
+}
+
+// clearRows zeroes the rows of a that are marked.
+func clearRows(a *mat.Dense, marked []bool) {
+	for i, mark := range marked {
+		if mark {
+			clear(a.RawRowView(i))
+		}
+	}
+}
+
+// addScaled adds scale·a to dst.
+func addScaled(dst *mat.Dense, scale float64, a *mat.Dense) {
+	for i := range dst.RawMatrix().Rows {
+		floats.AddScaled(dst.RawRowView(i), scale, a.RawRowView(i))
+	}
+}
+
+// columnDots returns the dot product of each column of a with that of b.
+func columnDots(a, b *mat.Dense) []float64 {
+	rows, columns := a.Dims()
+	dots := make([]float64, columns)
+	for i := range rows {
+		other := b.RawRowView(i)
+		for j, value := range a.RawRowView(i) {
+			dots[j] += value * other[j]
+		}
+	}
+	return dots
+}
+
+func dot(a, b *mat.Dense) float64 { return floats.Sum(columnDots(a, b)) }
+
+// columnNorms returns the length of each column, without overflow or underflow.
+func columnNorms(a *mat.Dense) []float64 {
+	_, columns := a.Dims()
+	norms := make([]float64, columns)
+	for j, square := range columnDots(a, a) {
+		if norms[j] = math.Sqrt(square); square < 1e-280 || square > 1e280 {
+			norms[j] = mat.Norm(a.ColView(j), 2)
+		}
+	}
+	return norms
+}
+
+// relativeNorm returns the largest ratio of the length of a column of r to its
+// entry in norms, with 0/0 as 0. A NaN in r gives NaN.
+func relativeNorm(r *mat.Dense, norms []float64) float64 {
+	var worst float64
+	for j, norm := range columnNorms(r) {
+		if norm != 0 {
+			worst = max(worst, norm/norms[j])
+		}
+	}
+	return worst
+}
+
+func sumAbs(s []float64) float64 { return floats.Norm(s, 1) }
+
+// transpose sets dst = aᵀ.
+func transpose(dst, a *mat.Dense) {
+	const band = 16
+	from := a.RawMatrix()
+	for lo := 0; lo < from.Rows; lo += band {
+		for j := range from.Cols {
+			to := dst.RawRowView(j)
+			for i := lo; i < min(from.Rows, lo+band); i++ {
+				to[i] = from.Data[i*from.Stride+j]
+			}
+		}
+	}
+}

@@ -1,0 +1,129 @@
+package ridge
+
+import (
+	"context"
+	"math"
+
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/kgpu/kgpu/internal/dense"
+)
+
+// cg is the state of preconditioned block conjugate gradients for A·X = Y. It
+// keeps R = Y − A·X. The directions P are an orthonormal basis, which narrows
+// when columns become dependent, so that equal or zero targets cause no
+// breakdown.
+type cg struct {
+	a       func(ctx context.Context, dst, v *mat.Dense) error
+	m       *preconditioner
+	threads int
+
+	x, r *mat.Dense
+	p    *mat.Dense // nil asks for a fresh start from R
+
+	forP, forQ, z *mat.Dense // storage
+}
+
+// newCG returns X = 0. The caller sets R.
+func newCG(y *mat.Dense, m *preconditioner, threads int, a func(ctx context.Context, dst, v *mat.Dense) error) *cg {
+	return &cg{
+		a: a, m: m, threads: threads,
+		x: zerosLike(y), r: zerosLike(y), forP: zerosLike(y), forQ: zerosLike(y), z: zerosLike(y),
+	}
+}
+
+// step takes one step, with one product Q = A·P. With S = PᵀQ,
+//
+//	X += P·S⁻¹PᵀR,   R −= Q·S⁻¹PᵀR,   Z = M⁻¹R,   P = basis(Z − P·S⁻¹QᵀZ).
+//
+// It returns the least curvature of A along P, and has not moved unless that
+// is positive.
+func (c *cg) step(ctx context.Context) (float64, error) {
+	if c.p == nil {
+		if err := c.m.solve(ctx, c.z, c.r); err != nil {
+			return 0, err
+		}
+		if c.setBasis(); c.p == nil {
+			return 0, nil
+		}
+	}
+	p := c.p
+	q := reshape(c.forQ, p.RawMatrix().Rows, p.RawMatrix().Cols)
+	if err := c.a(ctx, q, p); err != nil {
+		return 0, err
+	}
+	values, vectors := eigen(c.product(p.T(), q))
+	if values == nil {
+		return 0, nil
+	}
+	if values[0] <= 0 {
+		return values[0], nil
+	}
+	overS := func(b *mat.Dense) *mat.Dense {
+		rotated := c.product(vectors.T(), b)
+		rotated.Apply(func(i, _ int, v float64) float64 { return v / values[i] }, rotated)
+		return c.product(vectors, rotated)
+	}
+
+	alpha := overS(c.product(p.T(), c.r))
+	if !finite(mat.Norm(alpha, 2)) {
+		return 0, nil
+	}
+	dense.Gemm(c.x, 1, p, alpha, 1, c.threads)
+	dense.Gemm(c.r, -1, q, alpha, 1, c.threads)
+	if err := c.m.solve(context.WithoutCancel(ctx), c.z, c.r); err != nil {
+		return 0, err
+	}
+	dense.Gemm(c.z, -1, p, overS(c.product(q.T(), c.z)), 1, c.threads)
+	c.setBasis()
+	return values[0], nil
+}
+
+// setBasis sets P to a basis of the columns of Z, or to nil if they are zero or
+// not finite, from the eigenvectors of ZᵀZ.
+func (c *cg) setBasis() {
+	// Below this share of the largest, an eigenvalue of ZᵀZ is mostly rounding.
+	const dependent = 64 * roundoff64
+	n, columns := c.z.Dims()
+	norms := columnNorms(c.z)
+	for i := range n {
+		row := c.z.RawRowView(i)
+		for j, norm := range norms {
+			if norm > 0 {
+				row[j] /= norm
+			}
+		}
+	}
+	values, vectors := eigen(c.product(c.z.T(), c.z))
+	first := 0
+	for first < len(values) && values[first] <= dependent*values[columns-1] {
+		first++
+	}
+	if c.p = nil; first == len(values) {
+		return
+	}
+	mix := mat.NewDense(columns, columns-first, nil)
+	mix.Apply(func(i, j int, _ float64) float64 { return vectors.At(i, first+j) / math.Sqrt(values[first+j]) }, mix)
+	c.p = reshape(c.forP, n, columns-first)
+	dense.Gemm(c.p, 1, c.z, mix, 0, c.threads)
+}
+
+func (c *cg) product(a, b mat.Matrix) *mat.Dense {
+	rows, _ := a.Dims()
+	_, columns := b.Dims()
+	dst := mat.NewDense(rows, columns, nil)
+	dense.Gemm(dst, 1, a, b, 0, c.threads)
+	return dst
+}
+
+// eigen returns the ascending eigenvalues and the eigenvectors of the symmetric
+// matrix in a's upper triangle, or nil if it is not finite.
+func eigen(a *mat.Dense) ([]float64, *mat.Dense) {
+	var e mat.EigenSym
+	if !finite(mat.Norm(a, 2)) || !e.Factorize(mat.NewSymDense(a.RawMatrix().Rows, a.RawMatrix().Data), true) {
+		return nil, nil
+	}
+	var vectors mat.Dense
+	e.VectorsTo(&vectors)
+	return e.Values(nil), &vectors
+}

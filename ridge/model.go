@@ -1,0 +1,168 @@
+package ridge
+
+import (
+	"context"
+	"io"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/kgpu/kgpu/gram"
+	"github.com/kgpu/kgpu/internal/backend"
+	"github.com/kgpu/kgpu/internal/dense"
+	"github.com/kgpu/kgpu/internal/fault"
+	"github.com/kgpu/kgpu/internal/form"
+	"github.com/kgpu/kgpu/internal/model"
+	"github.com/kgpu/kgpu/internal/parallel"
+	"github.com/kgpu/kgpu/kernel"
+)
+
+// Model is a fitted function. Its methods are safe for concurrent use. Each
+// call prepares the training points anew, so give it many points at once.
+type Model[T float32 | float64] struct {
+	Kernel kernel.Kernel // zero for a precomputed K
+	Points gram.View[T]  // the training points; zero for a precomputed K
+	// Coefficients is α, with a row for each point. After a primal solve it is
+	// nil, and Weights has a row for each column of mercer's monomial features.
+	Coefficients, Weights *mat.Dense
+	Ridge                 float64
+	Classes               []string // the label of each output; nil for regression
+	Converged             bool     // false if the fit returned ErrNotConverged
+
+	// Normalize makes the methods scale a copy of new points to unit length.
+	// Set it if gram.Normalize was applied to the training points.
+	Normalize bool
+	// Columns may be set to the names of the points' columns, for Save to keep.
+	Columns []string
+}
+
+func (m *Model[T]) precomputed() bool { return m.Points.Rows == 0 }
+
+// Predict returns f at the rows of y, with a column for each target or class.
+// For a precomputed model, y is K(new, training).
+func (m *Model[T]) Predict(ctx context.Context, y gram.View[T], s *gram.Settings) (*mat.Dense, error) {
+	y, err := m.prepare(y)
+	if err != nil {
+		return nil, err
+	}
+	var settings gram.Settings
+	if s != nil {
+		settings = *s
+	}
+	threads := parallel.Threads(settings.Threads)
+	f := newDense(y.Rows, m.outputs().RawMatrix().Cols)
+	switch {
+	case m.precomputed():
+		err = parallel.For(ctx, threads, (y.Rows+pivotBlock-1)/pivotBlock, func(_, task int) error {
+			lo, hi := task*pivotBlock, min(y.Rows, (task+1)*pivotBlock)
+			dense.Gemm(rowsOf(f, lo, hi), 1, asDense(viewRows(y, lo, hi)), m.Coefficients, 0, 1)
+			return nil
+		})
+	case m.Weights != nil:
+		err = eachBlock(ctx, &points[T]{kernel: m.Kernel, x: y}, threads, func(phi *mat.Dense, lo, hi int) error {
+			if features, weights := phi.RawMatrix().Cols, m.Weights.RawMatrix().Rows; features != weights {
+				return fault.Input("the model is damaged: it has %d weights for %d features", weights, features)
+			}
+			dense.Gemm(rowsOf(f, lo, hi), 1, phi, m.Weights, 0, threads)
+			return nil
+		})
+	default:
+		k := &points[T]{kernel: m.Kernel, x: m.Points}
+		if err = k.open(ctx, &settings); err == nil {
+			defer k.close()
+			err = k.matrix.ApplyAt(ctx, f, y, m.Coefficients)
+		}
+	}
+	if err == nil {
+		err = checkFinite(gram.ViewOf(f), "the predictions")
+	}
+	if err != nil {
+		return nil, err
+	}
+	return f, nil
+}
+
+// Labels returns, for each row of scores from Predict, the first class with the
+// largest score. It returns nil for a model without classes.
+func (m *Model[T]) Labels(scores *mat.Dense) []string {
+	if m.Classes == nil {
+		return nil
+	}
+	labels := make([]string, scores.RawMatrix().Rows)
+	for i := range labels {
+		labels[i] = m.Classes[floats.MaxIdx(scores.RawRowView(i))]
+	}
+	return labels
+}
+
+func (m *Model[T]) outputs() *mat.Dense {
+	if m.Weights != nil {
+		return m.Weights
+	}
+	return m.Coefficients
+}
+
+var errNotFitted = fault.Input("the model has not been fitted")
+
+// prepare checks new points, and returns them as the kernel takes them.
+func (m *Model[T]) prepare(y gram.View[T]) (gram.View[T], error) {
+	if m.outputs() == nil {
+		return y, errNotFitted
+	}
+	if err := checkPoints(y); err != nil {
+		return y, err
+	}
+	if m.precomputed() {
+		if n, _ := m.Coefficients.Dims(); y.Cols != n {
+			return y, fault.Input("K(new, training) has %d columns, but the model has %d training rows", y.Cols, n)
+		}
+		return y, nil
+	}
+	if y.Cols != m.Points.Cols {
+		return y, fault.Input("the points have %d columns, but the model's have %d", y.Cols, m.Points.Cols)
+	}
+	if !m.Normalize {
+		return y, nil
+	}
+	y = clone(y)
+	return y, gram.Normalize(y)
+}
+
+// Save writes the model as an npz file. It refuses a kernel that calls a Go
+// function, which no file can hold.
+func (m *Model[T]) Save(w io.Writer) error {
+	if m.outputs() == nil {
+		return errNotFitted
+	}
+	f := &model.File[T]{
+		Header:       model.Header{Kind: model.Ridge, Kernel: model.Precomputed, Normalize: m.Normalize, Columns: m.Columns},
+		Coefficients: m.Coefficients, Weights: m.Weights, Ridge: m.Ridge, Classes: m.Classes, Converged: m.Converged,
+	}
+	if !m.precomputed() {
+		var err error
+		if f.Kernel, err = model.Spelling(form.Kernel(m.Kernel)); err != nil {
+			return err
+		}
+		f.Points = backend.View[T](viewRows(m.Points, 0, m.Points.Rows))
+	}
+	return model.Write(w, f)
+}
+
+// Load reads a model from the size bytes in r, and converts its points to T. A
+// file that is damaged, or of a newer format, is an ErrInput.
+func Load[T float32 | float64](r io.ReaderAt, size int64) (*Model[T], error) {
+	f, err := model.Read[T](r, size, model.Ridge)
+	if err != nil {
+		return nil, err
+	}
+	m := &Model[T]{
+		Points: gram.View[T](f.Points), Coefficients: f.Coefficients, Weights: f.Weights, Ridge: f.Ridge,
+		Classes: f.Classes, Converged: f.Converged, Normalize: f.Normalize, Columns: f.Columns,
+	}
+	if !m.precomputed() {
+		if m.Kernel, err = kernel.Parse(f.Kernel); err != nil {
+			return nil, fault.Input("the model's kernel cannot be read: %w", err)
+		}
+	}
+	return m, nil
+}

@@ -1,0 +1,144 @@
+package ridge
+
+import (
+	"context"
+	"math"
+
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/kgpu/kgpu/internal/cholesky"
+	"github.com/kgpu/kgpu/internal/dense"
+	"github.com/kgpu/kgpu/internal/fault"
+)
+
+// primal solves (ΦᵀΦ + R·I)·w = ΦᵀY, which gives the same f as the dual. It
+// never holds more than a block of Φ's rows.
+type primal struct {
+	*problem
+	features int
+	matrix   *cholesky.Matrix // ΦᵀΦ
+	partial  bool             // matrix leaves out the held rows
+	storage  *mat.Dense
+}
+
+func primalBytes(n int, features float64, columns int) float64 {
+	return 8 * (features*(features+float64(min(n, squareRows)+3*columns)) + 2*float64(n)*float64(columns))
+}
+
+func newPrimal(ctx context.Context, p *problem) (*primal, error) {
+	features, err := p.k.features(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if features == 0 {
+		return nil, fault.Input("the primal solver needs features, but the kernel is zero")
+	}
+	return &primal{problem: p, features: int(features), storage: newDense(int(features), int(features))}, nil
+}
+
+// eachBlock calls do with rows lo to hi−1 of Φ, for all rows in turn.
+func eachBlock(ctx context.Context, k source, threads int, do func(phi *mat.Dense, lo, hi int) error) error {
+	for lo := 0; lo < k.size(); lo += squareRows {
+		hi := min(k.size(), lo+squareRows)
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		phi, err := k.phi(ctx, lo, hi, threads)
+		if err != nil {
+			return err
+		}
+		if err := do(phi, lo, hi); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// factorGram factors ΦᵀΦ + ridge·I for the rows that are not held.
+func (s *primal) factorGram(ctx context.Context, ridge float64, held []bool) (f *cholesky.Factor, obstacle, err error) {
+	if s.matrix == nil || s.partial != (held != nil) {
+		s.storage.Zero()
+		err := eachBlock(ctx, s.k, s.Threads, func(phi *mat.Dense, lo, hi int) error {
+			s.reporter("features")(int64(hi), int64(s.k.size()))
+			if held != nil {
+				clearRows(phi, held[lo:hi])
+			}
+			return cholesky.AddSquare(ctx, s.storage, phi, s.Threads)
+		})
+		if err != nil {
+			return nil, nil, err
+		}
+		if !finite(mat.Trace(s.storage)) {
+			return nil, nil, fault.Input("the kernel overflows on these points: scale them down")
+		}
+		cholesky.Mirror(s.storage)
+		s.matrix, s.partial = cholesky.Hold(s.storage, s.Threads), held != nil
+	}
+	if f, obstacle, err = s.factor(ctx, s.matrix, s.features, ridge); obstacle != nil {
+		obstacle = errSingular // a matrix of this form is indefinite only by rounding
+	}
+	return f, obstacle, err
+}
+
+// solve starts from w = 0 and adds (UᵀU)⁻¹·g, where g = Φᵀ(Y − Φw) − R·w, while
+// that helps. Taking g from Φ itself wins back the digits that forming ΦᵀΦ
+// lost. ‖U⁻ᵀg‖ bounds the error of Φw, so it serves as the residual.
+func (s *primal) solve(ctx context.Context, ridge float64, held []bool) (*solution, error) {
+	const mostSteps = 30
+	factor, obstacle, err := s.factorGram(ctx, ridge, held)
+	if err != nil {
+		return nil, err
+	}
+	y := s.targets(held)
+	n, columns := y.Dims()
+	norms, misfit := columnNorms(y), zerosLike(y)
+	out := &solution{x: newDense(s.features, columns), fitted: zerosLike(y), residual: math.Inf(1), obstacle: obstacle}
+	for step := 0; ; step++ {
+		g, err := s.gradient(ctx, out, misfit, y, ridge, held)
+		if err != nil {
+			return nil, err
+		}
+		scaled := mat.DenseCopyOf(g)
+		if obstacle != nil { // there is no whole U, so the diagonal stands in
+			diagonal := s.matrix.Diagonal()
+			scaled.Apply(func(i, _ int, v float64) float64 { return v / math.Sqrt(max(diagonal[i]+ridge, 1e-300)) }, g)
+		} else if err := factor.Forward(ctx, scaled); err != nil {
+			return nil, err
+		}
+		before := out.residual
+		out.residual, out.iterations = relativeNorm(scaled, norms), max(0, step-1)
+		if out.residual <= s.aim || step == mostSteps || step > 0 && !(out.residual <= before/2) {
+			break
+		}
+		if err := solveLeading(ctx, factor, g); err != nil {
+			return nil, err
+		}
+		if !finite(mat.Norm(g, 2)) {
+			out.obstacle = errSingular
+			break
+		}
+		out.x.Add(out.x, g)
+	}
+	// With α = (Y − Φw)/R, and by Sylvester's determinant identity:
+	out.normSquared = dot(out.x, out.x)
+	out.dataFit = dot(misfit, misfit)/ridge + out.normSquared
+	out.logDet = factor.LogDet() + float64(n-s.features)*math.Log(ridge)
+	return out, nil
+}
+
+// gradient sets at.fitted = Φw and misfit = Y − Φw, with zeros in the held
+// rows, and returns g.
+func (s *primal) gradient(ctx context.Context, at *solution, misfit, y *mat.Dense, ridge float64, held []bool) (*mat.Dense, error) {
+	g := zerosLike(at.x)
+	g.Scale(-ridge, at.x)
+	return g, eachBlock(ctx, s.k, s.Threads, func(phi *mat.Dense, lo, hi int) error {
+		fitted, r := rowsOf(at.fitted, lo, hi), rowsOf(misfit, lo, hi)
+		dense.Gemm(fitted, 1, phi, at.x, 0, s.Threads)
+		r.Sub(rowsOf(y, lo, hi), fitted)
+		if held != nil {
+			clearRows(r, held[lo:hi])
+		}
+		dense.Gemm(g, 1, phi.T(), r, 1, s.Threads)
+		return nil
+	})
+}

@@ -1,0 +1,226 @@
+// Package ridge fits kernel ridge regression, which is also the posterior mean
+// of a Gaussian process:
+//
+//	(K + R·I)·α = Y,   f(x) = Σ αᵢ·k(xᵢ, x).
+//
+// The ridge R is not multiplied by N, there is no intercept, and nothing else
+// is ever added to the diagonal. Y may have many columns.
+package ridge
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/kgpu/kgpu/gram"
+	"github.com/kgpu/kgpu/internal/fault"
+	"github.com/kgpu/kgpu/kernel"
+)
+
+// The kinds of error, for use with errors.Is.
+var (
+	ErrInput  = fault.ErrInput
+	ErrMemory = fault.ErrMemory
+	ErrDevice = fault.ErrDevice
+	// ErrNotConverged covers singular and indefinite systems too. It comes
+	// with the Result that was reached.
+	ErrNotConverged = fault.ErrNotConverged
+)
+
+// Result is a fitted model and how well its system was solved.
+type Result[T float32 | float64] struct {
+	Model  *Model[T]
+	Method Method // never Auto
+	// Iterations counts this call's steps of conjugate gradients, or of
+	// refinement after a primal solve, those of the Trials included.
+	Iterations int
+	// Residual is the largest ‖y − (K + R·I)α‖/‖y‖ of a column, recomputed from
+	// α. In float32 it includes the effect of rounding K, estimated on a sample
+	// of rows. After a primal solve it is that of the normal equations, in the
+	// norm that bounds the error of the fitted values, over ‖y‖.
+	Residual  float64
+	Converged bool
+	// RKHSNorm is √(αᵀKα), with the columns' squares summed. It is NaN if an
+	// indefinite kernel makes that sum negative.
+	RKHSNorm float64
+	// LogMarginalLikelihood is log p(Y) for a Gaussian process with covariance
+	// k and noise of variance R, summed over the columns. It is NaN after
+	// conjugate gradients and after a failure.
+	LogMarginalLikelihood float64
+	// Trials has the score of each ridge on the held-out rows, if there were any.
+	Trials []Trial
+	// Device names what evaluated the kernel, and Notes holds remarks for the
+	// user, such as that K is numerically the identity.
+	Device string
+	Notes  []string
+}
+
+// Trial is how one ridge, fitted to the other rows, did on the held-out ones.
+type Trial struct {
+	Ridge     float64
+	RMSE      float64 // over all columns
+	Accuracy  float64 // the share of right labels; NaN without labels
+	Residual  float64
+	Converged bool
+}
+
+// Fit fits y at the rows of x, of which the model keeps a copy. T is the
+// precision of K's entries; the solve is always in float64.
+func Fit[T float32 | float64](ctx context.Context, k kernel.Kernel, x gram.View[T], y Targets, s *Settings) (*Result[T], error) {
+	if err := checkPoints(x); err != nil {
+		return nil, err
+	}
+	result, err := fit[T](ctx, &points[T]{kernel: k, x: x}, y, s)
+	if result != nil {
+		result.Model.Kernel, result.Model.Points = k, clone(x)
+	}
+	return result, err
+}
+
+// FitPrecomputed is Fit for a given K, which it does not change. Its model
+// predicts from K(new, training) in place of points.
+func FitPrecomputed(ctx context.Context, k *mat.SymDense, y Targets, s *Settings) (*Result[float64], error) {
+	if err := checkPrecomputed(k); err != nil {
+		return nil, err
+	}
+	return fit[float64](ctx, &precomputed{k: k}, y, s)
+}
+
+func fit[T float32 | float64](ctx context.Context, k source, targets Targets, s *Settings) (*Result[T], error) {
+	p, err := newProblem(k, s)
+	if err != nil {
+		return nil, err
+	}
+	if err := p.setTargets(targets); err != nil {
+		return nil, err
+	}
+	defer k.close()
+	_, columns := p.y.Dims()
+	solver, method, err := p.newSolver(ctx, columns)
+	if err != nil {
+		return nil, err
+	}
+
+	result := &Result[T]{Method: method}
+	ridge := p.Ridges[0]
+	if p.held != nil {
+		for _, ridge := range p.Ridges {
+			trial, err := p.solveBy(ctx, solver, method, ridge, p.held)
+			if err != nil {
+				return nil, err
+			}
+			result.Iterations += trial.iterations
+			result.Trials = append(result.Trials, p.score(ridge, trial))
+		}
+		ridge = slices.MinFunc(result.Trials, betterFirst).Ridge
+	}
+	best, err := p.solveBy(ctx, solver, method, ridge, nil)
+	if err != nil {
+		return nil, err
+	}
+	if result.Device, result.Notes, err = k.describe(ctx); err != nil {
+		return nil, err
+	}
+	failure := p.verdict(ridge, best)
+	result.Iterations += best.iterations
+	result.Residual, result.Converged, result.RKHSNorm = best.residual, failure == nil, math.Sqrt(best.normSquared)
+	result.LogMarginalLikelihood = math.NaN()
+	if failure == nil {
+		n := float64(k.size())
+		result.LogMarginalLikelihood = -(best.dataFit + float64(columns)*(best.logDet+n*math.Log(2*math.Pi))) / 2
+	}
+	result.Model = &Model[T]{Ridge: ridge, Classes: p.classes, Converged: failure == nil}
+	if method == Primal {
+		result.Model.Weights = best.x
+	} else {
+		result.Model.Coefficients = best.x
+	}
+	return result, failure
+}
+
+// solveBy adds to the residual what a K of float32 entries hides of it: a solver
+// fits their rounding errors as faithfully as it fits the kernel.
+func (p *problem) solveBy(ctx context.Context, by solver, m Method, ridge float64, held []bool) (*solution, error) {
+	s, err := by.solve(ctx, ridge, held)
+	if k, single := p.k.(*points[float32]); single && m != Primal && err == nil {
+		var rounding *mat.Dense
+		if rounding, err = k.productError(ctx, s.fitted, s.x, p.Threads); err == nil {
+			s.residual = math.Hypot(s.residual, relativeNorm(rounding, columnNorms(p.targets(held))))
+		}
+	}
+	return s, err
+}
+
+// betterFirst orders trials: solved ones, then by accuracy, then by RMSE.
+func betterFirst(a, b Trial) int {
+	switch {
+	case a.Converged && !b.Converged:
+		return -1
+	case b.Converged && !a.Converged:
+		return 1
+	case !a.Converged:
+		return cmp.Compare(b.Ridge, a.Ridge)
+	}
+	return cmp.Or(cmp.Compare(b.Accuracy, a.Accuracy), cmp.Compare(a.RMSE, b.RMSE))
+}
+
+// A solver has prepared whatever all ridges share.
+type solver interface {
+	// solve fits the rows that held, which is nil or the problem's, leaves
+	// unmarked. A system that it cannot solve is not an error.
+	solve(ctx context.Context, ridge float64, held []bool) (*solution, error)
+}
+
+type solution struct {
+	x           *mat.Dense // α, zero in held rows, or the primal weights
+	fitted      *mat.Dense // f at every row
+	residual    float64
+	iterations  int
+	normSquared float64 // αᵀKα
+	dataFit     float64 // yᵀα
+	logDet      float64 // of K + R·I; NaN if unknown
+	obstacle    error   // errSingular, errIndefinite, errIterations or nil
+}
+
+var (
+	errSingular   = errors.New("is singular to working precision")
+	errIndefinite = errors.New("is indefinite")
+	errIterations = errors.New("needs more iterations")
+)
+
+// notDefinite names the obstacle shown by a Rayleigh quotient that is not
+// positive, for a matrix with the given diagonal.
+func (p *problem) notDefinite(quotient float64, diagonal []float64) error {
+	if quotient < -8*p.k.roundoff()*sumAbs(diagonal) {
+		return errIndefinite
+	}
+	return errSingular
+}
+
+// verdict returns nil if s solves its system, or else why not and what to do.
+func (p *problem) verdict(ridge float64, s *solution) error {
+	definite := s.obstacle == nil || errors.Is(s.obstacle, errIterations)
+	if definite && s.residual <= p.accept {
+		return nil
+	}
+	cause, remedy := "is too ill-conditioned for this tolerance", "use a larger ridge"
+	switch {
+	case errors.Is(s.obstacle, errIndefinite):
+		cause, remedy = errIndefinite.Error(), "use a Mercer kernel or a larger ridge"
+	case errors.Is(s.obstacle, errSingular):
+		cause = errSingular.Error()
+	case errors.Is(s.obstacle, errIterations):
+		cause = fmt.Sprintf("is not solved after %d iterations", s.iterations)
+		remedy = "allow more iterations, or use a preconditioner of higher rank or a larger ridge"
+	}
+	if p.k.roundoff() > roundoff64 && !errors.Is(s.obstacle, errIndefinite) {
+		remedy += ", or precision f64"
+	}
+	return fault.New(ErrNotConverged, "K + R·I with R = %g %s (relative residual %.2g, tolerance %.2g): %s",
+		ridge, cause, s.residual, p.accept, remedy)
+}
