@@ -1,0 +1,268 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"math"
+
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/kgpu/kgpu/eig"
+	"github.com/kgpu/kgpu/internal/dataset"
+	"github.com/kgpu/kgpu/internal/fault"
+	"github.com/kgpu/kgpu/internal/form"
+	"github.com/kgpu/kgpu/ridge"
+)
+
+func init() {
+	register[fitCommand]("fit", "Fit kernel ridge regression, or a Gaussian process, and save the model.")
+}
+
+type fitCommand struct {
+	X       string `arg:"" help:"The points, or K itself with -k precomputed."`
+	Targets string `arg:"" optional:"" help:"Numbers or labels, a row for each point (default: the --target column, or LIBSVM's labels)."`
+	kernelFlag
+	Ridge    []float64 `required:"" placeholder:"R" help:"The ridge R in (K + R·I)α = Y, or several to choose from."`
+	Holdout  *float64  `placeholder:"F" help:"The share of rows on which to score each ridge (default: 0.2 for several ridges)."`
+	Classify bool      `help:"Take the targets as class labels."`
+	Output   string    `short:"o" required:"" placeholder:"MODEL" help:"Where to write the model, an npz file."`
+	solverFlags
+	Checkpoint string `group:"Solving:" placeholder:"FILE" help:"Keep the state of cg in FILE, and resume from it."`
+	inputFlags
+	computeFlags
+	mpiFlag
+}
+
+// solverFlags is embedded by the commands that solve with K + R·I.
+type solverFlags struct {
+	Solver        ridge.Method `group:"Solving:" placeholder:"NAME" help:"auto, cholesky, cg or primal (default: primal for a polynomial kernel with fewer features than points, else cholesky if K fits in --memory, else cg)."`
+	Tol           float64      `group:"Solving:" placeholder:"T" help:"The relative residual to reach (default: aim for 1e-12 and accept 1e-6; in f32, 1e-6 and 1e-3)."`
+	MaxIterations int          `group:"Solving:" placeholder:"N" help:"The most steps of cg in one solve (default: 1000)."`
+	Rank          int          `group:"Solving:" placeholder:"N" help:"The rank of cg's preconditioner, or -1 for none (default: 8√N, as memory allows)."`
+}
+
+func (f *solverFlags) solverSettings(e *env) *ridge.Settings {
+	return &ridge.Settings{
+		Method: f.Solver, Tolerance: f.Tol, MaxIterations: f.MaxIterations, Rank: f.Rank,
+		Seed: e.compute.Seed, Device: e.device, Threads: e.compute.Threads, Memory: int64(e.compute.Memory),
+		Progress: func(p ridge.Progress) { e.progress(p.Stage, p.Done, p.Total) },
+	}
+}
+
+func (*fitCommand) Help() string {
+	return `Solves (K + R·I)α = Y, with no factor N and no intercept. A system that is singular, indefinite or not solved ends with status 3 and its true residual.
+
+Examples:
+
+	kgpu fit x.npy y.npy -k rbf:gamma=scale --ridge 0.1 -o model.npz
+	kgpu fit iris.csv --target species --classify -k rbf --ridge 0.01,0.1,1 --holdout 0.2 -o model.npz`
+}
+
+func (c *fitCommand) run(e *env) error {
+	if c.precomputed() {
+		e.compute.Precision = "f64" // no entry is computed, and the solve is always in f64
+	}
+	return inPrecision(e, c, runFit[float32], runFit[float64])
+}
+
+func (c *fitCommand) settings(e *env) (*ridge.Settings, error) {
+	s := c.solverSettings(e)
+	s.Ridges, s.Checkpoint = c.Ridge, c.Checkpoint
+	if len(c.Ridge) == 0 {
+		return nil, fault.Input("--ridge needs a number")
+	}
+	if c.Holdout != nil {
+		if s.Holdout = *c.Holdout; s.Holdout == 0 && len(c.Ridge) > 1 {
+			return nil, fault.Input("choosing among %d ridges needs a --holdout above 0", len(c.Ridge))
+		}
+	}
+	if c.MPI {
+		if c.Solver != ridge.Auto && c.Solver != ridge.CG {
+			return nil, fault.Input("--solver %v runs on one rank; --mpi needs --solver cg", c.Solver)
+		}
+		if c.precomputed() {
+			return nil, fault.Input("--mpi spreads the computing of K, so it cannot help -k precomputed")
+		}
+		s.Method = ridge.CG
+	}
+	return s, nil
+}
+
+func runFit[T form.Float](e *env, c *fitCommand) error {
+	settings, err := c.settings(e)
+	if err != nil {
+		return err
+	}
+	if c.Checkpoint != "" && samePlace(c.Checkpoint, c.Output) {
+		return fault.Input("the model and the checkpoint are both %s", c.Output)
+	}
+	out, err := e.createFile(c.Output)
+	if err != nil {
+		return err
+	}
+	if out == nil {
+		return fault.Input("-o needs the name of a file")
+	}
+	if c.precomputed() {
+		return c.fitPrecomputed(e, out, settings)
+	}
+	if err := checkKernel(c.Kernel); err != nil {
+		return err
+	}
+	x, err := loadPoints[T](e, c.X, &c.inputFlags)
+	if err != nil {
+		return err
+	}
+	targets, err := fitTargets(e, c, x)
+	if err != nil {
+		return err
+	}
+	k, err := kernelFor(c.Kernel, x.view())
+	if err != nil {
+		return err
+	}
+	e.inputBytes += int64(len(x.Data)) * bytesPer[T]() // the device's copy, and then the model's
+	e.limitHeap()
+	result, err := ridge.Fit(e.ctx, k, x.view(), targets, settings)
+	if result == nil {
+		return err
+	}
+	result.Model.Normalize, result.Model.Columns = c.Normalize, x.featureNames()
+	return finishFit(e, out, k.String(), x.Rows, result, err)
+}
+
+func (c *fitCommand) fitPrecomputed(e *env, out *output, settings *ridge.Settings) error {
+	a, err := loadPrecomputed[float64](e, c.X, &c.inputFlags)
+	if err != nil {
+		return err
+	}
+	targets, err := fitTargets(e, c, a)
+	if err != nil {
+		return err
+	}
+	k, err := eig.AsSymmetric(mat.NewDense(a.Rows, a.Cols, a.Data))
+	if err != nil {
+		return fmt.Errorf("%s: %w", a.name, err)
+	}
+	result, err := ridge.FitPrecomputed(e.ctx, k, targets, settings)
+	if result == nil {
+		return err
+	}
+	return finishFit(e, out, precomputedSpec, a.Rows, result, err)
+}
+
+func fitTargets[T form.Float](e *env, c *fitCommand, x *points[T]) (t ridge.Targets, err error) {
+	labels, err := loadLabels(e, c.Targets, &c.inputFlags, x)
+	switch {
+	case err != nil:
+	case labels == nil:
+		err = fault.Input("there are no targets: give a file of them after %s, or name its column with --target", x.name)
+	case c.Classify:
+		t.Labels, err = labels.Classes()
+	default:
+		if t.Values, err = targetValues(labels); err != nil {
+			err = fmt.Errorf("%w; for class labels, add --classify", err)
+		}
+	}
+	return t, err
+}
+
+func targetValues(labels *dataset.Labels) (*mat.Dense, error) {
+	values, err := labels.Numbers()
+	if err != nil {
+		return nil, err
+	}
+	return mat.NewDense(labels.Rows, labels.Cols, values), nil
+}
+
+type fitReport struct {
+	provenance
+	N                     int          `json:"n"`
+	Ridge                 float64      `json:"ridge"`
+	Method                ridge.Method `json:"method"`
+	Iterations            int          `json:"iterations"`
+	Residual              jsonFloat    `json:"residual"`
+	Converged             bool         `json:"converged"`
+	RKHSNorm              jsonFloat    `json:"rkhs_norm"`
+	LogMarginalLikelihood *float64     `json:"log_marginal_likelihood,omitempty"`
+	Classes               []string     `json:"classes,omitempty"`
+	Holdout               []fitTrial   `json:"holdout,omitempty"`
+}
+
+type fitTrial struct {
+	Ridge     float64   `json:"ridge"`
+	RMSE      jsonFloat `json:"rmse"`
+	Accuracy  *float64  `json:"accuracy,omitempty"`
+	Residual  jsonFloat `json:"residual"`
+	Converged bool      `json:"converged"`
+}
+
+// ifFinite returns nil for a figure that does not apply.
+func ifFinite(x float64) *float64 {
+	if math.IsNaN(x) || math.IsInf(x, 0) {
+		return nil
+	}
+	return &x
+}
+
+// finishFit saves and prints a result, and returns failure, which came with it.
+func finishFit[T form.Float](e *env, out *output, kernel string, n int, r *ridge.Result[T], failure error) error {
+	report := fitReport{
+		provenance: e.provenance(kernel, r.Device, r.Notes...),
+		N:          n, Ridge: r.Model.Ridge, Method: r.Method, Iterations: r.Iterations, Residual: jsonFloat(r.Residual),
+		Converged: r.Converged, RKHSNorm: jsonFloat(r.RKHSNorm), LogMarginalLikelihood: ifFinite(r.LogMarginalLikelihood),
+		Classes: r.Model.Classes,
+	}
+	for _, t := range r.Trials {
+		report.Holdout = append(report.Holdout, fitTrial{t.Ridge, jsonFloat(t.RMSE), ifFinite(t.Accuracy), jsonFloat(t.Residual), t.Converged})
+		if !t.Converged && r.Converged {
+			e.note("ridge %g was passed over: its system could not be solved (relative residual %.2g)", t.Ridge, t.Residual)
+		}
+	}
+	if classes := len(r.Model.Classes); classes > max(10, n/2) {
+		e.note("%d rows have %d different labels; if they are numbers to regress on, leave out --classify", n, classes)
+	}
+	if err := r.Model.Save(out); err != nil {
+		return err
+	}
+	if err := e.report(report, report.print); err != nil {
+		return err
+	}
+	return failure
+}
+
+func (r fitReport) print(w io.Writer) {
+	fmt.Fprintf(w, "%d rows, %v\n", r.N, r.provenance)
+	if r.Holdout != nil {
+		score := "held-out rmse"
+		if r.Classes != nil {
+			score = "held-out accuracy"
+		}
+		t := newTable(w, "ridge", score, "converged")
+		for _, trial := range r.Holdout {
+			value := float64(trial.RMSE)
+			if trial.Accuracy != nil {
+				value = *trial.Accuracy
+			}
+			t.row(trial.Ridge, fmt.Sprintf("%.6g", value), trial.Converged)
+		}
+		t.flush()
+		fmt.Fprintln(w)
+	}
+	t := newTable(w)
+	t.row("ridge", r.Ridge)
+	if r.Classes != nil {
+		t.row("classes", len(r.Classes))
+	}
+	t.row("method", r.Method)
+	if r.Method == ridge.CG {
+		t.row("iterations", r.Iterations)
+	}
+	t.row("residual", fmt.Sprintf("%.2g", r.Residual))
+	t.row("converged", r.Converged)
+	t.row("RKHS norm", float64(r.RKHSNorm))
+	if r.LogMarginalLikelihood != nil {
+		t.row("log marginal likelihood", *r.LogMarginalLikelihood)
+	}
+	t.flush()
+}
