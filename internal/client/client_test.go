@@ -1,0 +1,73 @@
+// Package client_test checks the library as another module sees it.
+package client_test
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+const library = "github.com/kgpu/kgpu"
+
+// goTool runs the go command in dir, without the network, and returns its output.
+func goTool(t *testing.T, dir string, args ...string) string {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("runs the go command, which -short leaves out")
+	}
+	cmd := exec.CommandContext(t.Context(), "go", args...)
+	cmd.Dir, cmd.Env = dir, append(os.Environ(), "CGO_ENABLED=0", "GOPROXY=off", "GOWORK=off")
+	var stderr strings.Builder
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("go %s: %v\n%s", strings.Join(args, " "), err, stderr.String())
+	}
+	return strings.TrimSpace(string(out))
+}
+
+func TestSeparateModuleBuildsAndRuns(t *testing.T) {
+	root, dir := goTool(t, ".", "list", "-m", "-f", "{{.Dir}}"), t.TempDir()
+	// Starting from the library's own requirements leaves nothing to look up.
+	for _, from := range []string{filepath.Join(root, "go.mod"), filepath.Join(root, "go.sum"), "testdata/main.go"} {
+		content, err := os.ReadFile(from)
+		if err == nil {
+			err = os.WriteFile(filepath.Join(dir, filepath.Base(from)), content, 0o666)
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	goTool(t, dir, "mod", "edit", "-module=example.com/client", "-require="+library+"@v0.0.0", "-replace="+library+"="+root)
+	// K = [25 9; 9 9] has the eigenvalue 17 + √145, the centred K has 8, and α = (1, 1).
+	if got, want := goTool(t, dir, "run", "."), "29.0416 8.0000 34.0000"; got != want {
+		t.Errorf("the client printed %q, want %q", got, want)
+	}
+}
+
+func TestLibraryLinksNoPlottingOrFlagPackage(t *testing.T) {
+	unwanted := []string{"testing", "gonum.org/v1/plot", "github.com/alecthomas/kong", "github.com/schollz/progressbar", "image", library + "/cmd"}
+	links := func(packages ...string) (found []string) {
+		for path := range strings.FieldsSeq(goTool(t, "../..", append([]string{"list", "-deps"}, packages...)...)) {
+			for _, prefix := range unwanted {
+				if strings.HasPrefix(path+"/", prefix+"/") {
+					found = append(found, path)
+				}
+			}
+		}
+		return found
+	}
+	if found := links("./gram", "./eig", "./ridge", "./kpca"); found != nil {
+		t.Errorf("the library links %v", found)
+	}
+	// The CPU probe imports the standard flag package, and defines no flag unless asked.
+	importers := goTool(t, "../..", "list", "-deps", "-f", `{{range .Imports}}{{if eq . "flag"}}{{$.ImportPath}}{{end}}{{end}}`, "./gram", "./eig", "./ridge", "./kpca")
+	if importers != "github.com/klauspost/cpuid/v2" && importers != "" {
+		t.Errorf("package flag is imported by %s", importers)
+	}
+	if links("./cmd/kgpu") == nil {
+		t.Error("the check finds nothing in the command either, which has flags and plots")
+	}
+}
