@@ -1,111 +1,85 @@
-// Package fallback is the CPU back end.
+// Package fallback is the CPU back end. It needs no cgo.
+//
+// Points are packed once into blocks of 48. A tile of K is one matrix product
+// of two blocks, followed by vector passes for k while it is still in the first
+// cache. Threads share out squares of tiles from the upper triangle.
+//
+// Programs reach it through package device.
 package fallback
 
 import (
 	"context"
+	"sync"
 
 	"github.com/kgpu/kgpu/internal/backend"
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/form"
+	"github.com/kgpu/kgpu/internal/simd"
 )
 
-type cpu struct{}
-
-// Open returns the back end.
-func Open(string) (backend.Backend, error) { return cpu{}, nil }
-
-func (cpu) Name() string { return "cpu:go" }
-func (cpu) Close() error { return nil }
-func (cpu) Plan64(_ context.Context, j backend.Job[float64]) (backend.Plan[float64], error) {
-	return newPlan(j), nil
-}
-func (cpu) Plan32(_ context.Context, j backend.Job[float32]) (backend.Plan[float32], error) {
-	return newPlan(j), nil
-}
-
-type plan[T form.Float] struct{ backend.Job[T] }
-
-func newPlan[T form.Float](j backend.Job[T]) plan[T] {
-	x := backend.NewView[T](j.X.Rows, j.X.Cols)
-	for i := range x.Rows {
-		copy(x.Row(i), j.X.Row(i))
+// Open returns the back end on the named instruction set, or on the fastest
+// one if the name is empty.
+func Open(instructions string) (backend.Backend, error) {
+	if instructions == "" {
+		instructions = simd.BestName()
 	}
-	j.X = x
-	return plan[T]{j}
-}
-
-func (plan[T]) Device() (string, string) { return "cpu:go", "" }
-func (plan[T]) Close() error             { return nil }
-
-func (p plan[T]) each(ctx context.Context, y backend.View[T], cross bool, use func(i, j int, v T)) error {
-	for i := range y.Rows {
-		for j := range p.X.Rows {
-			if !cross && j < i {
-				continue
-			}
-			v, err := form.Entry(p.Kernel, y.Row(i), p.X.Row(j))
-			if err != nil {
-				return &fault.EntryError{Row: i, Col: j, Cross: cross, Reason: err.Error()}
-			}
-			use(i, j, v)
-		}
-		if ctx.Err() != nil {
-			break
-		}
+	if ok, reason := simd.Supported(instructions); !ok {
+		return nil, fault.New(fault.ErrDevice, "cpu:%s is not usable: %s", instructions, reason)
 	}
-	return ctx.Err()
+	return cpu(instructions), nil
 }
 
-func (p plan[T]) Fill(ctx context.Context, dst backend.View[T]) error {
-	return p.each(ctx, p.X, false, func(i, j int, v T) { dst.Row(i)[j], dst.Row(j)[i] = v, v })
+type cpu string
+
+func (c cpu) Name() string { return "cpu:" + string(c) }
+func (cpu) Close() error   { return nil }
+
+func (c cpu) Plan64(ctx context.Context, job backend.Job[float64]) (backend.Plan[float64], error) {
+	return newPlan(ctx, c, job)
 }
 
-func (p plan[T]) Cross(ctx context.Context, dst, y backend.View[T]) error {
-	return p.each(ctx, y, true, func(i, j int, v T) { dst.Row(i)[j] = v })
+func (c cpu) Plan32(ctx context.Context, job backend.Job[float32]) (backend.Plan[float32], error) {
+	return newPlan(ctx, c, job)
 }
 
-func (p plan[T]) Rows(ctx context.Context, dst backend.View[T], index []int) error {
-	for k, i := range index {
-		if err := p.Cross(ctx, dst.Slice(k, k+1), p.X.Slice(i, i+1)); err != nil {
-			return err
-		}
+type plan[T form.Float] struct {
+	name    string
+	threads int
+	memory  int64
+
+	*source[T]          // K(X,X)
+	schedule   triangle // of Apply
+	store      *store[T]
+
+	workers sync.Pool // of *worker[T]
+	vectors sync.Pool // of *[]T
+}
+
+func newPlan[T form.Float](ctx context.Context, c cpu, job backend.Job[T]) (backend.Plan[T], error) {
+	g := newGeometry(job.Kernel, simd.Named[T](string(c)), job.X)
+	x, err := g.prepare(ctx, job.Threads, job.X, true)
+	if err != nil {
+		return nil, err
 	}
+	p := &plan[T]{name: c.Name(), threads: job.Threads, memory: job.Memory, source: newSource(g, x, x)}
+	p.schedule = newTriangle(x.blocks(), job.Share, job.Threads)
+	p.store = &store[T]{never: job.Recompute}
+	return p, nil
+}
+
+func (p *plan[T]) Device() (name, note string) { return p.name, "" }
+
+func (p *plan[T]) Close() error {
+	p.source, p.store = nil, nil
 	return nil
 }
 
-func (p plan[T]) Diag(_ context.Context, dst []T) (err error) {
-	for i := range dst {
-		if dst[i], err = form.Entry(p.Kernel, p.X.Row(i), p.X.Row(i)); err != nil {
-			return &fault.EntryError{Row: i, Col: i, Reason: err.Error()}
-		}
+// against returns K(Y,X).
+func (p *plan[T]) against(ctx context.Context, y backend.View[T]) (*source[T], error) {
+	rows, err := p.prepare(ctx, p.threads, y, false)
+	if err != nil {
+		return nil, err
 	}
-	return nil
-}
-
-func (p plan[T]) product(ctx context.Context, dst backend.View[float64], y backend.View[T], v backend.View[float64], cross bool) error {
-	for i := range dst.Rows {
-		clear(dst.Row(i))
-	}
-	add := func(i, j int, k T) {
-		row := dst.Row(i)
-		for c, x := range v.Row(j) {
-			row[c] += float64(k) * x
-		}
-	}
-	return p.each(ctx, y, cross, func(i, j int, k T) {
-		if cross || p.Share.Lo <= i && i < p.Share.Hi {
-			add(i, j, k)
-			if !cross && i != j {
-				add(j, i, k)
-			}
-		}
-	})
-}
-
-func (p plan[T]) Apply(ctx context.Context, dst, v backend.View[float64]) error {
-	return p.product(ctx, dst, p.X, v, false)
-}
-
-func (p plan[T]) ApplyAt(ctx context.Context, dst backend.View[float64], y backend.View[T], v backend.View[float64]) error {
-	return p.product(ctx, dst, y, v, true)
+	rows.foreign = true
+	return newSource(p.geometry, rows, p.columns), nil
 }

@@ -1,24 +1,146 @@
-// Package dense multiplies float64 matrices.
+// Package dense multiplies float64 matrices on the micro-kernels of package simd.
 package dense
 
 import (
-	"gonum.org/v1/gonum/blas"
-	"gonum.org/v1/gonum/blas/blas64"
+	"context"
+	"sync"
+
 	"gonum.org/v1/gonum/mat"
+
+	"github.com/kgpu/kgpu/internal/memory"
+	"github.com/kgpu/kgpu/internal/parallel"
+	"github.com/kgpu/kgpu/internal/simd"
 )
+
+const (
+	edge = simd.Edge
+	// A task is a block of the product, made from runs of the depth. Its packed
+	// operands fit in the second cache.
+	blockSide = 8 * edge
+	run       = 128
+	// A small product with a long depth is cut into at most so many parts.
+	mostParts = 16
+	// Below this many multiply-adds, waking a thread costs more than it saves.
+	threadWork = 1 << 20
+)
+
+var best = sync.OnceValue(simd.Best[float64])
 
 // Gemm sets dst = alpha·a·b + beta·dst on up to the given number of threads.
 // a and b are each a *mat.Dense or its T(), and share no elements with dst.
 // dst is not read when beta is 0. The result does not depend on threads.
 func Gemm(dst *mat.Dense, alpha float64, a, b mat.Matrix, beta float64, threads int) {
-	ra, ta := raw(a)
-	rb, tb := raw(b)
-	blas64.Gemm(ta, tb, alpha, ra, rb, beta, dst.RawMatrix())
+	gemm(best(), stridedOf(dst), alpha, stridedOf(a), stridedOf(b), beta, threads)
 }
 
-func raw(m mat.Matrix) (blas64.General, blas.Transpose) {
-	if t, ok := m.(mat.Transpose); ok {
-		return t.Matrix.(*mat.Dense).RawMatrix(), blas.Trans
+func gemm(set *simd.Set[float64], c strided, alpha float64, a, b strided, beta float64, threads int) {
+	if a.rows != c.rows || b.cols != c.cols || a.cols != b.rows {
+		panic(mat.ErrShape)
 	}
-	return m.(*mat.Dense).RawMatrix(), blas.NoTrans
+	if c.rows*c.cols*a.cols < threadWork {
+		threads = 1
+	}
+	parts := min(mostParts, a.cols/(4*run))
+	if c.rows*c.cols > blockSide*edge || parts < 2 {
+		down, across := ceilDiv(c.rows, blockSide), ceilDiv(c.cols, blockSide)
+		each(threads, down*across, func(w *workspace, task int) {
+			i, j := task/across*blockSide, task%across*blockSide
+			w.block(set, c.part(i, j, blockSide, blockSide), alpha, a.part(i, 0, blockSide, a.cols), b.part(0, j, b.rows, blockSide), beta)
+		})
+		return
+	}
+	depth := ceilDiv(a.cols, parts*run) * run
+	parts = ceilDiv(a.cols, depth)
+	sums := strided{parts * c.rows, c.cols, make([]float64, parts*c.rows*c.cols), c.cols, 1}
+	each(threads, parts, func(w *workspace, part int) {
+		k := part * depth
+		w.block(set, sums.part(part*c.rows, 0, c.rows, c.cols), alpha, a.part(0, k, a.rows, depth), b.part(k, 0, depth, b.cols), 0)
+	})
+	for part := range parts {
+		c.update(sums.part(part*c.rows, 0, c.rows, c.cols), beta)
+		beta = 1
+	}
 }
+
+// workspace is the memory of one thread.
+type workspace struct{ a, b, c []float64 }
+
+var workspaces = sync.Pool{New: func() any {
+	return &workspace{memory.Make[float64](edge * run), memory.Make[float64](blockSide * run), memory.Make[float64](blockSide * blockSide)}
+}}
+
+func each(threads, tasks int, do func(w *workspace, task int)) {
+	_ = parallel.For(context.Background(), parallel.Threads(threads), tasks, func(_, task int) error { // no task fails
+		w := workspaces.Get().(*workspace)
+		defer workspaces.Put(w)
+		do(w, task)
+		return nil
+	})
+}
+
+// block is gemm on one thread, for a c whose area is at most that of a block.
+func (w *workspace) block(set *simd.Set[float64], c strided, alpha float64, a, b strided, beta float64) {
+	if c.cols > blockSide {
+		for j := 0; j < c.cols; j += blockSide {
+			w.block(set, c.part(0, j, c.rows, blockSide), alpha, a, b.part(0, j, b.rows, blockSide), beta)
+		}
+		return
+	}
+	// The micro-kernel reads A as it lies, but needs B by rows. If B is the
+	// larger and lies by columns, the transposed product packs less.
+	transposed := b.across != 1 && c.rows < c.cols && c.rows <= edge
+	if transposed {
+		c, a, b = c.t(), b.t(), a.t()
+	}
+	sum, width := c, ceilDiv(c.cols, set.Lanes)*set.Lanes
+	inPlace := !transposed && width == c.cols && (beta == 0 || beta == 1)
+	if !inPlace {
+		if c.rows*width > len(w.c) {
+			w.c = memory.Make[float64](c.rows * width)
+		}
+		sum = strided{c.rows, width, w.c, width, 1}
+	}
+	for k := 0; k < a.cols; k += run {
+		w.accumulate(set, sum, alpha, a.part(0, k, a.rows, run), b.part(k, 0, run, b.cols), k > 0 || inPlace && beta == 1)
+	}
+	if !inPlace {
+		c.update(sum, beta)
+	}
+}
+
+// accumulate sets c to alpha·a·b, or adds that to it, for one run of the depth.
+// c is as wide as b, rounded up to whole vectors.
+func (w *workspace) accumulate(set *simd.Set[float64], c strided, alpha float64, a, b strided, add bool) {
+	// Packing pays when the copy is used many times.
+	packA := c.cols > 2*edge && a.across != 1
+	packB := b.across != 1 || b.cols != c.cols || c.rows > edge && b.down > 2*edge
+	panel := func(j int) strided { return strided{b.rows, min(edge, c.cols-j), w.b[j*b.rows:], min(edge, c.cols-j), 1} }
+	if packB {
+		for j := 0; j < c.cols; j += edge {
+			panel(j).pack(b.part(0, j, b.rows, edge))
+		}
+	}
+	for i := 0; i < c.rows; i += edge {
+		left := a.part(i, 0, edge, a.cols)
+		if packA {
+			packed := strided{left.cols, left.rows, w.a, edge, 1}
+			packed.pack(left.t())
+			left = packed.t()
+		}
+		for j := 0; j < c.cols; j += edge {
+			right := panel(j)
+			if !packB {
+				right = b.part(0, j, b.rows, edge)
+			}
+			set.Multiply(&simd.Product[float64]{
+				Rows: left.rows, Cols: right.cols, Depth: left.cols,
+				A: left.data, RowStep: left.down, DepthStep: left.across,
+				B: right.data, BStride: right.down,
+				C: c.data[i*c.down+j:], CStride: c.down,
+				Alpha: alpha, Add: add,
+			})
+		}
+	}
+}
+
+func ceilDiv(a, b int) int { return (a + b - 1) / b }

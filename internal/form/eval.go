@@ -72,7 +72,8 @@ func apply(op Op, a, b Rounded) (Rounded, error) {
 	case OpGeometric:
 		return Rounded{Value: geometric(x, int(y))}, nil
 	case OpExp:
-		return Rounded{math.Exp(x), a.Slack * math.Exp(x)}, nil
+		v := exp(x)
+		return Rounded{v, a.Slack * v}, nil
 	case OpLog:
 		if x < -a.Slack {
 			return a, fmt.Errorf("is not real: it takes the logarithm of %g", x)
@@ -92,6 +93,14 @@ func apply(op Op, a, b Rounded) (Rounded, error) {
 		return inverseTrig(op, a)
 	}
 	panic("form: unknown operation")
+}
+
+// exp is math.Exp up to the largest float64, of which that falls short on amd64.
+func exp(x float64) float64 {
+	if x > 700 {
+		return math.Exp(x/2) * math.Exp(x/2)
+	}
+	return math.Exp(x)
 }
 
 // slackOfChoice is the slack of whichever of a and b was chosen, unless the

@@ -41,64 +41,6 @@ func For(ctx context.Context, threads, n int, do func(worker, task int) error) e
 	return first.err
 }
 
-// Slots is the number of slots that Ordered uses.
-func Slots(threads int) int { return 2*threads - 1 }
-
-// Ordered is For with a second step. compute(worker, slot, task) runs in
-// parallel and leaves its result in a slot, numbered below Slots(threads), that
-// no other task holds. commit(slot, task) then runs for one task at a time, in
-// order, so that sums come out the same on any number of threads.
-func Ordered(ctx context.Context, threads, n int, compute func(worker, slot, task int) error, commit func(slot, task int)) error {
-	slots := Slots(threads)
-	var (
-		mu         sync.Mutex
-		freed      = sync.NewCond(&mu)
-		ready      = make([]bool, slots)
-		committed  int
-		committing bool
-		abandoned  = n // the lowest task that will never be ready
-	)
-	finish := func(task int, ok bool) {
-		mu.Lock()
-		defer mu.Unlock()
-		if !ok {
-			abandoned = min(abandoned, task)
-			freed.Broadcast()
-			return
-		}
-		ready[task%slots] = true
-		for !committing && ready[committed%slots] {
-			committing = true
-			mu.Unlock()
-			commit(committed%slots, committed)
-			mu.Lock()
-			ready[committed%slots], committing = false, false
-			committed++
-			freed.Broadcast()
-		}
-	}
-	// Cancellation is checked within a task, so that those who wait for it hear of it.
-	return For(context.WithoutCancel(ctx), threads, n, func(worker, task int) error {
-		mu.Lock()
-		for task >= committed+slots && task < abandoned {
-			freed.Wait()
-		}
-		skip := task > abandoned
-		mu.Unlock()
-		if skip {
-			return nil
-		}
-		ok := false
-		defer func() { finish(task, ok) }()
-		err := ctx.Err()
-		if err == nil {
-			err = compute(worker, task%slots, task)
-		}
-		ok = err == nil
-		return err
-	})
-}
-
 type failure struct {
 	happened atomic.Bool
 	mu       sync.Mutex

@@ -1,0 +1,181 @@
+package fallback
+
+import (
+	"context"
+
+	"github.com/kgpu/kgpu/internal/backend"
+	"github.com/kgpu/kgpu/internal/form"
+	"github.com/kgpu/kgpu/internal/parallel"
+	"github.com/kgpu/kgpu/internal/simd"
+)
+
+// output is a matrix that is being filled.
+type output[T form.Float] struct {
+	backend.View[T]
+	set   *simd.Set[T]
+	large bool // it will not stay in the cache, so writes go past it
+}
+
+// open readies dst. Threads first touch a large one in disjoint parts, since
+// two that meet on a fresh page would each clear one.
+func (p *plan[T]) open(ctx context.Context, dst backend.View[T]) (output[T], error) {
+	const page, part = 4 << 10, 16 << 20
+	rowBytes := dst.Cols * p.precision.Bytes
+	out := output[T]{dst, p.set, dst.Rows*rowBytes > part}
+	if !out.large {
+		return out, nil
+	}
+	rows := ceilDiv(part, rowBytes)
+	return out, parallel.For(ctx, p.threads, ceilDiv(dst.Rows, rows), func(_, task int) error {
+		for i := task * rows; i < min((task+1)*rows, dst.Rows); i++ {
+			for j, row := 0, dst.Row(i); j < len(row); j += page / p.precision.Bytes {
+				row[j] = 0
+			}
+		}
+		return nil
+	})
+}
+
+// put copies as much of src as fits to the given place.
+func (o output[T]) put(row, column int, src simd.Tile[T]) {
+	width := min(src.Cols, o.Cols-column)
+	for i := range min(src.Rows, o.Rows-row) {
+		if to := o.Row(row + i)[column:][:width]; o.large {
+			o.set.Stream(to, src.Row(i)[:width])
+		} else {
+			copy(to, src.Row(i))
+		}
+	}
+}
+
+func (p *plan[T]) Fill(ctx context.Context, dst backend.View[T]) error {
+	out, err := p.open(ctx, dst)
+	if err != nil {
+		return err
+	}
+	schedule := newTriangle(p.columns.blocks(), backend.Share{Hi: dst.Rows}, p.threads)
+	side := schedule.side * edge
+	return p.each(ctx, schedule.tasks(), (edge+side)*side, func(w *worker[T], task int) error {
+		defer p.set.Fence()
+		i, j := schedule.task(task)
+		rowLo, rowHi := schedule.span(i)
+		lo, hi := schedule.span(j)
+		mirror := simd.Tile[T]{Rows: side, Cols: side, Data: w.buffer[edge*side:]}
+		for rowBlock := rowLo; rowBlock < rowHi; rowBlock++ {
+			first := max(lo, rowBlock)
+			strip := simd.Tile[T]{Rows: edge, Cols: (hi - first) * edge, Data: w.buffer}
+			for block := first; block < hi; block++ {
+				t, err := p.tile(ctx, w, p.square(rowBlock, block))
+				if err != nil {
+					return err
+				}
+				paste(strip, (block-first)*edge, t)
+				if block > rowBlock {
+					p.set.Transpose(mirror.Data[(block-lo)*edge*side+(rowBlock-rowLo)*edge:], side, t.Data)
+				}
+			}
+			out.put(rowBlock*edge, first*edge, strip)
+		}
+		for block := lo; block < hi; block++ {
+			left := out
+			left.Cols = min(block, rowHi) * edge
+			left.put(block*edge, rowLo*edge, simd.Tile[T]{Rows: edge, Cols: side, Data: mirror.Data[(block-lo)*edge*side:]})
+		}
+		return nil
+	})
+}
+
+// paste copies a tile into a strip of tiles, whose rows are long enough to be
+// written to memory at full speed.
+func paste[T form.Float](strip simd.Tile[T], column int, t simd.Tile[T]) {
+	for i := range t.Rows {
+		copy(strip.Row(i)[column:], t.Row(i))
+	}
+}
+
+func (p *plan[T]) Cross(ctx context.Context, dst, y backend.View[T]) error {
+	s, err := p.against(ctx, y)
+	if err != nil {
+		return err
+	}
+	return p.fillFrom(ctx, dst, s)
+}
+
+// fewRows is the number of rows below which each is computed alone.
+const fewRows = 4
+
+func (p *plan[T]) Rows(ctx context.Context, dst backend.View[T], index []int) error {
+	if len(index) < fewRows {
+		return p.fillRows(ctx, dst, p.source, index)
+	}
+	chosen := backend.NewView[T](len(index), p.d)
+	for i, row := range index {
+		copy(chosen.Row(i), p.columns.raw.Row(row))
+	}
+	rows, err := p.prepare(ctx, p.threads, chosen, false)
+	if err != nil {
+		return err
+	}
+	rows.index = index
+	return p.fillFrom(ctx, dst, &source[T]{p.geometry, rows, p.columns, p.program})
+}
+
+// fillFrom sets dst to the whole of s.
+func (p *plan[T]) fillFrom(ctx context.Context, dst backend.View[T], s *source[T]) error {
+	if dst.Rows < fewRows {
+		return p.fillRows(ctx, dst, s, []int{0, 1, 2}[:dst.Rows])
+	}
+	out, err := p.open(ctx, dst)
+	if err != nil {
+		return err
+	}
+	schedule := newRectangle(s.rows.blocks(), s.columns.blocks(), p.threads)
+	return p.each(ctx, schedule.tasks(), schedule.columns.side*tileSize, func(w *worker[T], task int) error {
+		defer p.set.Fence()
+		i, j := schedule.task(task)
+		rowLo, rowHi := schedule.rows.span(i)
+		lo, hi := schedule.columns.span(j)
+		strip := simd.Tile[T]{Rows: edge, Cols: (hi - lo) * edge, Data: w.buffer}
+		for rowBlock := rowLo; rowBlock < rowHi; rowBlock++ {
+			for block := lo; block < hi; block++ {
+				t, err := s.tile(ctx, w, s.square(rowBlock, block))
+				if err != nil {
+					return err
+				}
+				paste(strip, (block-lo)*edge, t)
+			}
+			out.put(rowBlock*edge, lo*edge, strip)
+		}
+		return nil
+	})
+}
+
+// fillRows sets the rows of dst to those of s with the given numbers, in tiles
+// that are one row high.
+func (p *plan[T]) fillRows(ctx context.Context, dst backend.View[T], s *source[T], index []int) error {
+	const taskWork = 1 << 18 // in coordinates read: enough to repay waking a thread
+	tasks := stripes{s.columns.blocks(), ceilDiv(taskWork, edge*(p.d+4))}
+	return p.each(ctx, tasks.count(), 0, func(w *worker[T], task int) error {
+		lo, hi := tasks.span(task)
+		for block := lo; block < hi; block += edge {
+			for i, row := range index {
+				t, err := s.tile(ctx, w, region{row, 1, block, min(edge, hi-block)})
+				if err != nil {
+					return err
+				}
+				copy(dst.Row(i)[block*edge:], t.Data)
+			}
+		}
+		return nil
+	})
+}
+
+func (p *plan[T]) Diag(ctx context.Context, dst []T) error {
+	tasks := stripes{len(dst), backend.ShareUnit}
+	return p.each(ctx, tasks.count(), 0, func(_ *worker[T], task int) (err error) {
+		for i, end := tasks.span(task); i < end && err == nil; i++ {
+			dst[i], err = p.entry(i, i)
+		}
+		return err
+	})
+}

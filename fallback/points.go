@@ -1,0 +1,138 @@
+package fallback
+
+import (
+	"context"
+	"math"
+	"slices"
+
+	"github.com/kgpu/kgpu/internal/backend"
+	"github.com/kgpu/kgpu/internal/form"
+	"github.com/kgpu/kgpu/internal/memory"
+	"github.com/kgpu/kgpu/internal/parallel"
+)
+
+// points is a set of points, prepared for one geometry. The last block is
+// filled up with copies of the last point.
+type points[T form.Float] struct {
+	raw     backend.View[T]
+	index   []int // which rows of X these are, if they are a selection
+	foreign bool  // they are Y
+
+	// Packed blocks, in which coordinate k of point i is at k·edge + i: of the
+	// points themselves, and as the measure needs them.
+	forDots, forMeasure []T
+
+	weight  []T // the squared norm for a distance, or the factor of an angular kernel
+	inverse []T // 1/‖x‖, or 0, for an angle
+	limit   []T // of the measure, below which a pair with this point is repaired
+	summary []summary
+}
+
+// summary describes a block.
+type summary struct {
+	extreme      bool    // some point is too large or small for the vector path
+	norm, radius float64 // the largest, and the largest scaled distance from the centre
+	limit        float64 // the largest
+}
+
+func (s summary) with(other summary) summary {
+	return summary{s.extreme || other.extreme, max(s.norm, other.norm), max(s.radius, other.radius), max(s.limit, other.limit)}
+}
+
+func (p *points[T]) blocks() int { return len(p.summary) }
+
+// id returns the number by which errors name point i.
+func (p *points[T]) id(i int) int {
+	if p.index != nil {
+		return p.index[i]
+	}
+	return i
+}
+
+// extent summarises the blocks that take the vector path.
+func (p *points[T]) extent() (all summary) {
+	for _, block := range p.summary {
+		if !block.extreme {
+			all = all.with(block)
+		}
+	}
+	return all
+}
+
+func ceilDiv(a, b int) int { return (a + b - 1) / b }
+
+// prepare packs x. The result refers to x itself unless it is to keep a copy.
+func (g *geometry[T]) prepare(ctx context.Context, threads int, x backend.View[T], keep bool) (*points[T], error) {
+	blocks := ceilDiv(x.Rows, edge)
+	p := &points[T]{raw: x, summary: make([]summary, blocks)}
+	if keep {
+		p.raw.Data, p.raw.Stride = memory.Make[T](x.Rows*g.d), g.d
+	}
+	if g.dots {
+		p.forDots = memory.Make[T](blocks * edge * g.d)
+	}
+	if g.measure != nothing {
+		p.forMeasure = memory.Make[T](blocks * edge * g.d)
+		p.weight, p.limit = memory.Make[T](blocks*edge), make([]T, blocks*edge)
+	}
+	if g.measure == angle {
+		p.inverse = make([]T, blocks*edge)
+	}
+	perTask := ceilDiv(1<<18, edge*(g.d+16)) // about a huge page
+	return p, parallel.For(ctx, threads, ceilDiv(blocks, perTask), func(_, task int) error {
+		scratch := make([]T, g.d)
+		for i := task * perTask * edge; i < min((task+1)*perTask, blocks)*edge; i++ {
+			point := x.Row(min(i, x.Rows-1))
+			if keep && i < x.Rows {
+				copy(p.raw.Row(i), point)
+			}
+			p.summary[i/edge] = p.summary[i/edge].with(g.place(p, i, point, scratch))
+		}
+		return nil
+	})
+}
+
+// place makes x point i of p.
+func (g *geometry[T]) place(p *points[T], i int, x, scratch []T) summary {
+	s := summary{norm: math.Sqrt(squaredNorm(x))}
+	zero := s.norm == 0 && !slices.ContainsFunc(x, func(v T) bool { return v != 0 })
+	// The product of two sizes in this range keeps its digits, with room to spare.
+	smallest, largest := math.Sqrt(g.precision.Tiny), math.Sqrt(g.precision.Huge)/32
+	moderate := func(size float64) bool { return zero || size >= smallest && size <= largest }
+	pack := func(blocks, x []T, factor float64) {
+		column := blocks[i/edge*edge*g.d+i%edge:]
+		for k, v := range x {
+			column[k*edge] = T(float64(v) * factor)
+		}
+	}
+	if g.dots {
+		pack(p.forDots, x, 1)
+		s.extreme = !moderate(s.norm)
+	}
+	switch g.measure {
+	case expandedDistance, differenceDistance:
+		for k, v := range x {
+			scratch[k] = v * T(g.exact)
+		}
+		s.extreme = s.extreme || !(math.Sqrt(squaredNorm(scratch)) <= largest)
+		norm := g.centred(scratch, x)
+		s.radius, s.limit = math.Sqrt(norm), g.safeDistance(norm)
+		s.extreme = s.extreme || !(s.radius <= largest)
+		p.weight[i], p.limit[i] = T(norm), T(s.limit)
+		if g.measure == expandedDistance {
+			pack(p.forMeasure, scratch, 1)
+		} else {
+			pack(p.forMeasure, x, g.exact)
+		}
+	case angle:
+		weight := [...]float64{1, s.norm, s.norm * s.norm}[g.def.NormPower()]
+		s.extreme, s.limit = !moderate(s.norm) || !moderate(weight), g.safeGap
+		p.weight[i], p.limit[i] = T(weight), T(s.limit)
+		if !zero && !s.extreme {
+			p.inverse[i] = T(1 / s.norm)
+			pack(p.forMeasure, x, 1/s.norm)
+		}
+	case nothing:
+	}
+	return s
+}

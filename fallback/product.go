@@ -1,0 +1,139 @@
+package fallback
+
+import (
+	"context"
+
+	"github.com/kgpu/kgpu/internal/backend"
+	"github.com/kgpu/kgpu/internal/parallel"
+)
+
+// mostColumns is how many columns one sweep over K multiplies. More would push
+// the sums out of the cache, and save little.
+const mostColumns = 192
+
+// inGroups clears dst, and calls sweep for each group of columns.
+func (p *plan[T]) inGroups(ctx context.Context, dst, v backend.View[float64],
+	sweep func(ctx context.Context, dst backend.View[float64], v vectors[T]) error,
+) error {
+	for i := range dst.Rows {
+		clear(dst.Row(i))
+	}
+	buffer, ok := p.vectors.Get().(*[]T)
+	if !ok {
+		buffer = new([]T)
+	}
+	defer p.vectors.Put(buffer)
+	blocks, report := p.columns.blocks(), backend.ProgressOf(ctx)
+	affordable := int(min(mostColumns, p.memory/4/int64(blocks*edge*p.precision.Bytes)))
+	group := max(1, affordable/16) * 16
+	for first := 0; first < v.Cols; first += group {
+		in, out := v, dst
+		in.Cols, in.Data = min(group, v.Cols-first), v.Data[first:]
+		out.Cols, out.Data = in.Cols, dst.Data[first:]
+		l := layoutOf(in.Cols, p.set.Lanes)
+		*buffer = resized(*buffer, blocks*edge*l.columns())
+		packed, parts := vectors[T]{l, *buffer}, stripes{blocks, 64}
+		err := parallel.For(ctx, p.threads, parts.count(), func(_, part int) error {
+			lo, hi := parts.span(part)
+			packed.load(in, lo, hi)
+			return nil
+		})
+		if err == nil {
+			err = sweep(backend.WithProgress(ctx, func(done, total int64) {
+				report(int64(first/group)*total+done, int64(ceilDiv(v.Cols, group))*total)
+			}), out, packed)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Apply reads each tile of the upper triangle once, for both of its products.
+// Each stripe of dst takes the sums of its tasks in their order.
+func (p *plan[T]) Apply(ctx context.Context, dst, v backend.View[float64]) error {
+	return p.inGroups(ctx, dst, v, func(ctx context.Context, dst backend.View[float64], v vectors[T]) error {
+		schedule, buffer := p.schedule, sumsSize(v.layout, p.schedule.side)
+		busy := int64((len(v.data) + p.threadsFor(buffer)*(workerSize+buffer)) * p.precision.Bytes)
+		kept := p.store.shelves(schedule, p.costs(v.layout), p.memory-busy)
+		turns := parallel.NewTurns(schedule.count())
+		return p.each(ctx, schedule.tasks(), buffer, func(w *worker[T], task int) error {
+			return turns.Task(func() error {
+				s := newSums(p.set, v, schedule.side, w.buffer)
+				if err := p.symmetricTask(ctx, w, s, task, kept.claim(task)); err != nil {
+					return err
+				}
+				i, j := schedule.task(task)
+				turnOfI, turnOfJ := schedule.turns(i, j)
+				rowLo, rowHi := schedule.span(i)
+				lo, hi := schedule.span(j)
+				turns.Take(i, turnOfI, func() {
+					if s.ofRow.addTo(dst, rowLo, rowHi); i == j {
+						s.ofColumn.addTo(dst, lo, hi)
+					}
+				})
+				if i != j {
+					turns.Take(j, turnOfJ, func() { s.ofColumn.addTo(dst, lo, hi) })
+				}
+				return nil
+			})
+		})
+	})
+}
+
+func (p *plan[T]) symmetricTask(ctx context.Context, w *worker[T], s *sums[T], task int, stored shelf[T]) error {
+	defer stored.release(p.set)
+	i, j := p.schedule.task(task)
+	rowLo, rowHi := p.schedule.span(i)
+	lo, hi := p.schedule.span(j)
+	for rowBlock := rowLo; rowBlock < rowHi; rowBlock++ {
+		row := place{rowBlock, rowBlock - rowLo}
+		for block := max(lo, rowBlock); block < hi; block++ {
+			at := p.square(rowBlock, block)
+			t, ahead, ok := stored.read(at.rows)
+			if !ok {
+				var err error
+				if t, err = p.tile(ctx, w, at); err != nil {
+					return err
+				}
+				stored.write(p.set, t)
+			}
+			s.add(t, row, place{block, block - lo}, block > rowBlock, ahead)
+		}
+		s.endRow(row)
+	}
+	return nil
+}
+
+func (p *plan[T]) ApplyAt(ctx context.Context, dst backend.View[float64], y backend.View[T], v backend.View[float64]) error {
+	cross, err := p.against(ctx, y)
+	if err != nil {
+		return err
+	}
+	schedule := newRectangle(cross.rows.blocks(), cross.columns.blocks(), p.threads)
+	return p.inGroups(ctx, dst, v, func(ctx context.Context, dst backend.View[float64], v vectors[T]) error {
+		turns, side := parallel.NewTurns(schedule.rows.count()), min(schedule.rows.side, schedule.rows.blocks)
+		return p.each(ctx, schedule.tasks(), sumsSize(v.layout, side), func(w *worker[T], task int) error {
+			return turns.Task(func() error {
+				s := newSums(p.set, v, side, w.buffer)
+				i, j := schedule.task(task)
+				rowLo, rowHi := schedule.rows.span(i)
+				lo, hi := schedule.columns.span(j)
+				for rowBlock := rowLo; rowBlock < rowHi; rowBlock++ {
+					row := place{rowBlock, rowBlock - rowLo}
+					for block := lo; block < hi; block++ {
+						t, err := cross.tile(ctx, w, cross.square(rowBlock, block))
+						if err != nil {
+							return err
+						}
+						s.add(t, row, place{block: block}, false, nil)
+					}
+					s.endRow(row)
+				}
+				turns.Take(i, j, func() { s.ofRow.addTo(dst, rowLo, rowHi) })
+				return nil
+			})
+		})
+	})
+}

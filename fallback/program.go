@@ -1,0 +1,125 @@
+package fallback
+
+import (
+	"slices"
+
+	"github.com/kgpu/kgpu/internal/form"
+	"github.com/kgpu/kgpu/internal/simd"
+)
+
+// program turns a tile of arguments into a tile of K, by passes over registers.
+// Register 0 is the worker's tile, 1 its second tile, and the rest are
+// temporaries.
+type program[T form.Float] struct {
+	steps       []step[T]
+	temporaries int
+	call        func(float64) float64 // a caller's function, in place of steps
+	certain     bool                  // every result is finite
+	operations  float64               // roughly, in vector instructions for one vector of entries
+}
+
+type step[T form.Float] struct {
+	pass      simd.Pass[T]
+	dst, a, b int
+}
+
+// chunk is how many entries go through all steps together. It keeps the
+// temporaries in the first cache.
+const chunk = tileSize / 2
+
+func (p *program[T]) run(set *simd.Set[T], w *worker[T], entries int) {
+	if p.call != nil {
+		for i, t := range w.tile[:entries] {
+			w.tile[i] = T(p.call(float64(t)))
+		}
+		return
+	}
+	w.temporaries = resized(w.temporaries, p.temporaries*chunk)
+	for lo := 0; lo < entries; lo += chunk {
+		n := min(chunk, ceilDiv(entries-lo, simd.Quantum)*simd.Quantum)
+		register := func(r int) []T {
+			switch r {
+			case 0:
+				return w.tile[lo:][:n]
+			case 1:
+				return w.second[lo:][:n]
+			}
+			return w.temporaries[(r-2)*chunk:][:n]
+		}
+		for _, s := range p.steps {
+			set.Run(s.pass, register(s.dst), register(s.a), register(s.b))
+		}
+	}
+}
+
+// compile returns the program for a kernel, or nil if none is accurate in T.
+func compile[T form.Float](def *form.Def, on arguments) *program[T] {
+	p := &program[T]{certain: def.Angular() || def.Radial()}
+	switch {
+	case def.Family == form.DotFunc:
+		p.call, p.operations = def.Dot, 400
+	case def.Family == form.ArcCos:
+		p.add(instruction{op: simd.ArcCos0 + simd.Op(def.Order)}, 0)
+	case def.Family == form.NTK && def.Depth == 1:
+		p.add(instruction{op: simd.NTK}, 0)
+	case def.Family == form.NTK:
+		p.temporaries = 1
+		p.add(instruction{op: simd.NTKFirst}, 2)
+		for range def.Depth - 1 {
+			p.add(instruction{op: simd.NTKNext}, 2)
+		}
+		p.add(instruction{op: simd.Affine, a: 2, p: 1}, 0)
+	default:
+		code, ok := translate(def, on)
+		if !ok {
+			return nil
+		}
+		p.allocate(code)
+	}
+	return p
+}
+
+func (p *program[T]) add(in instruction, dst int) {
+	p.steps = append(p.steps, step[T]{simd.NewPass[T](in.op, in.p, in.q), dst, in.a, in.b})
+	switch {
+	case in.op >= simd.NTKFirst:
+		p.operations += 70
+	case in.op > simd.Exp2:
+		p.operations += 40
+	case in.op == simd.Exp2, in.op == simd.Div, in.op == simd.Sqrt:
+		p.operations += 18
+	default:
+		p.operations += 3
+	}
+}
+
+// allocate adds the instructions on which the last depends, and gives each
+// result the lowest register that is free. The last result goes to the tile.
+func (p *program[T]) allocate(code []instruction) {
+	last := len(code) - 1
+	lastUse := make([]int, len(code))
+	lastUse[last] = len(code)
+	for v := last; v >= inputs; v-- {
+		if in := code[v]; lastUse[v] > 0 {
+			lastUse[in.a], lastUse[in.b] = max(lastUse[in.a], v), max(lastUse[in.b], v)
+		}
+	}
+	home := make([]int, len(code))
+	home[1] = 1
+	busyUntil := slices.Clone(lastUse[:inputs])
+	for v := inputs; v <= last; v++ {
+		if lastUse[v] == 0 {
+			continue
+		}
+		if v < last {
+			if home[v] = slices.IndexFunc(busyUntil, func(use int) bool { return use <= v }); home[v] < 0 {
+				home[v], busyUntil = len(busyUntil), append(busyUntil, 0)
+			}
+		}
+		busyUntil[home[v]] = lastUse[v]
+		in := code[v]
+		in.a, in.b = home[in.a], home[in.b]
+		p.add(in, home[v])
+	}
+	p.temporaries = len(busyUntil) - inputs
+}

@@ -1,0 +1,90 @@
+package fallback
+
+import (
+	"sort"
+
+	"github.com/kgpu/kgpu/internal/backend"
+)
+
+// A stripe is a run of blocks, and a task is the square of tiles where two
+// stripes meet. The widest stripe keeps a task's points and sums in the second
+// cache, and float32 sums short.
+const widestStripe = backend.ShareUnit / edge
+
+// stripes cuts blocks into runs of side blocks.
+type stripes struct{ blocks, side int }
+
+func (s stripes) count() int { return ceilDiv(s.blocks, s.side) }
+
+// span returns the blocks of a stripe.
+func (s stripes) span(stripe int) (lo, hi int) {
+	return stripe * s.side, min((stripe+1)*s.side, s.blocks)
+}
+
+// enoughTasks reports whether the threads will finish at about the same time.
+func enoughTasks(tasks, threads int) bool { return threads == 1 || tasks >= 16*threads }
+
+// triangle lists the tasks (i, j) with lo ≤ i < hi and i ≤ j, one diagonal after
+// another, so that tasks which run together seldom add to the same stripe.
+type triangle struct {
+	stripes
+	lo, hi int
+	starts []int // the first task of each diagonal, and then the number of tasks
+}
+
+func newTriangle(blocks int, share backend.Share, threads int) triangle {
+	for side := widestStripe; ; side /= 2 {
+		t := triangle{stripes{blocks, side}, ceilDiv(share.Lo, side*edge), ceilDiv(share.Hi, side*edge), []int{0}}
+		for diagonal := 0; t.lo < min(t.hi, t.count()-diagonal); diagonal++ {
+			t.starts = append(t.starts, t.tasks()+min(t.hi, t.count()-diagonal)-t.lo)
+		}
+		if side == 1 || enoughTasks(t.tasks(), threads) {
+			return t
+		}
+	}
+}
+
+func (t triangle) tasks() int { return t.starts[len(t.starts)-1] }
+
+// task returns the stripes of a task.
+func (t triangle) task(task int) (i, j int) {
+	diagonal := sort.SearchInts(t.starts, task+1) - 1
+	i = t.lo + task - t.starts[diagonal]
+	return i, i + diagonal
+}
+
+// tiles returns how many tiles of the upper triangle a task has.
+func (t triangle) tiles(task int) int {
+	i, j := t.task(task)
+	lo, hi := t.span(j)
+	if i == j {
+		return (hi - lo) * (hi - lo + 1) / 2
+	}
+	return t.side * (hi - lo)
+}
+
+// turns returns how many earlier tasks involve stripe i, and stripe j.
+func (t triangle) turns(i, j int) (ofI, ofJ int) {
+	diagonal := j - i
+	ofJ = min(j, t.hi) - 1 - i
+	if j < t.hi {
+		ofJ += min(diagonal, t.count()-j)
+	}
+	return diagonal + min(diagonal, i-t.lo), ofJ
+}
+
+// rectangle lists every task (i, j), with i changing fastest.
+type rectangle struct{ rows, columns stripes }
+
+func newRectangle(rowBlocks, blocks, threads int) rectangle {
+	for side := widestStripe; ; side /= 2 {
+		r := rectangle{stripes{rowBlocks, side}, stripes{blocks, side}}
+		if side == 1 || enoughTasks(r.tasks(), threads) {
+			return r
+		}
+	}
+}
+
+func (r rectangle) tasks() int { return r.rows.count() * r.columns.count() }
+
+func (r rectangle) task(task int) (i, j int) { return task % r.rows.count(), task / r.rows.count() }

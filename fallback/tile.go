@@ -1,0 +1,144 @@
+package fallback
+
+import (
+	"context"
+	"math"
+
+	"github.com/kgpu/kgpu/internal/fault"
+	"github.com/kgpu/kgpu/internal/form"
+	"github.com/kgpu/kgpu/internal/simd"
+)
+
+// source makes the tiles of the kernel matrix between some points and X.
+type source[T form.Float] struct {
+	*geometry[T]
+	rows, columns *points[T]
+	program       *program[T] // nil if every entry is left to the plain definition
+}
+
+func newSource[T form.Float](g *geometry[T], rows, columns *points[T]) *source[T] {
+	s := &source[T]{geometry: g, rows: rows, columns: columns}
+	if !g.plain {
+		y, x := rows.extent(), columns.extent()
+		s.program = compile[T](g.def, arguments{g.d, y.norm * x.norm, y.radius + x.radius, g.precision})
+	}
+	return s
+}
+
+// region is where a tile lies: some rows of one block against one block of
+// columns, or a single row against up to edge blocks.
+type region struct{ row, rows, block, blocks int }
+
+// square returns the region of two whole blocks.
+func (s *source[T]) square(rowBlock, block int) region {
+	return region{rowBlock * edge, min(edge, s.rows.raw.Rows-rowBlock*edge), block, 1}
+}
+
+// width returns how many columns of a region are not padding.
+func (s *source[T]) width(at region) int {
+	return min(at.blocks*edge, s.columns.raw.Rows-at.block*edge)
+}
+
+// tile computes the entries of a region in w's memory, where they last until
+// the next call. Those in columns past the last point are finite.
+func (s *source[T]) tile(ctx context.Context, w *worker[T], at region) (simd.Tile[T], error) {
+	t := simd.Tile[T]{Rows: at.rows, Cols: at.blocks * edge, Data: w.tile[:at.rows*at.blocks*edge]}
+	both := s.rows.summary[at.row/edge]
+	for _, block := range s.columns.summary[at.block:][:at.blocks] {
+		both = both.with(block)
+	}
+	if s.program == nil || both.extreme {
+		for i := range t.Data {
+			t.Data[i] = T(math.NaN())
+		}
+		return t, s.settle(ctx, t, at)
+	}
+
+	ofRow, ofColumn := s.rows.weight, s.columns.weight
+	if s.measure != nothing {
+		ofRow, ofColumn = ofRow[at.row:], ofColumn[at.block*edge:]
+	}
+	switch s.measure {
+	case nothing:
+		s.multiply(t.Data, at, s.rows.forDots, s.columns.forDots, false)
+	case differenceDistance:
+		s.multiply(t.Data, at, s.rows.forMeasure, s.columns.forMeasure, true)
+	case expandedDistance:
+		s.multiply(t.Data, at, s.rows.forMeasure, s.columns.forMeasure, false)
+		s.repair(w, t, at, both, s.set.Distances(t, ofRow, ofColumn, w.least))
+	case angle:
+		s.multiply(t.Data, at, s.rows.forMeasure, s.columns.forMeasure, false)
+		s.repair(w, t, at, both, s.set.Gaps(t, w.least))
+	}
+	if s.dots && s.measure != nothing {
+		s.multiply(w.second, at, s.rows.forDots, s.columns.forDots, false)
+	}
+	s.program.run(s.set, w, len(t.Data))
+	if s.measure == angle && s.def.NormPower() > 0 {
+		s.set.Weigh(t, ofRow, ofColumn)
+	}
+	if !s.program.certain {
+		if sum := s.set.Sum(t.Data, &w.lanes); sum-sum != 0 {
+			return t, s.settle(ctx, t, at)
+		}
+	}
+	return t, ctx.Err()
+}
+
+// multiply sets dst to the dot products of a region, or its squared distances.
+func (s *source[T]) multiply(dst []T, at region, rows, columns []T, differences bool) {
+	blockSize := s.d * edge
+	p := simd.Product[T]{
+		Rows: at.rows, Cols: edge, RowStep: 1, DepthStep: edge, BStride: edge,
+		C: dst, CStride: edge, Alpha: 1, Differences: differences,
+	}
+	if differences {
+		p.Alpha = T(s.rest)
+	}
+	for k := 0; k < s.d; k += s.run {
+		p.Depth, p.Add = min(s.run, s.d-k), k > 0
+		p.A, p.B = rows[at.row/edge*blockSize+k*edge+at.row%edge:], columns[at.block*blockSize+k*edge:]
+		if at.rows == 1 {
+			s.set.RowTimesBlocks(&p, at.blocks, blockSize)
+			continue
+		}
+		p.Ahead = p.B[p.Depth*edge : min(len(p.B), 2*p.Depth*edge)]
+		s.set.Multiply(&p)
+	}
+}
+
+// settle asks the plain definition for each entry of t that is not finite.
+func (s *source[T]) settle(ctx context.Context, t simd.Tile[T], at region) error {
+	width := s.width(at)
+	for i := range t.Rows {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		row := t.Row(i)
+		clear(row[width:])
+		for j, entry := range row[:width] {
+			if entry-entry == 0 {
+				continue
+			}
+			var err error
+			if row[j], err = s.entry(at.row+i, at.block*edge+j); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// entry returns one entry by the plain definition. Within X the earlier point
+// comes first, so that K is symmetric even if a caller's function is not quite.
+func (s *source[T]) entry(i, j int) (T, error) {
+	x, y := s.rows.raw.Row(i), s.columns.raw.Row(j)
+	if i = s.rows.id(i); i > j && !s.rows.foreign {
+		i, j, x, y = j, i, y, x
+	}
+	v, err := form.Entry(s.def, x, y)
+	if err != nil {
+		return 0, &fault.EntryError{Row: i, Col: j, Cross: s.rows.foreign, Reason: err.Error()}
+	}
+	return v, nil
+}

@@ -1,0 +1,133 @@
+package fallback
+
+import (
+	"github.com/kgpu/kgpu/internal/backend"
+	"github.com/kgpu/kgpu/internal/form"
+	"github.com/kgpu/kgpu/internal/simd"
+)
+
+// layout says how columns are multiplied by a tile. The wide ones fill whole
+// vectors, and go through the micro-kernel. Each narrow one is a matrix-vector
+// product, which is quicker for a few than filling up a vector with zeros.
+type layout struct{ wide, narrow int }
+
+func layoutOf(columns, lanes int) layout {
+	if rest := columns % lanes; 8*rest <= 5*lanes {
+		return layout{columns - rest, rest}
+	}
+	return layout{ceilDiv(columns, lanes) * lanes, 0}
+}
+
+func (l layout) columns() int { return l.wide + l.narrow }
+
+// vectors is a matrix in a layout, one block of rows after another. A block has
+// its wide columns by rows, and then each narrow column.
+type vectors[T form.Float] struct {
+	layout
+	data []T
+}
+
+func (v vectors[T]) wideOf(block int) []T { return v.data[block*edge*v.columns():][:edge*v.wide] }
+
+func (v vectors[T]) narrowOf(block, column int) []T {
+	return v.data[edge*(block*v.columns()+v.wide+column):][:edge]
+}
+
+// load sets blocks lo to hi−1 from src, and to zero beyond it.
+func (v vectors[T]) load(src backend.View[float64], lo, hi int) {
+	clear(v.data[lo*edge*v.columns() : hi*edge*v.columns()])
+	wide := min(v.wide, src.Cols)
+	for row := lo * edge; row < min(hi*edge, src.Rows); row++ {
+		from, to := src.Row(row), v.wideOf(row / edge)[row%edge*v.wide:][:wide]
+		for j := range to {
+			to[j] = T(from[j])
+		}
+		for j, x := range from[wide:] {
+			v.narrowOf(row/edge, j)[row%edge] = T(x)
+		}
+	}
+}
+
+// addTo adds the leading blocks of v to blocks lo to hi−1 of dst.
+func (v vectors[T]) addTo(dst backend.View[float64], lo, hi int) {
+	wide := min(v.wide, dst.Cols)
+	for block := range hi - lo {
+		rows := dst.Slice((lo+block)*edge, min((lo+block+1)*edge, dst.Rows))
+		for i, from := 0, v.wideOf(block); wide > 0 && i < rows.Rows; i++ {
+			to := rows.Row(i)[:wide]
+			for j, x := range from[i*v.wide:][:wide] {
+				to[j] += float64(x)
+			}
+		}
+		for j := range v.narrow {
+			for i, x := range v.narrowOf(block, j)[:rows.Rows] {
+				rows.Data[i*rows.Stride+wide+j] += float64(x)
+			}
+		}
+	}
+}
+
+// sums gathers the products of one task's tiles with the vectors v.
+type sums[T form.Float] struct {
+	set             *simd.Set[T]
+	v               vectors[T]
+	ofRow, ofColumn vectors[T] // K·v for its rows, and Kᵀ·v for its columns
+	spread          []T        // the narrow sums of the current rows, a vector for each
+	unused          []T        // a block of zeros, and one to write to
+}
+
+func sumsSize(l layout, side int) int {
+	return edge * (2*side*l.columns() + l.narrow*simd.MaxLanes + 2)
+}
+
+func newSums[T form.Float](set *simd.Set[T], v vectors[T], side int, buffer []T) *sums[T] {
+	clear(buffer)
+	n := side * edge * v.columns()
+	return &sums[T]{set, v, vectors[T]{v.layout, buffer[:n]}, vectors[T]{v.layout, buffer[n : 2*n]}, buffer[2*n+2*edge:], buffer[2*n:][:2*edge]}
+}
+
+// place is a block of points: its number, and its number within the task.
+type place struct{ block, local int }
+
+// add multiplies by a tile, and by its transpose too if it is mirrored.
+// Meanwhile it prefetches ahead, which is a whole tile or empty.
+func (s *sums[T]) add(t simd.Tile[T], row, column place, mirrored bool, ahead []T) {
+	if wide := s.v.wide; wide > 0 {
+		p := simd.Product[T]{
+			Rows: t.Rows, Cols: wide, Depth: edge, A: t.Data, RowStep: edge, DepthStep: 1,
+			B: s.v.wideOf(column.block), BStride: wide, C: s.ofRow.wideOf(row.local), CStride: wide,
+			Alpha: 1, Add: true, Ahead: ahead[:len(ahead)/2],
+		}
+		s.set.Multiply(&p)
+		if mirrored {
+			p.RowStep, p.DepthStep, p.Ahead = 1, edge, ahead[len(ahead)/2:]
+			p.B, p.C = s.v.wideOf(row.block), s.ofColumn.wideOf(column.local)
+			s.set.Multiply(&p)
+		}
+		ahead = nil
+	}
+	for j := range s.v.narrow {
+		ofRow, columnSums := s.unused[:edge], s.unused[edge:]
+		if mirrored {
+			ofRow, columnSums = s.v.narrowOf(row.block, j), s.ofColumn.narrowOf(column.local, j)
+		}
+		s.set.BothWays(t, ofRow, s.v.narrowOf(column.block, j), s.spread[j*edge*s.set.Lanes:], columnSums, ahead)
+		ahead = nil
+	}
+}
+
+// endRow completes the sums of a block of rows.
+func (s *sums[T]) endRow(row place) {
+	spread := s.spread
+	for j := range s.v.narrow {
+		totals := s.ofRow.narrowOf(row.local, j)
+		for i := range totals {
+			var sum T
+			for lanes := spread[:s.set.Lanes]; len(lanes) >= 4; lanes = lanes[4:] {
+				sum += (lanes[0] + lanes[1]) + (lanes[2] + lanes[3])
+			}
+			totals[i], spread = sum, spread[s.set.Lanes:]
+		}
+	}
+	clear(s.spread[:s.v.narrow*edge*s.set.Lanes])
+}

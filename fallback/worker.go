@@ -1,0 +1,80 @@
+package fallback
+
+import (
+	"context"
+	"math"
+	"sync"
+
+	"github.com/kgpu/kgpu/internal/backend"
+	"github.com/kgpu/kgpu/internal/form"
+	"github.com/kgpu/kgpu/internal/memory"
+	"github.com/kgpu/kgpu/internal/parallel"
+	"github.com/kgpu/kgpu/internal/simd"
+)
+
+// worker is the memory of one thread.
+type worker[T form.Float] struct {
+	tile, second []T // the measure and then K; x·y for a kernel that needs both
+	least        []T
+	temporaries  []T // of a program
+	buffer       []T // of a task
+	lanes        [simd.MaxLanes]T
+	nearest      float64 // bounds the least r² that the task has met
+}
+
+const workerSize = 3*tileSize + simd.MaxLanes
+
+func (p *plan[T]) worker() *worker[T] {
+	if w, ok := p.workers.Get().(*worker[T]); ok {
+		return w
+	}
+	all := memory.Make[T](workerSize)
+	return &worker[T]{tile: all[:tileSize], second: all[tileSize : 2*tileSize], least: all[2*tileSize:]}
+}
+
+// resized returns s with length n, in new memory if it has no room.
+func resized[T form.Float](s []T, n int) []T {
+	if cap(s) < n {
+		return memory.Make[T](n)
+	}
+	return s[:n]
+}
+
+// threadsFor returns how many threads can each have a buffer of the given
+// length within half of the plan's memory.
+func (p *plan[T]) threadsFor(buffer int) int {
+	return int(max(1, min(int64(p.threads), p.memory/2/int64((workerSize+buffer)*p.precision.Bytes))))
+}
+
+// each runs tasks in parallel, on workers with a buffer of the given length,
+// and reports their progress.
+func (p *plan[T]) each(ctx context.Context, tasks, buffer int, do func(w *worker[T], task int) error) error {
+	workers := make([]*worker[T], min(tasks, p.threadsFor(buffer)))
+	defer func() {
+		for _, w := range workers {
+			if w != nil {
+				p.workers.Put(w)
+			}
+		}
+	}()
+	var counting sync.Mutex
+	report, done, step := backend.ProgressOf(ctx), 0, tasks/1024+1
+	// A task that has been handed out must start, since others may wait for it.
+	// It learns of a cancellation at its first tile.
+	return parallel.For(context.WithoutCancel(ctx), len(workers), tasks, func(thread, task int) error {
+		if workers[thread] == nil {
+			workers[thread] = p.worker()
+		}
+		w := workers[thread]
+		w.buffer, w.nearest = resized(w.buffer, buffer), math.Inf(1)
+		if err := do(w, task); err != nil {
+			return err
+		}
+		counting.Lock()
+		defer counting.Unlock()
+		if done++; done%step == 0 || done == tasks {
+			report(int64(done), int64(tasks))
+		}
+		return ctx.Err()
+	})
+}

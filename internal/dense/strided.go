@@ -1,0 +1,66 @@
+package dense
+
+import "gonum.org/v1/gonum/mat"
+
+// strided is a matrix whose entry (i, j) is data[i·down + j·across].
+type strided struct {
+	rows, cols   int
+	data         []float64
+	down, across int
+}
+
+func stridedOf(m mat.Matrix) strided {
+	if t, ok := m.(mat.Transpose); ok {
+		return stridedOf(t.Matrix).t()
+	}
+	raw := m.(*mat.Dense).RawMatrix()
+	return strided{raw.Rows, raw.Cols, raw.Data, raw.Stride, 1}
+}
+
+func (m strided) t() strided { return strided{m.cols, m.rows, m.data, m.across, m.down} }
+
+// part returns the block at (i, j) of at most the given size.
+func (m strided) part(i, j, rows, cols int) strided {
+	return strided{min(rows, m.rows-i), min(cols, m.cols-j), m.data[i*m.down+j*m.across:], m.down, m.across}
+}
+
+// pack copies src to m, which lies by rows, and clears any further columns.
+func (m strided) pack(src strided) {
+	if src.cols < m.cols {
+		clear(m.data[:m.rows*m.down])
+	}
+	if src.across == 1 {
+		for i := range m.rows {
+			copy(m.data[i*m.down:], src.data[i*src.down:][:src.cols])
+		}
+		return
+	}
+	column := func(j int) []float64 { return src.data[j*src.across:][:m.rows] }
+	j := 0
+	for ; j+4 <= src.cols; j += 4 {
+		a, b, c, d := column(j), column(j+1), column(j+2), column(j+3)
+		for i := range a {
+			to := (*[4]float64)(m.data[i*m.down+j:])
+			to[0], to[1], to[2], to[3] = a[i], b[i], c[i], d[i]
+		}
+	}
+	for ; j < src.cols; j++ {
+		for i, x := range column(j) {
+			m.data[i*m.down+j] = x
+		}
+	}
+}
+
+// update sets m = beta·m + src, where src lies by rows and may be wider. It does
+// not read m if beta is 0.
+func (m strided) update(src strided, beta float64) {
+	for i := range m.rows {
+		to := m.data[i*m.down:]
+		for j, x := range src.data[i*src.down:][:m.cols] {
+			if beta != 0 {
+				x += beta * to[j*m.across]
+			}
+			to[j*m.across] = x
+		}
+	}
+}
