@@ -1,0 +1,255 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/kgpu/kgpu/cmd/kgpu/internal/chart"
+	"github.com/kgpu/kgpu/eig/validate"
+	"github.com/kgpu/kgpu/internal/dataset"
+)
+
+// validation is the outcome of validate, to be printed, encoded or drawn.
+type validation struct {
+	provenance
+	command *validateCommand
+	*validate.Result
+}
+
+type validationJSON struct {
+	provenance
+	N          int         `json:"n"`
+	D          int         `json:"d"`
+	Domain     string      `json:"domain"`
+	Quadrature bool        `json:"quadrature"`
+	Verdict    string      `json:"verdict"`
+	Reason     string      `json:"reason"`
+	NeededN    int         `json:"needed_n,omitempty"`
+	NeededTop  int         `json:"needed_top,omitempty"`
+	Values     []float64   `json:"values"`
+	Analytic   []float64   `json:"analytic"`
+	Blocks     []blockJSON `json:"blocks"`
+	Passes     int         `json:"passes"`
+}
+
+type blockJSON struct {
+	Degrees         []int       `json:"degrees"`
+	Radial          []int       `json:"radial,omitempty"`
+	First           int         `json:"first"`
+	Multiplicity    int         `json:"multiplicity"`
+	Mu              float64     `json:"mu"`
+	Lambda          jsonFloat   `json:"lambda"`
+	Log10Lambda     jsonFloat   `json:"log10_lambda"`
+	EmpiricalLambda jsonFloat   `json:"empirical_lambda"`
+	Expected        float64     `json:"expected"`
+	Mean            float64     `json:"mean"`
+	Tolerance       float64     `json:"tolerance"`
+	Spread          *spreadJSON `json:"spread"`
+	Pass            bool        `json:"pass"`
+}
+
+type spreadJSON struct {
+	Observed  float64 `json:"observed"`
+	Expected  float64 `json:"expected"`
+	Tolerance float64 `json:"tolerance"`
+	Pass      bool    `json:"pass"`
+}
+
+func (v *validation) json() validationJSON {
+	blocks := make([]blockJSON, len(v.Blocks))
+	for i, b := range v.Blocks {
+		lambda, log10 := v.timesMeasure(b.Mu)
+		empirical, _ := v.timesMeasure(b.Mean.Observed)
+		blocks[i] = blockJSON{
+			Degrees: b.Degrees, First: b.First, Multiplicity: b.Multiplicity,
+			Mu: b.Mu, Lambda: jsonFloat(lambda), Log10Lambda: jsonFloat(log10), EmpiricalLambda: jsonFloat(empirical),
+			Expected: b.Mean.Expected, Mean: b.Mean.Observed, Tolerance: b.Mean.Tolerance,
+			Spread: (*spreadJSON)(b.Variance), Pass: b.Pass,
+		}
+		if v.inBall() {
+			blocks[i].Radial = b.Radial
+		}
+	}
+	return validationJSON{
+		v.provenance, v.N, v.Dim, v.command.Domain, v.command.Quadrature, v.Verdict.String(), v.Reason,
+		v.NeededN, v.NeededTop, v.Values, v.Analytic, blocks, v.Passes,
+	}
+}
+
+func (v *validation) inBall() bool { return v.command.Domain == "ball" }
+
+// timesMeasure returns the λ of mu, which is NaN if it leaves float64, and log₁₀|λ|.
+func (v *validation) timesMeasure(mu float64) (lambda, log10 float64) {
+	const smallestNormal = 0x1p-1022
+	measure := math.Exp(v.LogMeasure)
+	if lambda = mu * measure; mu != 0 && min(measure, math.Abs(lambda)) < smallestNormal {
+		lambda = math.NaN()
+	}
+	return lambda, math.Log10(math.Abs(mu)) + v.LogMeasure/math.Ln10
+}
+
+// lambdaText writes the λ of mu as scientific does, however small it is.
+func (v *validation) lambdaText(mu float64, digits int) string {
+	lambda, log10 := v.timesMeasure(mu)
+	if !math.IsNaN(lambda) {
+		return scientific(lambda, digits)
+	}
+	decade := math.Floor(log10)
+	mantissa, carry, _ := strings.Cut(scientific(math.Copysign(math.Pow(10, log10-decade), mu), digits), "e")
+	if carry != "+00" {
+		decade++
+	}
+	return fmt.Sprintf("%se%.0f", mantissa, decade)
+}
+
+func scientific(x float64, digits int) string { return strconv.FormatFloat(x, 'e', digits-1, 64) }
+
+func (v *validation) print(w io.Writer) {
+	fmt.Fprintf(w, "%s %s, %s\n", oneLine(v.Kernel), v.where(), v.points())
+	if v.inBall() {
+		fmt.Fprintf(w, "Each radial mode j of degree n is a block of N(d,n) eigenvalues μ of K/N, and λ = μ·|B|, with |B| = %s\n\n", v.lambdaText(1, 6))
+	} else {
+		fmt.Fprintf(w, "Degree n is a block of N(d,n) eigenvalues μ_n = a_n/N(d,n), and λ_n = a_n·|S|/N(d,n), with |S| = %s\n\n", v.lambdaText(1, 6))
+	}
+	switch {
+	case len(v.Blocks) == 0:
+		v.printValues(w)
+	case v.command.Quadrature:
+		v.printErrors(w)
+	default:
+		v.printBlocks(w)
+	}
+	fmt.Fprintf(w, "\n%s: %s\n", strings.ToUpper(v.Verdict.String()), v.Reason)
+	fmt.Fprintf(w, "%d eigenvalues by Lanczos, in %s on %s, %.3g s\n", len(v.Values), v.Precision, v.provenance.Device, v.Seconds)
+}
+
+func (v *validation) where() string {
+	if v.inBall() {
+		return fmt.Sprintf("in the unit ball, d = %d", v.Dim)
+	}
+	return fmt.Sprintf("on the unit sphere, d = %d", v.Dim)
+}
+
+func (v *validation) points() string {
+	switch {
+	case v.command.Quadrature:
+		return fmt.Sprintf("N = %d quadrature nodes", v.N)
+	case v.command.X != "":
+		return fmt.Sprintf("N = %d points from %s", v.N, oneLine(dataset.Name(v.command.X)))
+	}
+	return fmt.Sprintf("N = %d uniform points from seed %d", v.N, v.command.Seed)
+}
+
+func (v *validation) printBlocks(w io.Writer) {
+	const digits = 6
+	t := newTable(w, v.modeHeading(), "N(d,n)", "λ analytic", "λ empirical", "μ analytic", "μ expected", "μ empirical", "mean", "spread", "test")
+	sign := v.signColumn()
+	for _, b := range v.Blocks {
+		t.row(v.modes(b), b.Multiplicity, sign(v.lambdaText(b.Mu, digits)), sign(v.lambdaText(b.Mean.Observed, digits)),
+			sign(scientific(b.Mu, digits)), sign(scientific(b.Mean.Expected, digits)), sign(scientific(b.Mean.Observed, digits)),
+			inTolerances(&b.Mean), inTolerances(b.Variance), passOrFail(b))
+	}
+	t.flush()
+	fmt.Fprint(w, "\nempirical: the block's mean.  expected: what theory predicts for it at this N.\n"+
+		"mean, spread: how far the block's mean and variance are from the prediction; beyond ±1 fails.\n")
+}
+
+func (v *validation) printErrors(w io.Writer) {
+	const digits = 13
+	t := newTable(w, "n", "N(d,n)", "λ analytic", "λ empirical", "μ analytic", "error", "tolerance", "test")
+	sign := v.signColumn()
+	for _, b := range v.Blocks {
+		worst := max(math.Abs(v.Values[b.First]-b.Mu), math.Abs(v.Values[b.First+b.Multiplicity-1]-b.Mu))
+		t.row(v.modes(b), b.Multiplicity, sign(v.lambdaText(b.Mu, digits)), sign(v.lambdaText(b.Mean.Observed, digits)),
+			sign(scientific(b.Mu, digits)), scientific(worst, 2), scientific(b.Mean.Tolerance, 2), passOrFail(b))
+	}
+	t.flush()
+	fmt.Fprint(w, "\nempirical: the block's mean.  error: the greatest distance of one of its eigenvalues from μ.\n")
+}
+
+// printValues lists the eigenvalues by rank, for want of blocks.
+func (v *validation) printValues(w io.Writer) {
+	const digits = 6
+	t := newTable(w, "rank", "λ analytic", "λ empirical", "μ analytic", "μ empirical")
+	sign := v.signColumn()
+	for i, value := range v.Values {
+		t.row(i+1, sign(v.lambdaText(v.Analytic[i], digits)), sign(v.lambdaText(value, digits)),
+			sign(scientific(v.Analytic[i], digits)), sign(scientific(value, digits)))
+	}
+	t.flush()
+}
+
+// signColumn returns a function that leaves room for a minus sign, if any value needs it.
+func (v *validation) signColumn() func(number string) string {
+	anyNegative := slices.Min(v.Values) < 0
+	return func(number string) string {
+		if anyNegative && number[0] != '-' {
+			return " " + number
+		}
+		return number
+	}
+}
+
+func (v *validation) modeHeading() string {
+	if v.inBall() {
+		return "n,j"
+	}
+	return "n"
+}
+
+// modes names the members of a block, or the first few of them.
+func (v *validation) modes(b validate.Block) string {
+	const most = 4
+	var names []string
+	for i, n := range b.Degrees[:min(most, len(b.Degrees))] {
+		if names = append(names, strconv.Itoa(n)); v.inBall() {
+			names[i] += "," + strconv.Itoa(b.Radial[i])
+		}
+	}
+	if len(b.Degrees) > most {
+		names[most-1] = "…"
+	}
+	return strings.Join(names, " & ")
+}
+
+func inTolerances(c *validate.Comparison) string {
+	if c == nil {
+		return " -"
+	}
+	ratio := (c.Observed - c.Expected) / c.Tolerance
+	if math.Abs(ratio) >= 100 {
+		return fmt.Sprintf("%+.0e", ratio)
+	}
+	return fmt.Sprintf("%+.2f", ratio)
+}
+
+func passOrFail(b validate.Block) string {
+	if b.Pass {
+		return "pass"
+	}
+	return "FAIL"
+}
+
+// draw plots the values over a step for each run of equal analytic ones.
+func (v *validation) draw(plot *plotOutput) error {
+	var steps []chart.Step
+	for i, mu := range v.Analytic {
+		if i == 0 || mu != v.Analytic[i-1] {
+			steps = append(steps, chart.Step{First: i, Mu: mu})
+		}
+		step := &steps[len(steps)-1]
+		step.Count++
+		for _, b := range v.Blocks {
+			step.Failed = step.Failed || !b.Pass && b.First <= i && i < b.First+b.Multiplicity
+			if i == b.First {
+				step.Label = v.modeHeading() + " = " + v.modes(b)
+			}
+		}
+	}
+	title := fmt.Sprintf("%s %s, N = %d", v.Kernel, v.where(), v.N)
+	return chart.Staircase(plot, plot.format, title, v.Values, steps)
+}
