@@ -5,9 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"runtime"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/alecthomas/kong"
@@ -130,6 +132,9 @@ func parseArguments(e *env, args []string) (command, error) {
 		}
 		return nil, fault.Input("%v (see %q)", err, help)
 	}
+	if err := checkValues(parsed); err != nil {
+		return nil, err
+	}
 	c := commands[parsed.Selected().Name]
 	if computing, ok := c.(computer); ok {
 		if err := computing.compute().check(); err != nil {
@@ -137,6 +142,24 @@ func parseArguments(e *env, args []string) (command, error) {
 		}
 	}
 	return c, nil
+}
+
+// checkValues refuses what an unset shell variable leaves: an empty argument,
+// which would pass for one not given, or the next flag in place of a value.
+func checkValues(parsed *kong.Context) error {
+	for _, step := range parsed.Path {
+		value := step.Positional
+		if step.Flag != nil {
+			value = step.Flag.Value
+		}
+		if value == nil || value.Target.Kind() != reflect.String {
+			continue
+		}
+		if text := value.Target.String(); text == "" || step.Flag != nil && strings.HasPrefix(text, "--") {
+			return fault.Input("%s needs a value, not %q", value.ShortSummary(), text)
+		}
+	}
+	return nil
 }
 
 // execute runs c on its device, if it has one, and settles its outputs.
@@ -153,7 +176,10 @@ func (e *env) execute(c command) error {
 		if !hasResult(err) {
 			return err
 		}
-		return cmp.Or(e.commitOutputs(), e.printed.failure(), err)
+		if failure := e.printed.failure(); failure != nil {
+			return failure
+		}
+		return cmp.Or(e.commitOutputs(), err)
 	}
 	computing, ok := c.(computer)
 	if !ok {

@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
@@ -16,12 +17,17 @@ import (
 const patience = 800 * time.Millisecond
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		signals = append(signals, syscall.SIGHUP)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), signals...)
 	defer stop()
 	// A command may be blocked where no context reaches, as in a read from a terminal.
 	context.AfterFunc(ctx, func() {
 		time.Sleep(patience)
 		atomicfile.DiscardAll()
+		fmt.Fprintln(os.Stderr, "kgpu: interrupted")
 		os.Exit(exitInterrupted)
 	})
 	// A reader that goes away, such as head, must not kill us before we tidy up.

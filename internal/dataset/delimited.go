@@ -5,6 +5,8 @@ import (
 	"slices"
 	"unsafe"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/form"
 )
@@ -205,5 +207,5 @@ func (r *delimitedReader[T]) ragged(l line) error {
 	if len(r.cells) > MaxColumns {
 		return at.fault("the row has more columns than the limit of %d", MaxColumns)
 	}
-	return at.fault("the row has %d columns, but %s %d", len(r.cells), others, r.width)
+	return at.fault("the row has %s, but %s %d", english.Plural(len(r.cells), "column", ""), others, r.width)
 }

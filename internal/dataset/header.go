@@ -58,6 +58,9 @@ func (s *source) findLayout(sample []line, whole, labels bool) (*layout, error) 
 			s.note("line %d (%.40q) is skipped as a title", r.number, r.text)
 		}
 	}
+	if l.names == nil && l.data[0].padded > l.width {
+		s.note("column %d is empty, and is ignored", l.width+1)
+	}
 	if l.delimiter == ',' && l.width == 2 && s.DecimalComma == Auto {
 		return l, s.checkCommas(l.above, l.data)
 	}

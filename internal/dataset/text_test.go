@@ -237,6 +237,10 @@ func TestSkippedPartsAreNoted(t *testing.T) {
 	if all := strings.Join(notes, "\n"); len(notes) != 2 || !strings.Contains(all, "My title") || !strings.Contains(all, "index") {
 		t.Errorf("notes: %q", notes)
 	}
+	wantTable(t, "1,2,\n", Options{Note: func(text string) { notes = []string{text} }}, 2, 1, 2)
+	if !strings.Contains(notes[0], "column 3 is empty") {
+		t.Errorf("notes: %q", notes)
+	}
 }
 
 // endless repeats a text for ever.
