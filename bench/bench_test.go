@@ -1,0 +1,138 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"math"
+	"strings"
+	"testing"
+	"time"
+
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/kgpu/kgpu/device"
+	"github.com/kgpu/kgpu/fallback"
+	"github.com/kgpu/kgpu/gram"
+	"github.com/kgpu/kgpu/internal/backend"
+	"github.com/kgpu/kgpu/internal/fault"
+	"github.com/kgpu/kgpu/internal/stopwatch"
+	"github.com/kgpu/kgpu/kernel"
+)
+
+func small(work Work, precision string) Case {
+	c := Case{Work: work, Kernel: kernel.RBF(1), Precision: precision, N: 90, D: 3}
+	switch work {
+	case Apply, Fit:
+		c.Columns = 2
+	case Eig, PCA:
+		c.Top = 3
+	}
+	return c
+}
+
+func TestRightAnswersPassAndSlightlyWrongOnesFail(t *testing.T) {
+	for precision, wrong := range map[string]kernel.Kernel{"f64": kernel.RBF(1.0001), "f32": kernel.RBF(1.1)} {
+		for _, work := range []Work{Gram, Apply, Eig, Fit, PCA} {
+			w, err := Prepare(t.Context(), small(work, precision), 1)
+			if err != nil {
+				t.Fatal(err)
+			}
+			if o, err := w.Run(t.Context(), gram.Settings{}); err != nil || len(o.Digest) == 0 || !(o.Seconds > 0) || o.Device == "" {
+				t.Errorf("%s in %s: %+v, %v", work, precision, o, err)
+			}
+			w.Kernel = wrong
+			if _, err := w.Run(t.Context(), gram.Settings{}); err == nil || !strings.Contains(err.Error(), "wrong answer") {
+				t.Errorf("%s in %s with another kernel: %v", work, precision, err)
+			}
+		}
+	}
+}
+
+func TestNaNIsAWrongAnswer(t *testing.T) {
+	w, err := Prepare(t.Context(), small(Apply, "f64"), 1)
+	if err != nil {
+		t.Fatal(err)
+	}
+	nan := func(rows, cols int) *mat.Dense {
+		m := mat.NewDense(rows, cols, nil)
+		m.Apply(func(int, int, float64) float64 { return math.NaN() }, m)
+		return m
+	}
+	if w.checkGram(nan(w.N, w.N).At) == nil || w.checkProduct(w.V, nan(probeCount, 2)) == nil || w.checkPairs([]float64{1}, nan(w.N, 1)) == nil {
+		t.Error("a NaN passed")
+	}
+}
+
+func TestFloorIsTheSlowerOfArithmeticAndMemory(t *testing.T) {
+	l := Limits{Flops64: 100, Flops32: 200, Read: 40, Fresh: 20}
+	for _, c := range []struct {
+		Case
+		passes []int
+		want   float64
+	}{ // 4 points have 10 distinct entries.
+		{Case{Work: Gram, Precision: "f64", D: 1}, nil, 16 * 8 / 20.0},
+		{Case{Work: Gram, Precision: "f32", D: 1}, nil, 16 * 4 / 20.0},
+		{Case{Work: Gram, Precision: "f32", D: 1000}, nil, 10 * 2000 / 200.0},
+		{Case{Work: Apply, Precision: "f64", D: 3}, []int{2}, 10 * (6 + 8) / 100.0},
+		{Case{Work: Eig, Precision: "f64", D: 1}, []int{1, 1, 1}, 3 * 10 * (2 + 4) / 100.0},
+		{Case{Work: Eig, Precision: "f64", D: 100}, []int{1, 1, 1}, 10*200/100.0 + 2*80/40.0},
+		{Case{Work: Eig, Precision: "f64", D: 100, Recompute: true}, []int{1, 1, 1}, 3 * 10 * (200 + 4) / 100.0},
+	} {
+		if c.N = 4; !(math.Abs(l.Floor(c.Case, c.passes)-c.want) < 1e-12) {
+			t.Errorf("%+v: got %v", c, l.Floor(c.Case, c.passes))
+		}
+	}
+}
+
+func TestLimitsAreFiniteAndCanBeInterrupted(t *testing.T) {
+	l, err := measureLimits(t.Context(), 2, 1, time.Millisecond, 4<<20)
+	for _, rate := range []float64{l.Flops64, l.Flops32, l.Read, l.Write, l.Fresh} {
+		if err != nil || !(rate > 0 && rate < 1e14) {
+			t.Fatalf("%+v, %v", l, err)
+		}
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	if _, err := MeasureLimits(ctx, 1); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
+	}
+}
+
+// clocked is the CPU, with products that claim to take a second on a GPU.
+type clocked struct{ backend.Backend }
+
+type clockedPlan struct{ backend.Plan[float64] }
+
+func (c clocked) Plan64(ctx context.Context, job backend.Job[float64]) (backend.Plan[float64], error) {
+	plan, err := c.Backend.Plan64(ctx, job)
+	return clockedPlan{plan}, err
+}
+
+func (clockedPlan) Device() (name, note string) { return "cuda:0", "" }
+
+func (p clockedPlan) Apply(ctx context.Context, dst, v backend.View[float64]) error {
+	stopwatch.Report(ctx, 1)
+	return p.Plan.Apply(ctx, dst, v)
+}
+
+func TestRatesOfAGPUAreByItsOwnClock(t *testing.T) {
+	cpu, err := fallback.Open("")
+	if err != nil {
+		t.Fatal(err)
+	}
+	s := gram.Settings{Device: (*device.Device)(backend.NewHandle(clocked{cpu}))}
+	m, err := Measure(t.Context(), small(Apply, "f64"), 1, s, Limits{})
+	if err != nil || m.DeviceSeconds != 1 || m.EntryRate != 90*90 || m.Floor != 0 {
+		t.Errorf("%+v, %v", m, err)
+	}
+}
+
+func TestHugeCaseIsRefusedBeforeAnythingIsAllocated(t *testing.T) {
+	for _, work := range []Work{Gram, Apply, Eig} {
+		c := small(work, "f64")
+		c.N = math.MaxInt / 2
+		if _, err := Prepare(t.Context(), c, 1); !errors.Is(err, fault.ErrMemory) {
+			t.Errorf("%s: got %v", work, err)
+		}
+	}
+}

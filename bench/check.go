@@ -1,0 +1,133 @@
+package bench
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+	"gonum.org/v1/gonum/stat"
+
+	"github.com/kgpu/kgpu/internal/parallel"
+)
+
+const probeCount = 12
+
+// DigestStep is the distance between the columns of K that a digest samples.
+const DigestStep = 37
+
+// probe chooses rows from the first to the last, and evaluates them plainly.
+func (w *Workload) probe(ctx context.Context) error {
+	for i := range probeCount {
+		w.Probes = append(w.Probes, i*(w.N-1)/(probeCount-1))
+	}
+	w.exact = mat.NewDense(probeCount, w.N, nil)
+	return parallel.For(ctx, parallel.Threads(0), probeCount, func(_, p int) error {
+		for j := range w.N {
+			w.exact.Set(p, j, w.Kernel.Eval(w.X.Row(w.Probes[p]), w.X.Row(j)))
+		}
+		return nil
+	})
+}
+
+// GramDigest samples a Gram matrix.
+func (w *Workload) GramDigest(entry func(i, j int) float64) []float64 {
+	var digest []float64
+	for _, i := range w.Probes {
+		for j := 0; j < w.N; j += DigestStep {
+			digest = append(digest, entry(i, j))
+		}
+	}
+	return digest
+}
+
+func (w *Workload) atProbes(m *mat.Dense) *mat.Dense {
+	rows := mat.NewDense(probeCount, m.RawMatrix().Cols, nil)
+	for p, i := range w.Probes {
+		rows.SetRow(p, m.RawRowView(i))
+	}
+	return rows
+}
+
+// slack is the relative error that the checks allow. It is a hundred times the
+// accuracy promise, which leaves room for steep kernels.
+func (w *Workload) slack() float64 {
+	if w.Precision == "f32" {
+		return 1e-3
+	}
+	return 1e-10
+}
+
+func (w *Workload) largestEntry() float64 { return floats.Norm(w.exact.RawMatrix().Data, math.Inf(1)) }
+
+func (w *Workload) compare(p int, got, want, bound float64) error {
+	if math.Abs(got-want) <= bound {
+		return nil
+	}
+	return fmt.Errorf("%s gave a wrong answer at row %d: %g in place of %g", w.Work, w.Probes[p]+1, got, want)
+}
+
+// CheckRow checks that entry gives row Probes[p] of K.
+func (w *Workload) CheckRow(p int, entry func(j int) float64) error {
+	bound := w.slack() * w.largestEntry()
+	for j, want := range w.exact.RawRowView(p) {
+		if err := w.compare(p, entry(j), want, bound); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *Workload) checkGram(entry func(i, j int) float64) error {
+	for p, i := range w.Probes {
+		row, column := func(j int) float64 { return entry(i, j) }, func(j int) float64 { return entry(j, i) }
+		if err := cmp.Or(w.CheckRow(p, row), w.CheckRow(p, column)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkProduct checks that got is the probed rows of K·v.
+func (w *Workload) checkProduct(v, got *mat.Dense) error {
+	var want mat.Dense
+	want.Mul(w.exact, v)
+	for j := range v.RawMatrix().Cols {
+		bound := w.slack() * w.largestEntry() * mat.Norm(v.ColView(j), 2)
+		for p := range probeCount {
+			if err := w.compare(p, got.At(p, j), want.At(p, j), bound); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// checkPairs checks the probed rows of K·u = λ·u. After centring, the two sides
+// differ by a constant, and u has length √λ.
+func (w *Workload) checkPairs(values []float64, vectors *mat.Dense) error {
+	var products mat.Dense
+	products.Mul(w.exact, vectors)
+	// √N·max|K| stands in for ‖K‖ where centring has removed the largest value.
+	scale := max(floats.Norm(values, math.Inf(1)), math.Sqrt(float64(w.N))*w.largestEntry())
+	for j, value := range values {
+		length, wantLength := mat.Norm(vectors.ColView(j), 2), 1.0
+		residual := mat.Col(nil, j, &products)
+		floats.AddScaled(residual, -value, mat.Col(nil, j, w.atProbes(vectors)))
+		if w.Work == PCA {
+			floats.AddConst(-stat.Mean(residual, nil), residual)
+			wantLength = math.Sqrt(max(value, 0))
+		}
+		if !(math.Abs(length-wantLength) <= 1e-6*wantLength) {
+			return fmt.Errorf("%s gave a wrong answer: vector %d has length %g, not %g", w.Work, j+1, length, wantLength)
+		}
+		for p, r := range residual {
+			if err := w.compare(p, r, 0, max(2*Tolerance, w.slack()/100)*scale*length); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

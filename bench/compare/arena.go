@@ -1,0 +1,168 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"runtime/debug"
+	"time"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/kgpu/kgpu/bench"
+	"github.com/kgpu/kgpu/gram"
+	"github.com/kgpu/kgpu/internal/memory"
+	"github.com/kgpu/kgpu/internal/parallel"
+	"github.com/kgpu/kgpu/kernel"
+)
+
+const seed = 1
+
+// secondsPerRow ends a row's turns early, once a contestant has had two.
+const secondsPerRow = 3
+
+// arena is where contestants take turns.
+type arena struct {
+	settings gram.Settings
+	limits   bench.Limits
+	rounds   int
+	python   python
+}
+
+// turn is one run by one contestant.
+type turn struct {
+	bench.Outcome        // with no Digest if the contestant answers another question
+	Variant       string // how a peer went about it
+	PeakBytes     int64  // resident, in a process of its own
+}
+
+// play gives every contestant the same number of turns, and keeps the best of each.
+func (a *arena) play(ctx context.Context, r row) (*result, error) {
+	w, err := bench.Prepare(ctx, r.Case, seed)
+	if err != nil {
+		return nil, err
+	}
+	best := &result{Date: time.Now().Truncate(time.Second), N: r.N, Limits: a.limits, Times: map[string]timing{}}
+	var first turn
+	fewest, most := r.turns(r.contestants[0], a.rounds)
+	for spent := 0.0; best.Rounds < fewest || best.Rounds < most && spent < secondsPerRow; best.Rounds++ {
+		for i, name := range r.contestants {
+			if _, most := r.turns(name, a.rounds); best.Rounds >= most {
+				continue
+			}
+			t, err := a.take(ctx, name, w)
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", name, err)
+			}
+			if i == 0 {
+				first, best.Device = t, t.Device
+			}
+			difference, err := disagreement(r.Precision, first.Digest, t.Digest)
+			if err != nil {
+				return nil, fmt.Errorf("%s and %s %w", r.contestants[0], name, err)
+			}
+			earlier, ok := best.Times[name]
+			if !ok || t.Seconds < earlier.Seconds {
+				earlier.Seconds, earlier.Passes, earlier.Variant = t.Seconds, len(t.Passes), t.Variant
+			}
+			earlier.Difference, earlier.PeakBytes = max(earlier.Difference, difference), max(earlier.PeakBytes, t.PeakBytes)
+			best.Times[name] = earlier
+			spent += t.Seconds
+		}
+	}
+	if hasFloor(r) {
+		best.Floor = a.limits.Floor(r.Case, first.Passes)
+	}
+	best.Peers = a.python.versions
+	return best, nil
+}
+
+func hasFloor(r row) bool { return r.group == "gram" || r.group == "apply" || r.group == "eig" }
+
+// disagreement returns the largest difference between two digests, as a share of
+// the largest value. The bounds allow for the peers, whose ntk keeps only half
+// the digits on the diagonal.
+func disagreement(precision string, ours, theirs []float64) (float64, error) {
+	if theirs == nil {
+		return 0, nil
+	}
+	if len(ours) != len(theirs) {
+		return 0, fmt.Errorf("gave %d and %d numbers", len(ours), len(theirs))
+	}
+	bound := map[string]float64{"f64": 1e-7, "f32": 2e-3}[precision]
+	difference := floats.Distance(ours, theirs, math.Inf(1)) / floats.Norm(ours, math.Inf(1))
+	if floats.HasNaN(ours) || floats.HasNaN(theirs) || !(difference <= bound) {
+		return 0, fmt.Errorf("differ by %.2g of the largest value, or by a NaN", difference)
+	}
+	return difference, nil
+}
+
+func (a *arena) take(ctx context.Context, name string, w *bench.Workload) (turn, error) {
+	other := w.Case
+	switch name {
+	case kgpu:
+		outcome, err := w.Run(ctx, a.settings)
+		return turn{Outcome: outcome}, err
+	case recomputed:
+		other.Recompute = true
+	case withExp:
+		other.Kernel = kernel.Exp(1)
+	case tenth:
+		other.N = max(other.N/10, 1)
+		t, err := launch(ctx, alone, other)
+		t.Digest = nil
+		return t, err
+	case alone, oneRank, twoRanks, exchange:
+		return launch(ctx, name, w.Case)
+	case oneRow, reading:
+		if w.Precision == "f32" {
+			return smallCall[float32](ctx, name, w, a.settings)
+		}
+		return smallCall[float64](ctx, name, w, a.settings)
+	case gonum:
+		return gonumGram(ctx, w)
+	default:
+		debug.FreeOSMemory()
+		return a.python.ask(ctx, name, w)
+	}
+	w, err := bench.Prepare(ctx, other, seed)
+	if err != nil {
+		return turn{}, err
+	}
+	outcome, err := w.Run(ctx, a.settings)
+	if name != recomputed {
+		outcome.Digest = nil
+	}
+	return turn{Outcome: outcome}, err
+}
+
+// gonumGram fills the matrix of exp with gonum and math.Exp, on all cores and on
+// huge pages, computing half of it.
+func gonumGram(ctx context.Context, w *bench.Workload) (turn, error) {
+	debug.FreeOSMemory()
+	start := time.Now()
+	x, k := mat.NewDense(w.N, w.D, w.X.Data), mat.NewDense(w.N, w.N, memory.Make[float64](w.N*w.N))
+	transposed := mat.DenseCopyOf(x.T())
+	const strip = 64
+	err := parallel.For(ctx, parallel.Threads(0), (w.N+strip-1)/strip, func(_, task int) error {
+		lo, hi := task*strip, min(w.N, (task+1)*strip)
+		upper := k.Slice(lo, hi, lo, w.N).(*mat.Dense)
+		upper.Mul(x.Slice(lo, hi, 0, w.D), transposed.Slice(0, w.D, lo, w.N))
+		for i := range hi - lo {
+			row := upper.RawRowView(i)
+			for j, t := range row {
+				row[j] = math.Exp(t)
+			}
+		}
+		for j := hi; j < w.N; j++ {
+			mirror := k.RawRowView(j)[lo:hi]
+			for i := range mirror {
+				mirror[i] = upper.RawRowView(i)[j-lo]
+			}
+		}
+		return nil
+	})
+	seconds := time.Since(start).Seconds()
+	return turn{Outcome: bench.Outcome{Seconds: seconds, Digest: w.GramDigest(k.At)}, Variant: "symmetric strips, a thread each"}, err
+}

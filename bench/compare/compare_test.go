@@ -1,0 +1,100 @@
+package main
+
+import (
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/kgpu/kgpu/bench"
+)
+
+// invented gives every row a result in which kgpu takes a second and the others three.
+func invented() results {
+	all := results{}
+	for _, r := range allRows() {
+		times := map[string]timing{}
+		for _, name := range r.contestants {
+			times[name] = timing{Seconds: 3, PeakBytes: 1 << 20}
+		}
+		times[r.contestants[0]] = timing{Seconds: 1, PeakBytes: 1 << 20}
+		all[r.name()] = &result{N: r.N, Times: times, Limits: bench.Limits{Flops64: 1e9, Flops32: 1e9}}
+	}
+	return all
+}
+
+func TestRowsHaveDistinctNamesAndEveryTargetHasRows(t *testing.T) {
+	all := invented()
+	if len(all) != len(allRows()) {
+		t.Errorf("%d rows have %d names", len(allRows()), len(all))
+	}
+	for _, target := range targets {
+		rows, _ := all.where(target.covers)
+		if len(rows) == 0 || slices.ContainsFunc(rows, func(p played) bool { return !(target.ratio(p) > 0) || math.IsInf(target.ratio(p), 0) }) {
+			t.Errorf("%s against %s has no rows, or lacks a contestant", target.work, target.against)
+		}
+	}
+}
+
+func TestSummaryTellsMetFromMissedAndIncomplete(t *testing.T) {
+	all := invented()
+	all["gram exp f32 d=32"].Times[numpy] = timing{Seconds: 1.4}
+	delete(all, "apply rbf f32 d=3 1 column")
+	for _, want := range []string{
+		"| the best tuned peer | f64 | 3.00–3.00 | 3.00 | each ≥ 1.5 | met |",
+		"| the best tuned peer | f32 | 1.40–3.00 | 2.76 | each ≥ 1.5 | **missed** in 1 of 9 |",
+		"| tuned PyTorch | f32 | 3.00–3.00 | 3.00 | each ≥ 1.9, mean ≥ 2.4 | only 5 of 6 rows were run |",
+		"| eigsh | f64 | 3.00–3.00 | 3.00 | mean ≥ 4 | **missed** |",
+		"| Time of expr:exp(t) | exp | f64 | 0.33–0.33 | 0.33 | each ≤ 1.5 | met |",
+	} {
+		if !strings.Contains(summary(all), want) {
+			t.Errorf("no line %s in\n%s", want, summary(all))
+		}
+	}
+}
+
+func TestPublishingKeepsTheProseAndCanBeRepeated(t *testing.T) {
+	directory := t.TempDir()
+	pages := []string{"performance.md", "cluster.md"}
+	read := func(path string) string {
+		text, err := os.ReadFile(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return string(text)
+	}
+	if err := os.CopyFS(directory, os.DirFS("../../docs")); err != nil {
+		t.Fatal(err)
+	}
+	if err := publish(directory, invented()); err != nil {
+		t.Fatal(err)
+	}
+	first := read(filepath.Join(directory, pages[0]))
+	saved, err := loadResults(directory)
+	if err == nil {
+		err = publish(directory, saved)
+	}
+	if err != nil || read(filepath.Join(directory, pages[0])) != first {
+		t.Errorf("the saved results gave another page: %v", err)
+	}
+	for _, page := range pages {
+		before, rest, _ := strings.Cut(read(filepath.Join("../../docs", page)), beginMarker)
+		_, after, _ := strings.Cut(rest, endMarker)
+		if got := read(filepath.Join(directory, page)); !strings.HasPrefix(got, before) || !strings.HasSuffix(got, after) || !strings.Contains(got, "| 1000") {
+			t.Errorf("%s lost its prose or has no results: %.2000s", page, got)
+		}
+	}
+}
+
+func TestPeerThatDisagreesIsAnError(t *testing.T) {
+	for _, theirs := range [][]float64{{1, 2.00001}, {1, math.NaN()}, {math.Inf(1), 2}, {1}, {}} {
+		if _, err := disagreement("f64", []float64{1, 2}, theirs); err == nil {
+			t.Errorf("%v passed for [1 2]", theirs)
+		}
+	}
+	if difference, err := disagreement("f32", []float64{1, 2}, []float64{1, 2 - 0x1p-20}); err != nil || difference != 0x1p-21 {
+		t.Errorf("got %v, %v", difference, err)
+	}
+}

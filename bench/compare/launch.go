@@ -1,0 +1,119 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"strings"
+
+	"github.com/kgpu/kgpu/bench"
+	"github.com/kgpu/kgpu/cluster"
+	"github.com/kgpu/kgpu/device"
+	"github.com/kgpu/kgpu/gram"
+	"github.com/kgpu/kgpu/internal/backend"
+	"github.com/kgpu/kgpu/internal/form"
+	"github.com/kgpu/kgpu/internal/memory"
+)
+
+// aloneMemory is the working memory of a run whose peak is measured.
+const aloneMemory = 640 << 20
+
+// order tells a launched copy of this program what to time.
+type order struct {
+	Contestant string
+	Case       bench.Case
+}
+
+// launch runs a case in a new process, or on single-threaded ranks of this host.
+func launch(ctx context.Context, contestant string, c bench.Case) (t turn, err error) {
+	self, err := os.Executable()
+	if err != nil {
+		return t, err
+	}
+	encoded, err := json.Marshal(order{contestant, c})
+	if err != nil {
+		return t, err
+	}
+	words := []string{self, "-device", *deviceFlag, "-order", string(encoded)}
+	if ranks, ok := map[string]string{oneRank: "1", twoRanks: "2", exchange: "2"}[contestant]; ok {
+		words = append([]string{*mpiexecFlag, "-launcher", "fork", "-hosts", "127.0.0.1", "-iface", "lo", "-n", ranks}, words...)
+	}
+	job := exec.CommandContext(ctx, words[0], words[1:]...)
+	job.Env, job.Stderr = append(os.Environ(), "UCX_TLS=sm,self"), os.Stderr
+	job.Cancel = func() error { return job.Process.Signal(os.Interrupt) } // which a launcher passes on
+	reply, err := job.Output()
+	if err == nil {
+		err = json.Unmarshal(reply, &t)
+	}
+	return t, err
+}
+
+// obey is the whole life of a launched copy.
+func obey(encoded string) {
+	var o order
+	err := json.Unmarshal([]byte(encoded), &o)
+	if err == nil && o.Contestant != alone {
+		err = cluster.RunOn(context.Background(), *deviceFlag, o.reply)
+	} else if err == nil {
+		var d *device.Device
+		if d, err = device.Open(*deviceFlag); err == nil {
+			err = o.reply(context.Background(), d)
+		}
+	}
+	if err != nil {
+		log.Print(err)
+		cluster.Exit(1)
+	}
+	cluster.Exit(0)
+}
+
+func (o order) reply(ctx context.Context, d *device.Device) error {
+	w, err := bench.Prepare(ctx, o.Case, seed)
+	if err != nil {
+		return err
+	}
+	var t turn
+	switch o.Contestant {
+	case exchange:
+		t.Seconds, err = timeExchange(ctx, d, w)
+	case alone:
+		if t.Outcome, err = w.Run(ctx, gram.Settings{Device: d, Memory: aloneMemory}); err == nil {
+			t.PeakBytes, err = peakResident()
+		}
+	default:
+		t.Outcome, err = w.Run(ctx, gram.Settings{Device: d, Threads: 1})
+	}
+	if err != nil {
+		return err
+	}
+	return json.NewEncoder(os.Stdout).Encode(t)
+}
+
+// peakResident asks Linux. getrusage would count the parent's memory too.
+func peakResident() (bytes int64, err error) {
+	status, err := os.ReadFile("/proc/self/status")
+	if err == nil {
+		_, peak, _ := strings.Cut(string(status), "VmHWM:")
+		_, err = fmt.Sscanf(peak, "%d kB", &bytes)
+	}
+	return bytes << 10, err
+}
+
+// timeExchange times a product over no tiles, which leaves the sending of V and the sum.
+func timeExchange(ctx context.Context, all *device.Device, w *bench.Workload) (float64, error) {
+	def, err := form.Kernel(w.Kernel).Def()
+	if err != nil {
+		return 0, err
+	}
+	job := backend.Job[float64]{Kernel: def, X: w.X, Threads: 1, Memory: memory.Default(), Recompute: true}
+	plan, err := (*backend.Handle)(all).Backend().Plan64(ctx, job)
+	if err != nil {
+		return 0, err
+	}
+	defer plan.Close()
+	dst, v := backend.NewView[float64](w.N, w.Columns), backend.NewView[float64](w.N, w.Columns)
+	return fastestCall(func() error { return plan.Apply(ctx, dst, v) })
+}

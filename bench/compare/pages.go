@@ -1,0 +1,200 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"gonum.org/v1/gonum/stat"
+
+	"github.com/kgpu/kgpu/internal/atomicfile"
+)
+
+// Each page has one stretch that is rewritten.
+const (
+	beginMarker = "<!-- begin: written by scripts/benchmark -->"
+	endMarker   = "<!-- end: written by scripts/benchmark -->"
+	plotFile    = "performance.svg"
+)
+
+// publish saves the results, and rewrites the plot and the pages from them.
+func publish(directory string, all results) error {
+	if len(all) == 0 {
+		return nil
+	}
+	return errors.Join(
+		atomicfile.Replace(filepath.Join(directory, resultsFile), func(w io.Writer) error {
+			encoder := json.NewEncoder(w)
+			encoder.SetIndent("", " ")
+			return encoder.Encode(all)
+		}),
+		atomicfile.Replace(filepath.Join(directory, plotFile), func(w io.Writer) error { return drawPlot(w, standings(all)) }),
+		rewrite(filepath.Join(directory, "performance.md"), performancePage(all)),
+		rewrite(filepath.Join(directory, "cluster.md"), clusterPage(all)),
+	)
+}
+
+func rewrite(path, text string) error {
+	if text == "" {
+		return nil
+	}
+	page, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	before, rest, _ := strings.Cut(string(page), beginMarker)
+	_, after, found := strings.Cut(rest, endMarker)
+	if !found {
+		return fmt.Errorf("%s needs the lines %s and %s", path, beginMarker, endMarker)
+	}
+	return atomicfile.Replace(path, func(w io.Writer) error {
+		_, err := io.WriteString(w, before+beginMarker+"\n\n"+text+endMarker+after)
+		return err
+	})
+}
+
+func performancePage(all results) string {
+	rows, _ := all.where(func(row) bool { return true })
+	page := conditions(rows) + summary(all) + "![Each ratio beside its target](" + plotFile + ")\n\n"
+	for _, group := range groups {
+		if rows, _ := all.where(inGroup(group)); len(rows) > 0 {
+			page += fmt.Sprintf("### %s, N = %d\n\n%s", headings[group], rows[0].row.N, details(rows))
+		}
+	}
+	return page
+}
+
+var headings = map[string]string{
+	"gram": "Gram matrices", "apply": "K·V", "eig": "Eigenpairs", "learn": "Ridge regression and PCA",
+	"kernels": "K·V with each kernel", "formula": "A formula beside the named kernel", "row": "One row of K",
+	"scale": "K·V at ten times the points", "large": "Eigenpairs of a K that cannot be stored", "ranks": "K·V on single-threaded MPI ranks",
+}
+
+// conditions says on what and when the rows were measured. It gives the limits
+// of the latest run.
+func conditions(rows []played) string {
+	distinct := func(of func(played) string) string {
+		set := map[string]bool{}
+		for _, p := range rows {
+			set[of(p)] = true
+		}
+		delete(set, "")
+		return strings.Join(slices.Sorted(maps.Keys(set)), " and ")
+	}
+	l := slices.MaxFunc(rows, func(a, b played) int { return a.Date.Compare(b.Date) }).Limits
+	text := fmt.Sprintf("Measured on %s, on %s, as %s.\n"+
+		"Its limits: %.0f GFLOP/s in f64 and %.0f in f32; %.0f GB/s read, %.0f write, and %.0f into fresh memory.\n",
+		distinct(func(p played) string { return p.Date.Format(time.DateOnly) }),
+		distinct(func(p played) string { return fmt.Sprintf("%d threads of %s", p.Limits.Threads, p.Limits.CPU) }),
+		distinct(func(p played) string { return "`" + p.Device + "`" }),
+		l.Flops64/1e9, l.Flops32/1e9, l.Read/1e9, l.Write/1e9, l.Fresh/1e9)
+	if peers := distinct(func(p played) string { return p.Peers }); peers != "" {
+		text += "The peers: " + peers + ".\n"
+	}
+	return text + "\n"
+}
+
+func table(lines [][]string) string {
+	var text strings.Builder
+	for i, cells := range lines {
+		fmt.Fprintf(&text, "| %s |\n", strings.Join(cells, " | "))
+		if i == 0 {
+			fmt.Fprintf(&text, "|%s\n", strings.Repeat("---|", len(cells)))
+		}
+	}
+	return text.String() + "\n"
+}
+
+func summary(all results) string {
+	lines := [][]string{{"Work", "Against", "Precision", "Ratio", "Geometric mean", "Target", "Result"}}
+	for _, s := range standings(all) {
+		span := fmt.Sprintf("%.2f", slices.Min(s.ratios))
+		if len(s.ratios) > 1 {
+			span += fmt.Sprintf("–%.2f", slices.Max(s.ratios))
+		}
+		lines = append(lines, []string{s.work, s.against, s.precision, span,
+			fmt.Sprintf("%.2f", stat.GeometricMean(s.ratios, nil)), s.String(), s.verdict()})
+	}
+	return table(lines)
+}
+
+// details gives each contestant's time, and each ratio that has a target.
+func details(rows []played) string {
+	var contestants []string
+	for _, p := range rows {
+		for _, name := range p.contestants {
+			if !slices.Contains(contestants, name) {
+				contestants = append(contestants, name)
+			}
+		}
+	}
+	header := []string{"Case"}
+	for _, name := range contestants {
+		header = append(header, name+", ms")
+	}
+	if hasFloor(rows[0].row) {
+		header = append(header, "Floor, ms")
+	}
+	lines := [][]string{append(header, "Ratios (targets)")}
+	for _, p := range rows {
+		cells := []string{strings.TrimPrefix(p.name(), p.group+" ")}
+		for _, name := range contestants {
+			cell := milliseconds(p.best(name))
+			if passes := p.Times[name].Passes; passes > 1 {
+				cell += " (" + strconv.Itoa(passes) + " passes)"
+			}
+			if bytes := p.Times[name].PeakBytes; bytes > 0 {
+				cell += fmt.Sprintf(", in %d MiB", bytes>>20)
+			}
+			cells = append(cells, cell)
+		}
+		if hasFloor(rows[0].row) {
+			cells = append(cells, milliseconds(p.Floor))
+		}
+		lines = append(lines, append(cells, ratiosOf(p)))
+	}
+	return table(lines)
+}
+
+func ratiosOf(p played) string {
+	var parts []string
+	for _, t := range targets {
+		if !t.covers(p.row) {
+			continue
+		}
+		ratio := fmt.Sprintf("%.2f", t.ratio(p))
+		if t.misses(t.ratio(p)) {
+			ratio = "**" + ratio + "**"
+		}
+		bound, _, _ := strings.Cut(strings.TrimPrefix(t.String(), "each "), ",")
+		parts = append(parts, fmt.Sprintf("%s (%s)", ratio, bound))
+	}
+	return strings.Join(parts, ", ")
+}
+
+// clusterPage checks the cost model of docs/cluster.md against the runs.
+func clusterPage(all results) string {
+	rows, _ := all.where(inGroup("ranks"))
+	if len(rows) == 0 {
+		return ""
+	}
+	lines := [][]string{{"Product", "One rank, ms", "Exchange, ms", "β, GB/s", "Two ranks by the model, ms", "Two ranks measured, ms", "Speed-up"}}
+	for _, p := range rows {
+		one, two, moving := p.best(oneRank), p.best(twoRanks), p.best(exchange)
+		lines = append(lines, []string{
+			fmt.Sprintf("%s, N = %d, d = %d, %s", shortName(p.Kernel), p.row.N, p.D, p.Detail()),
+			milliseconds(one), milliseconds(moving), fmt.Sprintf("%.1f", 3*8*float64(p.row.N*p.Columns)/moving/1e9),
+			milliseconds(one/2 + moving), milliseconds(two), fmt.Sprintf("%.2f", one/two),
+		})
+	}
+	return fmt.Sprintf("Measured on %s with MPICH over shared memory, on %s, one thread to a rank:\n\n%s",
+		rows[0].Date.Format(time.DateOnly), rows[0].Limits.CPU, table(lines))
+}

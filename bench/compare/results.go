@@ -1,0 +1,113 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/kgpu/kgpu/bench"
+)
+
+const resultsFile = "performance.json"
+
+// results are by the name of their row. A new run replaces only its own rows.
+type results map[string]*result
+
+// result is one row's times, with the conditions under which they were taken.
+type result struct {
+	Date   time.Time         `json:"date"`
+	Device string            `json:"device"`
+	Peers  string            `json:"peers,omitzero"`
+	Limits bench.Limits      `json:"limits"`
+	N      int               `json:"n"`
+	Rounds int               `json:"rounds"`
+	Floor  float64           `json:"floor_seconds,omitzero"`
+	Times  map[string]timing `json:"times"`
+}
+
+type timing struct {
+	Seconds    float64 `json:"seconds"`
+	Passes     int     `json:"passes,omitzero"`
+	PeakBytes  int64   `json:"peak_bytes,omitzero"`
+	Variant    string  `json:"variant,omitzero"`
+	Difference float64 `json:"difference,omitzero"` // from kgpu's answer, as a share of its largest value
+}
+
+// best returns the shortest time among the contestants.
+func (r *result) best(contestants ...string) float64 {
+	seconds := math.Inf(1)
+	for _, name := range contestants {
+		if t, ok := r.Times[name]; ok {
+			seconds = min(seconds, t.Seconds)
+		}
+	}
+	return seconds
+}
+
+func (r *result) String() string {
+	var parts []string
+	for _, name := range slices.Sorted(maps.Keys(r.Times)) {
+		parts = append(parts, fmt.Sprintf("%s %s", name, milliseconds(r.best(name))))
+	}
+	return strings.Join(parts, "; ") + " ms"
+}
+
+func milliseconds(seconds float64) string {
+	switch {
+	case math.IsInf(seconds, 1):
+		return ""
+	case seconds < 0.01:
+		return fmt.Sprintf("%.2g", 1e3*seconds)
+	}
+	return fmt.Sprintf("%.0f", 1e3*seconds)
+}
+
+// loadResults returns the saved results of rows that still exist.
+func loadResults(directory string) (results, error) {
+	saved, current := results{}, results{}
+	if directory == "" {
+		return current, nil
+	}
+	text, err := os.ReadFile(filepath.Join(directory, resultsFile))
+	if err == nil {
+		err = json.Unmarshal(text, &saved)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%s: %w", resultsFile, err)
+	}
+	for _, r := range allRows() {
+		if saved[r.name()] != nil {
+			current[r.name()] = saved[r.name()]
+		}
+	}
+	return current, nil
+}
+
+// played is a row with its result.
+type played struct {
+	row
+	*result
+}
+
+// where returns the rows that pass the test and have a result, and how many pass it.
+func (all results) where(test func(row) bool) (rows []played, expected int) {
+	for _, r := range allRows() {
+		if !test(r) {
+			continue
+		}
+		expected++
+		if result := all[r.name()]; result != nil {
+			r.N = result.N
+			rows = append(rows, played{r, result})
+		}
+	}
+	return rows, expected
+}

@@ -1,0 +1,134 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/kgpu/kgpu/bench"
+	"github.com/kgpu/kgpu/kernel"
+)
+
+// groups are the sets of rows that -groups selects, in the order of the page.
+var groups = []string{"gram", "apply", "eig", "learn", "kernels", "formula", "row", "scale", "large", "ranks"}
+
+// The contestants. The first few are kgpu itself.
+const (
+	kgpu       = "kgpu"
+	recomputed = "kgpu, K not stored"
+	withExp    = "kgpu with exp"
+	alone      = "kgpu in its own process"
+	tenth      = "the same at N/10"
+	oneRow     = "one row"
+	reading    = "reading the points"
+	oneRank    = "one rank"
+	twoRanks   = "two ranks"
+	exchange   = "exchange alone"
+
+	numpy   = "numpy"
+	torch   = "torch"
+	sklearn = "scikit-learn"
+	gonum   = "gonum"
+	eigsh   = "eigsh"
+	dsymv   = "eigsh-dsymv"
+)
+
+// gonumD is the dimension at which gonum's time has a target.
+const gonumD = 32
+
+// row is one input and those who take turns on it. The first is checked against
+// the kernel's definition, and the peers against the first.
+type row struct {
+	group string
+	bench.Case
+	contestants []string
+}
+
+// name is the row's key among the saved results.
+func (r row) name() string {
+	return strings.TrimSpace(fmt.Sprintf("%s %s %s d=%d %s", r.group, shortName(r.Kernel), r.Precision, r.D, r.label()))
+}
+
+func (r row) label() string {
+	switch r.group {
+	case "learn", "formula":
+		return strings.TrimSpace(string(r.Work) + " " + r.Detail())
+	case "row":
+		return ""
+	}
+	return r.Detail()
+}
+
+// turns returns the fewest and the most turns that a contestant takes.
+func (r row) turns(contestant string, rounds int) (fewest, most int) {
+	if r.group == "large" || contestant == gonum && r.D != gonumD {
+		return 1, 1 // These take long, and their times have no target.
+	}
+	return min(2, rounds), rounds
+}
+
+// shortName leaves out parameters that are all at their defaults.
+func shortName(k kernel.Kernel) string {
+	family, _, _ := strings.Cut(k.String(), ":")
+	if plain, err := kernel.Parse(family); err == nil && plain.String() == k.String() {
+		return family
+	}
+	return k.String()
+}
+
+func allRows() []row {
+	var rows []row
+	add := func(group, spec, precision string, c bench.Case, contestants ...string) {
+		c.Kernel, c.Precision = kernel.MustParse(spec), precision
+		rows = append(rows, row{group, c, contestants})
+	}
+	for _, precision := range []string{"f64", "f32"} {
+		for _, spec := range []string{"poly", "exp", "rbf", "ntk"} {
+			for _, d := range []int{3, 32, 128, 784} {
+				contestants := []string{kgpu, numpy, torch}
+				switch {
+				case spec == "ntk" && d > 32:
+					continue
+				case spec == "rbf":
+					contestants = append(contestants, sklearn)
+				case spec == "exp" && precision == "f64":
+					contestants = append(contestants, gonum)
+				}
+				add("gram", spec, precision, bench.Case{Work: bench.Gram, N: 8192, D: d}, contestants...)
+			}
+		}
+		for _, d := range []int{3, 32} {
+			for _, columns := range []int{1, 8, 16} {
+				add("apply", "rbf", precision, bench.Case{Work: bench.Apply, N: 30000, D: d, Columns: columns}, kgpu, torch)
+			}
+		}
+		for _, spec := range []string{
+			"linear", "poly", "poly:degree=2.5", "abspoly", "abspoly:degree=2.5", "vovk", "vovkinf", "tanh", "rbf", "laplace",
+			"matern", "matern:nu=2.5", "arccos:order=0", "arccos", "arccos:order=2", "ntk", "ntk:depth=3",
+		} {
+			add("kernels", spec, precision, bench.Case{Work: bench.Apply, N: 12000, D: 3, Columns: 1}, kgpu, withExp)
+		}
+		add("formula", "expr:exp(t)", precision, bench.Case{Work: bench.Gram, N: 8192, D: 3}, kgpu, withExp)
+		add("formula", "expr:exp(t)", precision, bench.Case{Work: bench.Apply, N: 8192, D: 3, Columns: 1}, kgpu, withExp)
+		for _, d := range []int{3, 32, 784} {
+			add("row", "rbf", precision, bench.Case{Work: bench.Apply, N: 60000, D: d, Columns: 1}, oneRow, reading)
+		}
+	}
+	for _, spec := range []string{"exp", "ntk"} {
+		// Each number of pairs ends a block of equal eigenvalues on that sphere.
+		for _, size := range []struct{ d, top int }{{3, 25}, {3, 100}, {10, 65}} {
+			add("eig", spec, "f64", bench.Case{Work: bench.Eig, N: 10000, D: size.d, Top: size.top}, kgpu, recomputed, eigsh, dsymv)
+		}
+	}
+	for _, precision := range []string{"f64", "f32"} {
+		add("learn", "rbf", precision, bench.Case{Work: bench.Fit, N: 10000, D: 32, Columns: 1}, kgpu, sklearn)
+		add("learn", "rbf", precision, bench.Case{Work: bench.PCA, N: 10000, D: 10, Top: 10}, kgpu, sklearn)
+	}
+	add("scale", "rbf", "f64", bench.Case{Work: bench.Apply, N: 100000, D: 3, Columns: 1}, alone, tenth)
+	add("large", "exp", "f64", bench.Case{Work: bench.Eig, N: 200000, D: 3, Top: 25}, alone)
+	for _, size := range []struct{ d, columns int }{{3, 1}, {3, 16}, {32, 16}} {
+		add("ranks", "rbf", "f64", bench.Case{Work: bench.Apply, N: 30000, D: size.d, Columns: size.columns}, oneRank, twoRanks, exchange)
+	}
+	slices.SortStableFunc(rows, func(a, b row) int { return slices.Index(groups, a.group) - slices.Index(groups, b.group) })
+	return rows
+}

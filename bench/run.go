@@ -1,0 +1,139 @@
+package bench
+
+import (
+	"context"
+	"runtime/debug"
+	"time"
+
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/kgpu/kgpu/eig"
+	"github.com/kgpu/kgpu/gram"
+	"github.com/kgpu/kgpu/internal/backend"
+	"github.com/kgpu/kgpu/internal/form"
+	"github.com/kgpu/kgpu/internal/stopwatch"
+	"github.com/kgpu/kgpu/kpca"
+	"github.com/kgpu/kgpu/ridge"
+)
+
+// Outcome is one checked run of a workload.
+type Outcome struct {
+	Seconds       float64
+	DeviceSeconds float64 // in a GPU's kernels, by its events; 0 on the CPU
+	Device        string
+	Passes        []int     // the columns of each product that was made
+	Digest        []float64 // a sample of the answer, to compare with a peer's
+}
+
+// Run does the work once. It is an error if the answer is wrong.
+func (w *Workload) Run(ctx context.Context, s gram.Settings) (Outcome, error) {
+	if w.Precision == "f32" {
+		return run(ctx, w, Points[float32](w), s)
+	}
+	return run(ctx, w, Points[float64](w), s)
+}
+
+func run[T form.Float](ctx context.Context, w *Workload, x gram.View[T], s gram.Settings) (Outcome, error) {
+	debug.FreeOSMemory() // so that what is allocated next is fresh
+	r := &runner[T]{Workload: w, x: x, settings: s, start: time.Now()}
+	do := map[Work]func(context.Context) error{Gram: r.gram, Apply: r.apply, Eig: r.eig, Fit: r.fit, PCA: r.pca}[w.Work]
+	err := do(stopwatch.With(ctx, func(seconds float64) { r.outcome.DeviceSeconds += seconds }))
+	if r.Matrix != nil {
+		r.outcome.Device, _ = r.Device()
+		r.Close()
+	}
+	return r.outcome, err
+}
+
+// runner is one run, and the operator that its solver sees.
+type runner[T form.Float] struct {
+	*Workload
+	*gram.Matrix[T]
+	x        gram.View[T]
+	settings gram.Settings
+	start    time.Time
+	outcome  Outcome
+}
+
+func (r *runner[T]) open(ctx context.Context) (err error) {
+	r.Matrix, err = gram.New(ctx, r.Kernel, r.x, &r.settings)
+	return err
+}
+
+func (r *runner[T]) stopClock() { r.outcome.Seconds = secondsSince(r.start) }
+
+// Apply counts a pass.
+func (r *runner[T]) Apply(ctx context.Context, dst, v *mat.Dense) error {
+	r.outcome.Passes = append(r.outcome.Passes, v.RawMatrix().Cols)
+	return r.Matrix.Apply(ctx, dst, v)
+}
+
+func (r *runner[T]) gram(ctx context.Context) error {
+	if err := r.open(ctx); err != nil {
+		return err
+	}
+	k := backend.NewView[T](r.N, r.N) // as a caller would allocate it
+	if err := r.Fill(ctx, gram.View[T](k)); err != nil {
+		return err
+	}
+	r.stopClock()
+	entry := func(i, j int) float64 { return float64(k.Row(i)[j]) }
+	r.outcome.Digest = r.GramDigest(entry)
+	return r.checkGram(entry)
+}
+
+func (r *runner[T]) apply(ctx context.Context) error {
+	r.settings.Recompute = true
+	if err := r.open(ctx); err != nil {
+		return err
+	}
+	product := mat.NewDense(r.N, r.Columns, nil)
+	if err := r.Apply(ctx, product, r.V); err != nil {
+		return err
+	}
+	r.stopClock()
+	r.outcome.Digest = r.atProbes(product).RawMatrix().Data
+	return r.checkProduct(r.V, r.atProbes(product))
+}
+
+func (r *runner[T]) eig(ctx context.Context) error {
+	s := &eig.Settings{Tolerance: Tolerance, Seed: r.seed, Threads: r.settings.Threads}
+	s.Memory, r.settings.Memory = eig.SplitMemory(r.settings.Memory, r.N, r.Top)
+	r.settings.Recompute = r.Recompute
+	if err := r.open(ctx); err != nil {
+		return err
+	}
+	result, err := eig.Lanczos(ctx, r, r.Top, s)
+	if err != nil {
+		return err
+	}
+	r.stopClock()
+	r.outcome.Digest = result.Values
+	return r.checkPairs(result.Values, result.Vectors)
+}
+
+func (r *runner[T]) pca(ctx context.Context) error {
+	s := &kpca.Settings{Gram: r.settings, Eig: eig.Settings{Tolerance: Tolerance, Seed: r.seed}}
+	result, err := kpca.Fit(ctx, r.Kernel, r.x, r.Top, s)
+	if err != nil {
+		return err
+	}
+	r.stopClock()
+	r.outcome.Device, r.outcome.Digest = result.Device, result.Values
+	return r.checkPairs(result.Values, result.Scores)
+}
+
+func (r *runner[T]) fit(ctx context.Context) error {
+	s := &ridge.Settings{Ridges: []float64{Ridge}, Device: r.settings.Device, Threads: r.settings.Threads, Memory: r.settings.Memory}
+	result, err := ridge.Fit(ctx, r.Kernel, r.x, ridge.Targets{Values: r.V}, s)
+	if err != nil {
+		return err
+	}
+	r.stopClock()
+	alpha := result.Model.Coefficients
+	r.outcome.Device, r.outcome.Digest = result.Device, r.atProbes(alpha).RawMatrix().Data
+	fitted := r.atProbes(alpha) // K·α should be y − R·α
+	fitted.Scale(-Ridge, fitted)
+	fitted.Add(fitted, r.atProbes(r.V))
+	return r.checkProduct(alpha, fitted)
+}

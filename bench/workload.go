@@ -1,0 +1,141 @@
+// Package bench times kgpu on standard workloads, checks their answers, and
+// sets each time against the least that this machine allows. It serves
+// "kgpu bench" and bench/compare, and is not part of the stable API.
+package bench
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+
+	"github.com/dustin/go-humanize"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/kgpu/kgpu/gram"
+	"github.com/kgpu/kgpu/internal/backend"
+	"github.com/kgpu/kgpu/internal/fault"
+	"github.com/kgpu/kgpu/internal/form"
+	"github.com/kgpu/kgpu/internal/memory"
+	"github.com/kgpu/kgpu/internal/sample"
+	"github.com/kgpu/kgpu/kernel"
+)
+
+// Work is a kind of computation, timed from the points to a result in fresh memory.
+type Work string
+
+// The kinds of work.
+const (
+	Gram  Work = "gram"  // all of K
+	Apply Work = "apply" // K·V, storing no K
+	Eig   Work = "eig"   // the largest eigenpairs
+	Fit   Work = "fit"   // kernel ridge regression
+	PCA   Work = "pca"   // kernel PCA
+)
+
+// The settings of the solvers, for kgpu and its peers alike.
+const (
+	Tolerance = 1e-8
+	Ridge     = 0.1
+)
+
+// Case is a piece of work on N points drawn from the unit sphere in D dimensions.
+type Case struct {
+	Work      Work          `json:"work"`
+	Kernel    kernel.Kernel `json:"kernel"`
+	Precision string        `json:"precision"` // f64 or f32
+	N         int           `json:"n"`
+	D         int           `json:"d"`
+	Columns   int           `json:"columns,omitzero"`   // of V or of the targets
+	Top       int           `json:"top,omitzero"`       // eigenpairs or components
+	Recompute bool          `json:"recompute,omitzero"` // an eigensolver never stores K
+}
+
+// Detail describes what sets c apart from others of its work, kernel and size.
+func (c Case) Detail() string {
+	switch {
+	case c.Top > 0 && c.Recompute:
+		return fmt.Sprintf("top %d, K not stored", c.Top)
+	case c.Top > 0:
+		return fmt.Sprintf("top %d", c.Top)
+	case c.Columns == 1:
+		return "1 column"
+	case c.Columns > 1:
+		return fmt.Sprintf("%d columns", c.Columns)
+	}
+	return ""
+}
+
+func (c Case) entryBytes() float64 {
+	if c.Precision == "f32" {
+		return 4
+	}
+	return 8
+}
+
+// Check refuses a case that makes no sense, or whose inputs and result do not
+// fit in memory.
+func (c Case) Check() error {
+	hasColumns, hasTop := c.Work == Apply || c.Work == Fit, c.Work == Eig || c.Work == PCA
+	switch {
+	case c.Work != Gram && !hasColumns && !hasTop:
+		return fault.Input("there is no work %q", c.Work)
+	case c.Precision != "f64" && c.Precision != "f32":
+		return fault.Input("the precision must be f64 or f32, not %q", c.Precision)
+	case c.N < 1 || c.D < 1:
+		return fault.Input("the number of points and their dimension must be at least 1, not %d and %d", c.N, c.D)
+	case hasColumns && c.Columns < 1:
+		return fault.Input("the number of columns must be at least 1, not %d", c.Columns)
+	case hasTop && (c.Top < 1 || c.Top > c.N):
+		return fault.Input("cannot find %d eigenpairs of %d points", c.Top, c.N)
+	}
+	n := float64(c.N)
+	bytes := 8 * n * (2*float64(c.D) + 2*float64(c.Columns) + float64(c.Top) + probeCount)
+	if c.Work == Gram {
+		bytes += c.entryBytes() * n * n
+	}
+	if available := 0.75 * float64(memory.Total()); bytes > available {
+		return fault.New(fault.ErrMemory, "%s at N = %d needs %s, and %s can be spared", c.Work, c.N,
+			humanize.SIWithDigits(bytes, 1, "B"), humanize.SIWithDigits(available, 1, "B"))
+	}
+	return c.Kernel.Err()
+}
+
+// Workload is a case with its inputs, and what is needed to check an answer.
+type Workload struct {
+	Case
+	X      backend.View[float64] // rounded to the case's precision
+	V      *mat.Dense            // N×Columns standard normal numbers, or nil
+	Probes []int                 // the rows at which answers are checked
+
+	seed  uint64
+	exact *mat.Dense // those rows of K, by the kernel's plain definition
+}
+
+// Prepare draws the inputs of c.
+func Prepare(ctx context.Context, c Case, seed uint64) (*Workload, error) {
+	if err := c.Check(); err != nil {
+		return nil, err
+	}
+	w := &Workload{Case: c, X: backend.NewView[float64](c.N, c.D), seed: seed}
+	sample.Sphere(w.X.Data, c.D, seed)
+	if c.Precision == "f32" {
+		for i, x := range w.X.Data {
+			w.X.Data[i] = float64(float32(x))
+		}
+	}
+	if c.Columns > 0 {
+		random := rand.New(rand.NewPCG(seed, 1))
+		w.V = mat.NewDense(c.N, c.Columns, nil)
+		w.V.Apply(func(int, int, float64) float64 { return random.NormFloat64() }, w.V)
+	}
+	return w, w.probe(ctx)
+}
+
+// Points returns X in the precision T.
+func Points[T form.Float](w *Workload) gram.View[T] {
+	x := backend.NewView[T](w.N, w.D)
+	for i, value := range w.X.Data {
+		x.Data[i] = T(value)
+	}
+	return gram.View[T](x)
+}

@@ -1,0 +1,158 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/kgpu/kgpu/bench"
+	"github.com/kgpu/kgpu/internal/fault"
+	"github.com/kgpu/kgpu/kernel"
+)
+
+func init() { register[benchCommand]("bench", "Measure this machine's limits, and kgpu against them.") }
+
+type benchCommand struct {
+	Work      []string `enum:"gram,apply,eig" default:"gram,apply,eig" help:"What to time: any of gram, apply and eig."`
+	Kernel    []string `short:"k" sep:"none" default:"rbf" placeholder:"SPEC" help:"A kernel (default: rbf). May be repeated."`
+	N         []int    `name:"n" placeholder:"N" help:"Numbers of points (default: 8192 for gram, 30000 for apply, 10000 for eig)."`
+	Dim       []int    `placeholder:"D" help:"Dimensions (default: 3 and 32, also 128 for gram; 3 for eig)."`
+	Columns   []int    `default:"1,16" placeholder:"B" help:"Columns of V, for apply (default: 1 and 16)."`
+	Top       []int    `placeholder:"M" help:"Numbers of eigenpairs, for eig (default: 25)."`
+	Recompute bool     `help:"Never store K in eig."`
+	computeFlags
+	mpiFlag
+}
+
+func (*benchCommand) Help() string {
+	return `The limits are the CPU's rate of fused multiply-adds and its memory bandwidth. Each piece of work starts from points on the unit sphere, writes to fresh memory, and has its answer checked. The time is the best of up to three runs.
+
+The floor is the time that the limits allow for the dot products, the products with V and the memory traffic. It leaves out the function k, so no kernel comes near it in few dimensions. Only the CPU has a floor. A GPU's rates are by the time of its kernels, from device events.
+
+Examples:
+
+	kgpu bench
+	kgpu bench --work apply -k ntk:depth=2 --n 100000,200000 --dim 64 --precision f32
+	kgpu bench --work gram --device cpu:go --json`
+}
+
+type benchResult struct {
+	Device  string              `json:"device"`
+	Seconds float64             `json:"seconds"`
+	Limits  bench.Limits        `json:"limits"`
+	Results []bench.Measurement `json:"results"`
+}
+
+func (c *benchCommand) run(e *env) error {
+	cases, err := c.cases(e)
+	if err != nil {
+		return err
+	}
+	var result benchResult
+	if result.Limits, err = bench.MeasureLimits(e.ctx, c.Threads); err != nil {
+		return err
+	}
+	settings := *e.settings()
+	settings.Progress = nil // Drawing a bar would be timed too.
+	for i, each := range cases {
+		e.progress("timing", int64(i), int64(len(cases)))
+		m, err := bench.Measure(e.ctx, each, c.Seed, settings, result.Limits)
+		if err != nil {
+			return err
+		}
+		result.Device, result.Results = m.Device, append(result.Results, m)
+	}
+	result.Seconds = e.seconds()
+	return e.report(result, result.print)
+}
+
+// cases returns every combination of the flags, and refuses a bad one before
+// anything is timed. A Gram matrix too large for memory is left out, if there is
+// other work.
+func (c *benchCommand) cases(e *env) ([]bench.Case, error) {
+	var all, cases []bench.Case
+	for _, work := range c.Work {
+		for _, spec := range c.Kernel {
+			k, err := kernel.Parse(spec)
+			if err != nil {
+				return nil, err
+			}
+			all = append(all, c.sizes(bench.Case{Work: bench.Work(work), Kernel: k, Precision: c.Precision})...)
+		}
+	}
+	otherWork := slices.ContainsFunc(all, func(each bench.Case) bool { return each.Work != bench.Gram })
+	for _, each := range all {
+		switch err := each.Check(); {
+		case err == nil:
+			cases = append(cases, each)
+		case otherWork && each.Work == bench.Gram && errors.Is(err, fault.ErrMemory):
+			e.note("left out at d = %d: %v", each.D, err)
+		default:
+			return nil, err
+		}
+	}
+	if len(cases) == 0 {
+		return nil, fault.Input("there is nothing to time: a list of work, kernels or sizes is empty")
+	}
+	return cases, nil
+}
+
+func (c *benchCommand) sizes(base bench.Case) (cases []bench.Case) {
+	or := func(given []int, otherwise ...int) []int {
+		if len(given) > 0 {
+			return given
+		}
+		return otherwise
+	}
+	defaultN := map[bench.Work]int{bench.Gram: 8192, bench.Apply: 30000, bench.Eig: 10000}
+	defaultDims := map[bench.Work][]int{bench.Gram: {3, 32, 128}, bench.Apply: {3, 32}, bench.Eig: {3}}
+	for _, base.N = range or(c.N, defaultN[base.Work]) {
+		for _, base.D = range or(c.Dim, defaultDims[base.Work]...) {
+			switch base.Work {
+			case bench.Apply:
+				for _, base.Columns = range c.Columns {
+					cases = append(cases, base)
+				}
+			case bench.Eig:
+				base.Recompute = c.Recompute
+				for _, base.Top = range or(c.Top, min(25, base.N)) {
+					cases = append(cases, base)
+				}
+			default:
+				cases = append(cases, base)
+			}
+		}
+	}
+	return cases
+}
+
+func (r benchResult) print(w io.Writer) {
+	l := r.Limits
+	fmt.Fprintf(w, "CPU       %s, threads: %d\n", oneLine(l.CPU), l.Threads)
+	fmt.Fprintf(w, "FMA peak  %.0f GFLOP/s in f64, %.0f in f32\n", l.Flops64/1e9, l.Flops32/1e9)
+	fmt.Fprintf(w, "Memory    %.1f GB/s read, %.1f write, %.1f fresh\n\n", l.Read/1e9, l.Write/1e9, l.Fresh/1e9)
+	onGPU := slices.ContainsFunc(r.Results, func(m bench.Measurement) bool { return m.DeviceSeconds > 0 })
+	header := []any{"work", "kernel", "N", "d", "detail", "device", "ms", "Gentries/s", "GFLOP/s", "floor ms", "share"}
+	if onGPU {
+		header = append(header, "GPU ms")
+	}
+	figure := func(format string, value float64) string {
+		if value == 0 {
+			return "-"
+		}
+		return fmt.Sprintf(format, value)
+	}
+	t := newTable(w, header...)
+	for _, m := range r.Results {
+		detail := m.Detail()
+		if m.Work == bench.Eig {
+			detail += fmt.Sprintf(", %d passes", m.Passes)
+		}
+		cells := []any{m.Work, m.Kernel, m.N, m.D, detail, m.Device + " " + m.Precision, figure("%.1f", 1e3*m.Seconds),
+			figure("%.2f", m.EntryRate/1e9), figure("%.1f", m.FlopRate/1e9), figure("%.1f", 1e3*m.Floor),
+			figure("%.0f%%", 100*m.Share), figure("%.2f", 1e3*m.DeviceSeconds)}
+		t.row(cells[:len(header)]...)
+	}
+	t.flush()
+}
