@@ -46,7 +46,7 @@ func (p problem) ballBySeries(ctx context.Context, g interval.Real, degree, mode
 		return nil, nil
 	}
 	for {
-		b, needed := taylor(p.k, terms-1), make([]int, degree+1)
+		b, needed := taylor(ctx, p.k, terms-1), make([]int, degree+1)
 		if slices.ContainsFunc(b, func(x interval.Real) bool { return !x.Known() }) {
 			return nil, nil
 		}

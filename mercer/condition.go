@@ -108,10 +108,7 @@ func (p problem) admit(ctx context.Context) error {
 // coefficients returns a₀…a_degree or, in every dimension, b₀…b_degree.
 func (p problem) coefficients(ctx context.Context, degree int) ([]interval.Real, error) {
 	if p.d == EveryDim {
-		if degree == 0 {
-			return []interval.Real{p.k.Constant()}, nil
-		}
-		return taylor(p.k, degree), ctx.Err()
+		return taylorOfPart(ctx)(p.k, degree), ctx.Err()
 	}
 	mu, err := p.solve(ctx, degree)
 	for n, v := range mu.values {
@@ -197,7 +194,7 @@ func (p problem) search(ctx context.Context, degree int) (*Condition, error) {
 // series, or one that does not describe it on all of [−1, 1].
 func (p problem) searchEveryDim(ctx context.Context, degree int) (*Condition, error) {
 	var series *Condition
-	if p.k != nil && taylor(p.k, 0)[0].Known() {
+	if p.k != nil && taylor(ctx, p.k, 0)[0].Known() {
 		var err error
 		if series, err = p.search(ctx, degree); err != nil || series.Verdict == Fails || len(newCauchy(p.k)) > 0 {
 			return series, err

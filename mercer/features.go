@@ -111,7 +111,7 @@ func expand(ctx context.Context, k kernel.Kernel, d int, s *Settings) (*expansio
 	}
 	var e *expansion
 	if p := newProblem(def, d, s.Threads); s.Basis == Monomial {
-		e, err = p.inMonomials(s)
+		e, err = p.inMonomials(ctx, s)
 	} else {
 		e, err = p.inHarmonics(ctx, s)
 	}

@@ -1,6 +1,7 @@
 package mercer
 
 import (
+	"context"
 	"math"
 	"math/big"
 	"slices"
@@ -28,7 +29,7 @@ func (p problem) offSphere() (g interval.Real, ok bool) {
 	return g, ok && g.Sign() > 0
 }
 
-func (p problem) inMonomials(s *Settings) (*expansion, error) {
+func (p problem) inMonomials(ctx context.Context, s *Settings) (*expansion, error) {
 	g, ok := p.offSphere()
 	switch {
 	case p.d < 1:
@@ -39,7 +40,10 @@ func (p problem) inMonomials(s *Settings) (*expansion, error) {
 		return nil, fault.Input("kernel %s is no polynomial of degree %d or less: give the degree at which to cut its series", p.def.Spec, maxDegree)
 	}
 	degree := s.degreeOr(max(0, p.degree()))
-	b := taylor(p.k, degree)
+	b := taylor(ctx, p.k, degree)
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
 	if !b[0].Known() {
 		return nil, fault.Input("monomial features need a Taylor series at x·y = 0, and kernel %s has none", p.def.Spec)
 	}

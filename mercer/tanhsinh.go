@@ -181,7 +181,7 @@ func (q *tanhSinh) halveStep(ctx context.Context) error {
 // exhausted reports whether another halving would pass the limit on work.
 func (q *tanhSinh) exhausted() bool {
 	cost := 1 + math.Pow(float64(q.bits)/700, 2)
-	return q.level >= firstLevel+2 && float64(q.counts)*cost > float64(12000+30*len(q.sums)) || q.level > 24
+	return q.level >= firstLevel+2 && float64(q.counts)*cost > float64(24000+60*len(q.sums)) || q.level > 24
 }
 
 // add takes every node (stride 1) or every odd node (stride 2) into the sums.

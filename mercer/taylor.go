@@ -5,6 +5,7 @@ import (
 	"math"
 	"math/big"
 	"slices"
+	"sort"
 
 	"github.com/kgpu/kgpu/internal/interval"
 	"github.com/kgpu/kgpu/internal/sphere"
@@ -65,14 +66,25 @@ func ofPolynomial(a *symbolic.Polynomial, d, degree int) []interval.Real {
 }
 
 // taylor returns b₀…b_degree of k, at a precision that resolves them if moderate
-// work can. They are interval.Unknown unless k is shown to be analytic at 0.
-func taylor(k *symbolic.Expr, degree int) []interval.Real {
+// work can. They are interval.Unknown unless k is shown to be analytic at 0, or
+// if ctx is done.
+func taylor(ctx context.Context, k *symbolic.Expr, degree int) []interval.Real {
 	const maxWork = 1 << 28 // products times bits
 	for bits := 2 * working; ; bits *= 3 {
-		b, work := k.Taylor(bits, degree+1)
+		b, work := k.Taylor(ctx, bits, degree+1)
 		if bits*3 > maxBits || work*int(bits)*3 > maxWork || !slices.ContainsFunc(b, func(x interval.Real) bool { return !accurate(x) }) {
 			return b
 		}
+	}
+}
+
+// taylorOfPart is the symbolic.Coefficients of the powers of t.
+func taylorOfPart(ctx context.Context) symbolic.Coefficients {
+	return func(part *symbolic.Expr, degree int) []interval.Real {
+		if degree == 0 {
+			return []interval.Real{part.Constant()}
+		}
+		return taylor(ctx, part, degree)
 	}
 }
 
@@ -110,25 +122,67 @@ func (c cauchy) terms(target float64, limit int) int {
 	return int(least)
 }
 
-// byTaylor returns the best μ₀…μ_degree that the Taylor series gives with
-// moderate work, or nil if it is not shown to converge quickly on [−1, 1].
-func (p problem) byTaylor(ctx context.Context, degree int) (best []interval.Real, err error) {
-	const maxWork = 250_000 // products at 128 bits, which cost as much as quadrature
-	bounds, limit := newCauchy(p.k), degree+1000
-	if bounds.terms(p.k.Constant().Upper()-accurateBits, limit) > limit && bounds.terms(-accurateBits, limit) > limit {
-		return nil, nil
+// remainder bounds what the terms of a Taylor series past a cut add to μₙ.
+type remainder struct {
+	cauchy
+	total  float64 // log₂ Σ|bₘ|, if that is known to be k(1), and otherwise +Inf
+	d      int
+	shares []float64 // −log₂ N(d,n): since Σ N(d,n)·M(m,n) over n is 1, no M(m,n) exceeds it
+}
+
+func (p problem) newRemainder(ctx context.Context, degree int) remainder {
+	r := remainder{cauchy: newCauchy(p.k), total: math.Inf(1), d: p.d}
+	if p.k.NonNegative(taylorOfPart(ctx)) {
+		r.total = p.k.At(working, interval.One).Upper()
 	}
-	for bits, terms := working, degree+20; ; {
+	for n := range degree + 1 {
+		r.shares = append(r.shares, -interval.Scaled(sphere.Multiplicity(p.d, n), 0).Size())
+	}
+	return r
+}
+
+// at returns log₂ of the bound for a cut after terms > n terms. M(m,n) falls with m
+// once it has begun to, and in high dimension so fast that any bounded series will do.
+func (r remainder) at(terms, n int) float64 {
+	share, m := r.shares[n], terms+(terms-n)&1
+	if num, den := monomialStep(r.d, m, n); num <= den {
+		logGamma := func(halves int) float64 { v, _ := math.Lgamma(float64(halves) / 2); return v * math.Log2E }
+		share = 0.01 + logGamma(r.d) + logGamma(2*m+2) - float64(m) - logGamma(m-n+2) - logGamma(m+n+r.d)
+	}
+	return share + min(r.total, r.tail(terms))
+}
+
+// termsFor returns how many terms leave less than 2^target of μₙ, or limit+1 if more
+// than limit do.
+func (r remainder) termsFor(target float64, n, limit int) int {
+	return n + 1 + sort.Search(limit-n, func(i int) bool { return r.at(n+1+i, n) <= target })
+}
+
+// byTaylor returns the best μ₀…μ_degree that the Taylor series gives with
+// moderate work, or nil if it is not shown to converge quickly.
+func (p problem) byTaylor(ctx context.Context, degree int) (best []interval.Real, err error) {
+	const maxWork = 500_000 // products at 128 bits, which cost as much as quadrature
+	rest, terms, limit := p.newRemainder(ctx, degree), degree+20, degree+1000
+	if rest.terms(max(0, p.k.Constant().Upper())-accurateBits, limit) > limit {
+		// A singularity at t = 1 leaves bₘ above about k(1)/m⁴.
+		terms, limit = 0, degree*3/2+100
+		for _, n := range []int{0, degree} {
+			leading := leadingMonomials(working, p.d, n)[n].Size()
+			terms = max(terms, rest.termsFor(rest.total+leading-4*math.Log2(float64(n+2))-accurateBits-10, n, limit))
+		}
+		if terms > limit || math.IsInf(rest.total, 0) {
+			return nil, nil
+		}
+	}
+	for bits := working; ; {
+		b, work := p.k.Taylor(ctx, bits, terms)
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		b, work := p.k.Taylor(bits, terms)
 		sums := p.clearZeros(ofSeries(bits, b, p.d, degree))
-		mu, share := make([]interval.Real, len(sums)), make([]float64, len(sums))
+		mu := make([]interval.Real, len(sums))
 		for n, v := range sums {
-			// Σ N(d,n)·M(m,n) over n is 1, which bounds what the tail adds.
-			share[n] = -interval.Scaled(sphere.Multiplicity(p.d, n), 0).Size()
-			mu[n] = v.Widen(bounds.tail(terms) + share[n])
+			mu[n] = v.Widen(rest.at(terms, n))
 		}
 		best = keepBest(best, p.clearZeros(mu))
 		nextBits, nextTerms := bits, terms
@@ -144,7 +198,7 @@ func (p problem) byTaylor(ctx context.Context, degree int) (best []interval.Real
 			case sums[n].Err() > target:
 				nextBits = max(nextBits, bits+interval.Bits(sums[n].Err()-target)+32)
 			}
-			nextTerms = max(nextTerms, bounds.terms(target-share[n], limit))
+			nextTerms = max(nextTerms, rest.termsFor(target, n, limit))
 		}
 		growth := float64(nextTerms) / float64(terms)
 		cost := float64(work) * growth * growth * (1 + math.Pow(float64(nextBits)/1000, 2))

@@ -53,6 +53,13 @@ func (e *Expr) steepAt(t interval.Real) bool {
 // halves the interval, drops each part on which e has one sign, and bisects the rest.
 func (e *Expr) zeros() (points []interval.Real) {
 	const levels, maxBoxes = 40, 512
+	if e.linear() {
+		const rootBits interval.Bits = 8192 // more than any quadrature asks for
+		if num := e.poly.Num; num[0].CmpAbs(num[1]) < 0 {
+			points = append(points, rootBits.Rat(num[0], num[1]).Neg())
+		}
+		return points
+	}
 	boxes, width := []float64{-1}, 2.0 // left ends
 	for level := 0; level < levels && len(boxes) <= maxBoxes/2; level++ {
 		width /= 2

@@ -1,17 +1,19 @@
 package symbolic
 
 import (
+	"context"
 	"slices"
 
 	"github.com/kgpu/kgpu/internal/interval"
 )
 
 // Taylor returns the first n Taylor coefficients of e at 0, and how many products
-// they took. They are interval.Unknown unless e is shown to be analytic at 0.
-func (e *Expr) Taylor(p interval.Bits, n int) (coefficients []interval.Real, work int) {
-	x := expander{p: p, n: n}
+// they took. They are interval.Unknown unless e is shown to be analytic at 0,
+// or if ctx is done.
+func (e *Expr) Taylor(ctx context.Context, p interval.Bits, n int) (coefficients []interval.Real, work int) {
+	x := expander{ctx: ctx, p: p, n: n}
 	b := x.expand(e)
-	if x.failed {
+	if x.failed || ctx.Err() != nil {
 		return slices.Repeat([]interval.Real{interval.Unknown}, n), x.work
 	}
 	return append(b, slices.Repeat([]interval.Real{interval.Zero}, n-len(b))...), x.work
@@ -29,6 +31,7 @@ func (a series) at(m int) interval.Real {
 
 // expander does arithmetic on series of at most n terms.
 type expander struct {
+	ctx     context.Context
 	p       interval.Bits
 	n, work int
 	failed  bool
@@ -38,7 +41,7 @@ func (x *expander) expand(e *Expr) series {
 	p := x.p
 	first := e.At(p, interval.Zero)
 	atEdge := func(edge *Expr) bool { return edge.At(p, interval.Zero).Sign() == 0 }
-	if x.failed = x.failed || !first.Known() || e.op == opNTK || slices.ContainsFunc(e.edges(), atEdge); x.failed {
+	if x.failed = x.failed || !first.Known() || x.ctx.Err() != nil || slices.ContainsFunc(e.edges(), atEdge); x.failed {
 		return nil
 	}
 	switch {
@@ -46,6 +49,8 @@ func (x *expander) expand(e *Expr) series {
 		return e.poly.Rounded(p, x.n)
 	case !e.varies:
 		return series{first}
+	case e.op == opNTK:
+		return x.ntk(e.depth)
 	case e.op == opMax && e.edges()[0].At(p, interval.Zero).Sign() < 0:
 		return x.expand(e.args[1])
 	}
@@ -66,7 +71,7 @@ func (x *expander) expand(e *Expr) series {
 	case opLog:
 		return x.integrate(first, a, x.pow(a, minusOne))
 	case opAsin, opAcos:
-		slope := x.pow(x.add(series{interval.One}, x.neg(x.mul(a, a))), neg(oneHalf))
+		slope := x.arcSlope(a)
 		if e.op == opAcos {
 			slope = x.neg(slope)
 		}
@@ -75,6 +80,23 @@ func (x *expander) expand(e *Expr) series {
 		return x.solve(e.op, first, a)
 	}
 	return a
+}
+
+// arcSlope returns 1/√(1−a²).
+func (x *expander) arcSlope(a series) series {
+	return x.pow(x.add(series{interval.One}, x.neg(x.mul(a, a))), neg(oneHalf))
+}
+
+// ntk runs the recursion of the neural tangent kernel, with κ₁′ = κ₀.
+func (x *expander) ntk(depth int) series {
+	sigma := series{interval.Zero, interval.One}
+	theta, inversePi := sigma, series{x.p.Quo(interval.One, x.p.Pi())}
+	for layer := 0; layer < depth && x.ctx.Err() == nil; layer++ {
+		step := x.integrate(arcCos(0).At(x.p, sigma[0]), sigma, x.mul(inversePi, x.arcSlope(sigma)))
+		sigma = x.integrate(arcCos(1).At(x.p, sigma[0]), sigma, step)
+		theta = x.add(x.mul(theta, step), sigma)
+	}
+	return theta[:min(len(theta), x.n)]
 }
 
 // convolve returns the coefficient of tᵐ in a·b, taking missing ones as zero.
