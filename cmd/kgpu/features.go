@@ -1,0 +1,110 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/kgpu/kgpu/gram"
+	"github.com/kgpu/kgpu/internal/dataset"
+	"github.com/kgpu/kgpu/internal/fault"
+	"github.com/kgpu/kgpu/mercer"
+)
+
+func init() {
+	register[featuresCommand]("features", "Write explicit features PHI, with PHI·PHIᵀ = K up to a stated error.")
+}
+
+type featuresCommand struct {
+	X string `arg:"" help:"The points; - is standard input."`
+	kernelFlag
+	Basis  string `enum:"harmonic,monomial" default:"harmonic" help:"harmonic, for points on the unit sphere, or monomial, for a function of x·y or rbf."`
+	Degree *int   `placeholder:"L" help:"The highest degree (default: that of a polynomial kernel; otherwise, for harmonics, the highest up to 10 with at most 10,000 columns)."`
+	Output string `short:"o" required:"" placeholder:"PHI" help:"Where to write the features; - is standard output."`
+	formatFlag
+	inputFlags
+	Precision string   `group:"Computing:" enum:"f64,f32" default:"f64" help:"f64, or f32 to round the output."`
+	Threads   int      `group:"Computing:" placeholder:"N" help:"CPU threads (default: all cores)."`
+	Memory    byteSize `group:"Computing:" placeholder:"SIZE" help:"Bound on the size of the features, such as 2GiB (default: half the machine's memory)."`
+}
+
+func (*featuresCommand) Help() string {
+	return `The columns rise in degree. A degree whose coefficient is zero has none.
+
+Examples:
+
+	kgpu features x.npy -k exp --degree 8 --normalize -o phi.npy
+	kgpu features x.csv -k poly:degree=2 --basis monomial -o phi.csv`
+}
+
+func (c *featuresCommand) run(e *env) error {
+	if err := cmp.Or(checkKernel(c.Kernel), (&computeFlags{Threads: c.Threads}).check()); err != nil {
+		return err
+	}
+	out, err := e.createArray(c.Output, c.Format)
+	if err != nil {
+		return err
+	}
+	x, err := loadPoints[float64](e, c.X, &c.inputFlags)
+	if err != nil {
+		return err
+	}
+	k, err := kernelFor(c.Kernel, x.view())
+	if err != nil {
+		return err
+	}
+	settings := &mercer.Settings{Degree: c.Degree, Threads: c.Threads, Memory: int64(c.Memory)}
+	if c.Basis == "monomial" {
+		settings.Basis = mercer.Monomial
+	}
+	features, err := mercer.Features(e.ctx, k, mat.NewDense(x.Rows, x.Cols, x.Data), settings)
+	if err != nil {
+		return err
+	}
+	phi := gram.ViewOf(features.Phi)
+	result := struct {
+		Kernel          string  `json:"kernel"`
+		Basis           string  `json:"basis"`
+		N               int     `json:"n"`
+		D               int     `json:"d"`
+		Degree          int     `json:"degree"`
+		Columns         int     `json:"columns"`
+		TruncationError float64 `json:"truncation_error"`
+		Seconds         float64 `json:"seconds"`
+	}{k.String(), c.Basis, x.Rows, x.Cols, features.Degrees[phi.Cols-1], phi.Cols, features.TruncationError, e.seconds()}
+	if c.Precision == "f32" {
+		err = writeSingle(out, phi)
+	} else {
+		err = writeMatrix(out, phi)
+	}
+	if err != nil {
+		return err
+	}
+	return e.report(result, func(w io.Writer) {
+		fmt.Fprintf(w, "%d×%d %s features of %s up to degree %d, truncation error %.3g\n",
+			x.Rows, phi.Cols, c.Basis, oneLine(result.Kernel), result.Degree, result.TruncationError)
+	})
+}
+
+// writeSingle writes phi in f32, without a second copy of it.
+func writeSingle(out *output, phi gram.View[float64]) error {
+	w := dataset.NewWriter[float32](out, out.format, phi.Rows, phi.Cols)
+	block := gram.View[float32]{Cols: phi.Cols, Stride: phi.Cols}
+	for values := range slices.Chunk(phi.Data, phi.Cols*(1+1<<18/phi.Cols)) {
+		block.Rows, block.Data = len(values)/phi.Cols, block.Data[:0]
+		for _, v := range values {
+			if math.Abs(v) > math.MaxFloat32 {
+				return fault.Input("a feature is %g, too large for f32; use --precision f64", v)
+			}
+			block.Data = append(block.Data, float32(v))
+		}
+		if err := writeRows(out, w, block); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,79 @@
+package main
+
+import (
+	"fmt"
+	"math"
+	"strings"
+	"testing"
+
+	"github.com/kgpu/kgpu/internal/testkit"
+)
+
+func TestMercerOnTheSphere(t *testing.T) {
+	for _, c := range []struct {
+		args   string
+		status int
+		want   string // mercer, first_negative_n, coefficient, checked_degree, d
+	}{
+		{"-k poly:degree=1.5 --dim 3", 1, "false 3 -0.0342839651484 3 3"},
+		{"-k exp --dim 3 --degree 100", 0, "true <nil> <nil> <nil> 3"},
+		{"-k tanh:coef0=0", 1, "false 3 -0.333333333333 3 inf"},
+		{"-k abspoly:degree=1 --dim inf", 1, "false <nil> <nil> <nil> inf"},
+		{"-k expr:sin(t)/cos(t) --degree 30", 3, "<nil> <nil> <nil> 30 inf"},
+	} {
+		var got map[string]any
+		kgpu(t, strings.Fields("mercer --json "+c.args)...).exits(c.status).decode(&got)
+		var shown []string
+		for _, key := range []string{"mercer", "first_negative_n", "coefficient", "checked_degree", "d"} {
+			value, ok := got[key]
+			if !ok {
+				t.Errorf("%s: no key %s", c.args, key)
+			}
+			if number, ok := value.(float64); ok {
+				value = fmt.Sprintf("%.12g", number)
+			}
+			shown = append(shown, fmt.Sprint(value))
+		}
+		if strings.Join(shown, " ") != c.want || got["reason"] == "" {
+			t.Errorf("%s gave %v, want %s", c.args, got, c.want)
+		}
+	}
+}
+
+func TestMercerOfPoints(t *testing.T) {
+	far := testkit.Wave(200, 3)
+	far.Apply(func(_, _ int, v float64) float64 { return v + 1e6 }, far)
+	almost := []float64{1, 1, 1, 1 - 0x1p-22} // its smaller eigenvalue is −2⁻²³
+	for _, c := range []struct {
+		name, path, kernel string
+		status             int
+		smallest           float64
+	}{
+		{"copies", saveText(t, "x.csv", strings.Repeat("1,1,1\n", 4)), "rbf", 0, 0},
+		{"indefinite", saveMatrix(t, 1, 1.0, 2), "tanh:coef0=0", 1, -0.0908665764834},
+		{"far from the origin", saveMatrix(t, 3, far.RawMatrix().Data...), "rbf", 0, math.NaN()},
+		{"matrix", saveMatrix(t, 2, almost...), "precomputed", 1, -0x1p-23},
+		{"matrix in f32", saveMatrix[float32](t, 2, 1, 1, 1, 1-0x1p-22), "precomputed", 0, -0x1p-23},
+	} {
+		var got struct {
+			Mercer              bool
+			Smallest, Tolerance float64
+		}
+		kgpu(t, "mercer", c.path, "-k", c.kernel, "--json").exits(c.status).decode(&got)
+		if got.Mercer != (c.status == 0) || got.Mercer != (got.Smallest >= -got.Tolerance) {
+			t.Errorf("%s: %+v", c.name, got)
+		}
+		if !math.IsNaN(c.smallest) {
+			testkit.Near(t, c.name, got.Smallest, c.smallest, 1e-12)
+		}
+	}
+}
+
+func TestMercerRefusesBadInput(t *testing.T) {
+	kgpu(t, "mercer", "-k", "exp", "--dim", "-1").fails(2, "--dim")
+	kgpu(t, "mercer", "-k", "exp", "--dim", "many").fails(2, "--dim")
+	kgpu(t, "mercer", "-k", "precomputed").fails(2, "matrix")
+	kgpu(t, "mercer", "-k", "expr:log(t)").fails(2, "not real")
+	kgpu(t, "mercer", saveMatrix(t, 1, 1.0, 2), "-k", "exp", "--dim", "3").fails(2, "--dim")
+	kgpu(t, "mercer", saveMatrix(t, 2, 1.0, 2, 3, 4), "-k", "precomputed").fails(2, "not symmetric")
+}

@@ -1,0 +1,244 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"math"
+	"strconv"
+
+	"github.com/kgpu/kgpu/cmd/kgpu/internal/chart"
+	"github.com/kgpu/kgpu/internal/fault"
+	"github.com/kgpu/kgpu/kernel"
+	"github.com/kgpu/kgpu/mercer"
+)
+
+func init() {
+	register[spectrumCommand]("spectrum", "Compute a kernel's analytic eigenvalues on the unit sphere or ball.")
+}
+
+type spectrumCommand struct {
+	Kernels []string `name:"kernel" short:"k" required:"" sep:"none" placeholder:"SPEC" help:"The kernel, such as ntk:depth=2 or 'expr:tanh(1+t)'. May be repeated."`
+	Dim     int      `required:"" placeholder:"D" help:"The number of coordinates: 3 for the ordinary sphere."`
+	Degree  *int     `placeholder:"L" help:"The highest degree, up to 1000 on the sphere and 200 on the ball (default: 10)."`
+	Domain  string   `enum:"sphere,ball" default:"sphere" help:"sphere or ball."`
+	Modes   int      `default:"4" placeholder:"J" help:"On the ball, the most radial modes of each degree, up to 32."`
+	Radii   int      `placeholder:"N" help:"On the ball, also give each radial eigenfunction at N equally spaced radii from 0 to 1."`
+	Plot    string   `placeholder:"P" help:"Plot the eigenvalues, as SVG, PNG or PDF."`
+	Threads int      `placeholder:"N" help:"CPU threads (default: all cores)."`
+}
+
+func (*spectrumCommand) Help() string {
+	return `mu is the eigenvalue under the uniform probability measure, to which those of K/N converge, and lambda the one under surface measure or volume. On the sphere, a = mu·multiplicity is the Gegenbauer coefficient. A value that cannot be told from zero is shown as ?, or null in JSON, with its bound under error.
+
+Examples:
+
+	kgpu spectrum -k exp --dim 3
+	kgpu spectrum -k ntk -k laplace --dim 3 --degree 60 --plot decay.svg
+	kgpu spectrum -k rbf --dim 3 --domain ball --degree 2 --radii 5`
+}
+
+type spectrumReport struct {
+	Kernel  string         `json:"kernel"`
+	D       int            `json:"d"`
+	Domain  string         `json:"domain"`
+	Method  string         `json:"method"`
+	Seconds float64        `json:"seconds"`
+	Radii   []float64      `json:"radii,omitempty"`
+	Terms   []spectrumTerm `json:"terms"`
+}
+
+// spectrumTerm has null for a value that is not resolved or that leaves float64,
+// and in the second case its logarithm.
+type spectrumTerm struct {
+	N             int         `json:"n"`
+	J             *int        `json:"j,omitempty"`
+	Multiplicity  string      `json:"multiplicity"`
+	A             *float64    `json:"a"`
+	Mu            *float64    `json:"mu"`
+	Lambda        *float64    `json:"lambda"`
+	Log10A        *float64    `json:"log10_a,omitempty"`
+	Log10Mu       *float64    `json:"log10_mu,omitempty"`
+	Log10Lambda   *float64    `json:"log10_lambda,omitempty"`
+	Sign          int         `json:"sign"`
+	Resolved      bool        `json:"resolved"`
+	Error         jsonFloat   `json:"error"`
+	RelativeError float64     `json:"relative_error"`
+	Radial        []jsonFloat `json:"radial,omitempty"`
+}
+
+func (c *spectrumCommand) run(e *env) error {
+	kernels := make([]kernel.Kernel, len(c.Kernels))
+	radii, err := c.check()
+	for i := 0; i < len(kernels) && err == nil; i++ {
+		kernels[i], err = kernelWithoutPoints(c.Kernels[i])
+	}
+	if err != nil {
+		return err
+	}
+	plot, err := e.createPlot(c.Plot)
+	if err != nil {
+		return err
+	}
+	solve := mercer.Sphere
+	if c.Domain == "ball" {
+		solve = mercer.Ball
+	}
+	// Nothing is printed until every kernel has been accepted.
+	spectra, seconds := make([]*mercer.Spectrum, len(kernels)), make([]float64, len(kernels))
+	for i, k := range kernels {
+		e.startClock()
+		if spectra[i], err = solve(e.ctx, k, c.Dim, &mercer.Settings{Degree: c.Degree, Modes: c.Modes, Threads: c.Threads}); err != nil {
+			return err
+		}
+		seconds[i] = e.seconds()
+	}
+	if plot != nil {
+		if err := c.plot(e, plot, kernels, spectra); err != nil {
+			return err
+		}
+	}
+	for i, spectrum := range spectra {
+		report := spectrumReport{kernels[i].String(), c.Dim, c.Domain, spectrum.Method, seconds[i], radii, []spectrumTerm{}}
+		for _, term := range spectrum.Terms {
+			report.Terms = append(report.Terms, newSpectrumTerm(term, c.Domain == "ball", radii))
+		}
+		err := e.report(report, func(w io.Writer) {
+			if i > 0 {
+				fmt.Fprintln(w)
+			}
+			report.print(w)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// check returns the radii that --radii asks for.
+func (c *spectrumCommand) check() (radii []float64, err error) {
+	const mostRadii = 1001
+	switch {
+	case c.Modes < 1:
+		return nil, fault.Input("--modes must be at least 1, not %d", c.Modes)
+	case c.Radii == 0:
+	case c.Domain != "ball":
+		return nil, fault.Input("--radii needs --domain ball")
+	case c.Radii < 2 || c.Radii > mostRadii:
+		return nil, fault.Input("--radii must be from 2 to %d, not %d", mostRadii, c.Radii)
+	}
+	for i := range c.Radii {
+		radii = append(radii, float64(i)/float64(c.Radii-1))
+	}
+	return radii, (&computeFlags{Threads: c.Threads}).check()
+}
+
+// kernelWithoutPoints parses a kernel for which gamma=scale has no meaning.
+func kernelWithoutPoints(spec string) (kernel.Kernel, error) {
+	if err := checkKernel(spec); err != nil {
+		return kernel.Kernel{}, err
+	}
+	return kernel.Parse(spec)
+}
+
+func (c *spectrumCommand) plot(e *env, p *plotOutput, kernels []kernel.Kernel, spectra []*mercer.Spectrum) error {
+	curves, omitted := make([]chart.Spectrum, len(kernels)), 0
+	for i, spectrum := range spectra {
+		curves[i].Name = kernels[i].String()
+		for _, term := range spectrum.Terms {
+			if !term.Resolved || beyondFloat(term.Mu, term.Sign) {
+				omitted++
+				term.Mu = 0
+			}
+			curves[i].Terms = append(curves[i].Terms, chart.Term{Degree: term.N, Radial: term.J, Mu: term.Mu})
+		}
+	}
+	if omitted > 0 {
+		e.note("the plot leaves out %d eigenvalues that are not resolved or lie beyond the range of float64", omitted)
+	}
+	return chart.Spectra(p, p.format, fmt.Sprintf("Unit %s, d = %d", c.Domain, c.Dim), curves)
+}
+
+func beyondFloat(value float64, sign int) bool {
+	return sign != 0 && (value == 0 || math.IsInf(value, 0))
+}
+
+func newSpectrumTerm(term mercer.Term, onBall bool, radii []float64) spectrumTerm {
+	t := spectrumTerm{
+		N: term.N, Multiplicity: term.Multiplicity.String(), Sign: term.Sign,
+		Resolved: term.Resolved, Error: jsonFloat(term.Error), RelativeError: term.RelativeError,
+	}
+	if onBall {
+		t.J = &term.J
+	}
+	if !term.Resolved {
+		return t
+	}
+	valueOrLog := func(value, log10 float64) (*float64, *float64) {
+		if beyondFloat(value, term.Sign) {
+			return nil, &log10
+		}
+		return &value, nil
+	}
+	t.A, t.Log10A = valueOrLog(term.A, term.Log10A)
+	t.Mu, t.Log10Mu = valueOrLog(term.Mu, term.Log10Mu)
+	t.Lambda, t.Log10Lambda = valueOrLog(term.Lambda, term.Log10Lambda)
+	for _, r := range radii {
+		t.Radial = append(t.Radial, jsonFloat(term.Radial(r)))
+	}
+	return t
+}
+
+func (r *spectrumReport) print(w io.Writer) {
+	fmt.Fprintf(w, "%s on the unit %s, d = %d, by %s\n", oneLine(r.Kernel), r.Domain, r.D, r.Method)
+	header := []any{"n", "multiplicity", "a", "mu", "lambda", "error of mu"}
+	if r.Domain == "ball" {
+		header = []any{"n", "j", "multiplicity", "mu", "lambda", "error of mu"}
+	}
+	for _, radius := range r.Radii {
+		header = append(header, fmt.Sprintf("phi(%.4g)", radius))
+	}
+	table := newTable(w, header...)
+	for _, t := range r.Terms {
+		row := []any{t.N, t.Multiplicity, t.digits(t.A, t.Log10A)}
+		if t.J != nil {
+			row = []any{t.N, *t.J, t.Multiplicity}
+		}
+		bound := fmt.Sprintf("%.2g", t.Error)
+		if t.Log10Mu != nil {
+			bound = powerOfTen(*t.Log10Mu+math.Log10(t.RelativeError), 2)
+		}
+		row = append(row, t.digits(t.Mu, t.Log10Mu), t.digits(t.Lambda, t.Log10Lambda), bound)
+		for _, phi := range t.Radial {
+			row = append(row, fmt.Sprintf("%.6g", phi+0)) // adding 0 turns −0 into 0
+		}
+		table.row(row...)
+	}
+	table.flush()
+}
+
+// digits shows no more of a value than its error allows.
+func (t *spectrumTerm) digits(value, log10 *float64) string {
+	certain := func(relative float64) int { return int(min(13, max(2, -math.Log10(relative)))) }
+	switch {
+	case value != nil:
+		return strconv.FormatFloat(*value, 'g', certain(t.RelativeError), 64)
+	case log10 == nil:
+		return "?"
+	}
+	text := powerOfTen(*log10, certain(t.RelativeError+2e-15*math.Abs(*log10)))
+	if t.Sign < 0 {
+		return "-" + text
+	}
+	return text
+}
+
+// powerOfTen formats 10^log10, which may lie beyond the range of float64.
+func powerOfTen(log10 float64, digits int) string {
+	exponent := math.Floor(log10)
+	mantissa := strconv.FormatFloat(math.Pow(10, log10-exponent), 'g', digits, 64)
+	if mantissa == "10" {
+		mantissa, exponent = "1", exponent+1
+	}
+	return fmt.Sprintf("%se%+.0f", mantissa, exponent)
+}
