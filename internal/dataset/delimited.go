@@ -9,6 +9,7 @@ import (
 
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/form"
+	"github.com/kgpu/kgpu/internal/memory"
 )
 
 // readText reads delimited text or LIBSVM. With labels set, only the result's
@@ -92,6 +93,7 @@ func (r *delimitedReader[T]) reserve(s *source) {
 	}
 	if rows > 0 && checkGrowth(rows*r.table.Cols*int(unsafe.Sizeof(T(0)))) == nil {
 		r.table.Data = make([]T, 0, rows*r.table.Cols)
+		memory.Advise(r.table.Data[:cap(r.table.Data)])
 	}
 }
 
@@ -142,17 +144,26 @@ func (r *delimitedReader[T]) checkComment(l line) error {
 
 func (r *delimitedReader[T]) readRow(l line) error {
 	t := &r.table
-	r.cells = trimEmpty(splitCells(r.cells[:0], l.text, r.delimiter), r.width)
+	if cap(t.Data)-len(t.Data) < t.Cols {
+		t.Data = slices.Grow(t.Data, max(t.Cols, len(t.Data)/2))
+	}
+	taken := r.takePlainFeatures(l.text)
+	if !taken {
+		r.cells = trimEmpty(splitCells(r.cells[:0], l.text, r.delimiter), r.width)
+	}
 	if len(r.cells) != r.width {
 		return r.ragged(l)
 	}
-	if cap(t.Data)-len(t.Data) < t.Cols {
-		t.Data = slices.Grow(t.Data, max(t.Cols, len(t.Data)/2))
+	if taken && t.Cols == r.width {
+		return nil
 	}
 	data := t.Data
 	for j, cell := range r.cells {
 		switch r.roles[j] {
 		case feature:
+			if taken {
+				continue
+			}
 			x, ok := r.numbers.parsePlain(cell)
 			if !ok {
 				var err error
@@ -176,6 +187,31 @@ func (r *delimitedReader[T]) readRow(l line) error {
 	}
 	t.Data = data
 	return nil
+}
+
+// takePlainFeatures is the fast path, which splits and parses in one pass. If
+// the row is plain numbers and single delimiters, it appends the features and
+// sets the other cells.
+func (r *delimitedReader[T]) takePlainFeatures(text []byte) bool {
+	if r.numbers.mark == r.delimiter {
+		return false
+	}
+	data, cells := r.table.Data, slices.Grow(r.cells[:0], r.width)[:r.width]
+	for j, role := range r.roles {
+		x, length := r.numbers.scan(text)
+		last := j == r.width-1
+		if length == 0 || (length == len(text)) != last || !last && text[length] != r.delimiter || !isFinite(T(x)) {
+			return false
+		}
+		if role == feature {
+			data = append(data, T(x))
+		} else {
+			cells[j] = text[:length]
+		}
+		text = text[min(length+1, len(text)):]
+	}
+	r.table.Data, r.cells = data, cells
+	return true
 }
 
 func (r *delimitedReader[T]) place(l line, j int) place {

@@ -2,6 +2,7 @@ package dataset
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 
 	"github.com/kgpu/kgpu/internal/fault"
@@ -79,14 +80,16 @@ func (s *source) chooseDelimiter(sample []line, labels bool) (byte, []row) {
 	return best.delimiter, best.rows
 }
 
-// checkCommas looks for one column with decimal commas among rows that commas
-// split in two. Only the digits can tell 0,05 from the point (3,4).
-func (s *source) checkCommas(above, data []row) error {
+// hasDecimalCommas reports whether rows that commas split in two are one column.
+// Two signs tell 0,05 from the point (3,4): the digits, and a single name above
+// them. Both together decide it, and one alone leaves a doubt.
+func (s *source) hasDecimalCommas(above, data []row) (bool, error) {
 	var suspect, long *row
+	belowOne := true
 	for i, r := range data {
 		whole, fraction, split := bytes.Cut(bytes.TrimSpace(r.text), []byte(","))
 		if !allDigits(bytes.TrimPrefix(whole, []byte("-"))) || split && !allDigits(fraction) {
-			return nil
+			return false, nil
 		}
 		if len(fraction) > 1 && fraction[0] == '0' || string(whole) == "-0" || !split {
 			suspect = &data[i]
@@ -94,20 +97,23 @@ func (s *source) checkCommas(above, data []row) error {
 		if len(fraction) > 2 {
 			long = &data[i]
 		}
+		belowOne = belowOne && string(whole) == "0"
 	}
-	if len(above) > 0 && len(above[len(above)-1].cells) > 1 {
-		return nil
+	if suspect == nil && belowOne {
+		suspect = long
 	}
-	if len(above) > 0 && !data[0].afterBlank && suspect == nil {
-		suspect = &data[0]
-	}
-	if suspect != nil {
-		return fault.Input("line %d (%.40q) leaves it open whether this is one column with decimal commas (--decimal comma) or two columns (--decimal point)", suspect.number, suspect.text)
-	}
-	if long != nil {
+	oneName := len(above) > 0 && !data[0].afterBlank
+	switch {
+	case len(above) > 0 && len(above[len(above)-1].cells) > 1:
+	case oneName && suspect != nil:
+		return true, nil
+	case oneName || suspect != nil:
+		at := cmp.Or(suspect, &data[0])
+		return false, fault.Input("line %d (%.40q) leaves it open whether this is one column with decimal commas (--decimal comma) or two columns (--decimal point)", at.number, at.text)
+	case long != nil:
 		s.note("%.40q is read as two columns; for one column with decimal commas, use --decimal comma", long.text)
 	}
-	return nil
+	return false, nil
 }
 
 // newNumberParser returns a parser that has seen the sample's cells.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"math"
+	"math/big"
 	"math/rand/v2"
 	"strconv"
 	"strings"
@@ -68,6 +69,20 @@ func FuzzNumber(f *testing.F) {
 			}
 		}
 	})
+}
+
+// Near a tie between two floats, a quotient that loses its remainder rounds the wrong way.
+func TestNumbersAreRoundedCorrectly(t *testing.T) {
+	random, p := rand.New(rand.NewPCG(1, 2)), numberParser{mark: '.'}
+	for range 20000 {
+		tie := new(big.Float).SetMantExp(new(big.Float).SetUint64(1<<53|random.Uint64N(1<<53)|1), random.IntN(120)-100)
+		for _, text := range []string{tie.Text('e', 18), tie.Text('g', 1+random.IntN(21)), tie.Text('f', random.IntN(22))} {
+			want, _ := strconv.ParseFloat(text, 64)
+			if got, ok := p.parsePlain([]byte(text)); !ok || got != want {
+				t.Fatalf("%s: got %v, want %v", text, got, want)
+			}
+		}
+	}
 }
 
 func BenchmarkRead(b *testing.B) {

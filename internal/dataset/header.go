@@ -53,6 +53,15 @@ func (s *source) findLayout(sample []line, whole, labels bool) (*layout, error) 
 			return nil, err
 		}
 	}
+	if l.delimiter == ',' && l.width == 2 && s.DecimalComma == Auto {
+		if decimal, err := s.hasDecimalCommas(l.above, l.data); err != nil {
+			return nil, err
+		} else if decimal {
+			s.note("it is read as one column with decimal commas; for two columns, use --decimal point")
+			s.DecimalComma = Yes
+			return s.findLayout(sample, whole, labels)
+		}
+	}
 	for i, r := range l.above {
 		if i < len(l.above)-1 || l.names == nil {
 			s.note("line %d (%.40q) is skipped as a title", r.number, r.text)
@@ -60,9 +69,6 @@ func (s *source) findLayout(sample []line, whole, labels bool) (*layout, error) 
 	}
 	if l.names == nil && l.data[0].padded > l.width {
 		s.note("column %d is empty, and is ignored", l.width+1)
-	}
-	if l.delimiter == ',' && l.width == 2 && s.DecimalComma == Auto {
-		return l, s.checkCommas(l.above, l.data)
 	}
 	return l, nil
 }

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"math"
+	"math/bits"
 	"regexp"
 	"strconv"
 	"strings"
@@ -82,56 +84,100 @@ func (p *numberParser) learn(cell []byte) {
 	}
 }
 
-var powersOfTen = [...]float64{1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15}
-
 // parsePlain is the fast path, for numbers as programs write them.
 func (p *numberParser) parsePlain(cell []byte) (float64, bool) {
-	if len(cell) == 0 {
-		return 0, false
+	x, length := p.scan(cell)
+	return x, length > 0 && length == len(cell)
+}
+
+// scan returns the plain, finite number that text starts with, and its length,
+// which is 0 if there is none.
+func (p *numberParser) scan(text []byte) (x float64, length int) {
+	const mostDigits = 19 // that a uint64 holds
+	start := signLength(text)
+	mantissa, end := scanDigits(text, start, 0)
+	digits, decimals, markAt := end-start, 0, -1
+	if digits == 1 && mantissa == 0 {
+		start++ // The 0 of 0.5 takes no room.
 	}
-	negative := cell[0] == '-'
-	start := 0
-	if negative || cell[0] == '+' {
-		start = 1
+	if end < len(text) && text[end] == p.mark && p.mark != 0 {
+		markAt = end
+		mantissa, end = scanDigits(text, end+1, mantissa)
+		decimals = end - markAt - 1
+		digits, start = digits+decimals, start+1
 	}
-	var mantissa uint64
-	markAt, end := -1, start
-	for ; end < len(cell); end++ {
-		if digit := cell[end] - '0'; digit <= 9 {
-			mantissa = 10*mantissa + uint64(digit)
-		} else if cell[end] == p.mark && p.mark != 0 && markAt < 0 {
-			markAt = end
-		} else {
-			break
+	if digits == 0 {
+		return 0, 0
+	}
+	fits := end-start <= mostDigits
+	if end < len(text) && text[end]|0x20 == 'e' {
+		first := end + 1 + signLength(text[end+1:])
+		exponent, last := scanDigits(text, first, 0)
+		if last == first {
+			return 0, 0
 		}
-	}
-	digits, decimals := end-start, 0
-	if markAt >= 0 {
-		digits, decimals = digits-1, end-markAt-1
-	}
-	if digits == 0 || end < len(cell) && cell[end]|0x20 != 'e' {
-		return 0, false
-	}
-	if end == len(cell) && digits < len(powersOfTen) {
-		// Both operands are exact, so the quotient is correctly rounded.
-		x := float64(int64(mantissa))
-		if decimals > 0 {
-			x /= powersOfTen[decimals]
+		if text[end+1] == '-' {
+			exponent = -exponent
 		}
-		if negative {
-			x = -x
-		}
-		return x, true
+		decimals, end, fits = decimals-int(exponent), last, fits && last-first <= 4
 	}
-	if end < len(cell) && bytes.IndexByte(cell[end:], '_') >= 0 {
-		return 0, false // Go's syntax allows it.
+	if !fits || decimals < 0 || decimals >= len(powersOfFive) {
+		return p.convert(text[:end], markAt)
 	}
+	if x = shiftDecimal(mantissa, decimals); text[0] == '-' {
+		x = -x
+	}
+	return x, end
+}
+
+func signLength(text []byte) int {
+	if len(text) > 0 && (text[0] == '-' || text[0] == '+') {
+		return 1
+	}
+	return 0
+}
+
+// scanDigits appends the digits from text[at] on to n, which may overflow.
+func scanDigits(text []byte, at int, n uint64) (value uint64, end int) {
+	for ; at < len(text) && text[at]-'0' <= 9; at++ {
+		n = 10*n + uint64(text[at]-'0')
+	}
+	return n, at
+}
+
+var powersOfFive = func() (powers [28]uint64) {
+	powers[0] = 1
+	for i := 1; i < len(powers); i++ {
+		powers[i] = 5 * powers[i-1]
+	}
+	return powers
+}()
+
+// shiftDecimal returns n/10^k, correctly rounded. It divides by 5^k to at least
+// 62 bits, and keeps any remainder in the last bit, so that only a true tie
+// rounds to even.
+func shiftDecimal(n uint64, k int) float64 {
+	if k == 0 {
+		return float64(n)
+	}
+	up, down := bits.LeadingZeros64(n), bits.LeadingZeros64(powersOfFive[k])
+	n <<= up
+	quotient, remainder := bits.Div64(n>>2, n<<62, powersOfFive[k]<<down)
+	scale := math.Float64frombits(uint64(1023+down-up-62-k) << 52)
+	return float64(int64(quotient|min(remainder, 1))) * scale
+}
+
+// convert is scan for the numbers that it leaves to strconv.
+func (p *numberParser) convert(number []byte, markAt int) (x float64, length int) {
 	if markAt >= 0 && p.mark != '.' {
-		p.scratch = append(p.scratch[:0], cell...)
-		p.scratch[markAt], cell = '.', p.scratch
+		p.scratch = append(p.scratch[:0], number...)
+		p.scratch[markAt], number = '.', p.scratch
 	}
-	x, err := strconv.ParseFloat(unsafe.String(&cell[0], len(cell)), 64)
-	return x, err == nil
+	x, err := strconv.ParseFloat(unsafe.String(&number[0], len(number)), 64)
+	if err != nil {
+		return 0, 0
+	}
+	return x, len(number)
 }
 
 // numberSpellings match numbers with each decimal mark: sign, whole part (perhaps

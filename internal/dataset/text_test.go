@@ -130,6 +130,7 @@ func TestDoubtsAreSettledByOptions(t *testing.T) {
 	wantTable(t, "id,2019,2020\nx,1,2\n", Options{Drop: []string{"id"}}, 2, 1, 2)
 	wantTable(t, "0,05\n1,5\n", Options{DecimalComma: Yes}, 1, 0.05, 1.5)
 	wantTable(t, "0,05\n1,5\n", Options{DecimalComma: No}, 2, 0, 5, 1, 5)
+	wantTable(t, "x\n0,05\n1,5\n2\n", Options{}, 1, 0.05, 1.5, 2)
 	wantTable(t, "1,234\t5\n", Options{DecimalComma: No}, 2, 1234, 5)
 	wantTable(t, "1,234\t5\n", Options{DecimalComma: Yes}, 2, 1.234, 5)
 	wantTable(t, "1 1:5\n", Options{ZeroBased: Yes}, 2, 0, 5)
@@ -180,6 +181,7 @@ var refused = []struct {
 	{"point or thousands", "1.234;5\n", []string{"row 1, column 1", "--decimal"}},
 	{"thousands or a slip", "1.234;0,5\n", []string{"row 1, column 1", "--decimal"}},
 	{"one column or two", "0,05\n1,5\n", []string{"line 1", "--decimal comma"}},
+	{"all below one", "0,173\n0,5\n", []string{"line 1", "--decimal comma"}},
 	{"one name, two columns", "x\n0,5\n1,5\n", []string{"line 2", "--decimal comma"}},
 	{"pandas names or data", "0,1,2\n0.5,1.5,2.5\n3.5,4,5\n", []string{"line 1", "--header"}},
 	{"open quote", "1,2\n\"3,4\n5,6\n", []string{"line 2", "never closed"}},
