@@ -27,9 +27,7 @@ func (s *solver) solveDense(ctx context.Context) error {
 	if s.scale == 0 {
 		s.calibrate(a)
 	}
-	for i := range s.n {
-		s.norm = max(s.norm, length(a.RawRowView(i)))
-	}
+	s.raiseNorm(a)
 	for i := range s.n {
 		for j := range i {
 			if err := s.checkSymmetry(a.At(i, j), a.At(j, i)); err != nil {

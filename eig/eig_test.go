@@ -195,14 +195,14 @@ func TestSignRule(t *testing.T) {
 }
 
 func TestResultsRepeatBitForBit(t *testing.T) {
-	d := diagonal(slices.Concat(repeat(2, 11), decaying(1500, 0.7)))
-	first := mustSolve(t, d, 14, Settings{Seed: 7, Threads: 1})
-	for _, threads := range []int{1, 3} {
-		again := mustSolve(t, d, 14, Settings{Seed: 7, Threads: threads})
-		testkit.AllNear(t, "values", again.Values, first.Values, 0)
-		testkit.MatrixNear(t, "vectors", again.Vectors, first.Vectors, 0)
-	}
-	if mat.Equal(mustSolve(t, d, 14, Settings{Seed: 8}).Vectors, first.Vectors) {
+	d := diagonal(slices.Concat(repeat(2, 3), decaying(4*chunkLength, 0.01)))
+	first := mustSolve(t, d, 4, Settings{Seed: 7, Block: 2, Threads: 1})
+	testkit.AllNear(t, "values", first.Values, d[:4], 1e-12)
+	again := mustSolve(t, d, 4, Settings{Seed: 7, Block: 2, Threads: 3})
+	testkit.AllNear(t, "values", again.Values, first.Values, 0)
+	testkit.AllNear(t, "residuals", again.Residuals, first.Residuals, 0)
+	testkit.MatrixNear(t, "vectors", again.Vectors, first.Vectors, 0)
+	if mat.Equal(mustSolve(t, d, 4, Settings{Seed: 8, Block: 2}).Vectors, first.Vectors) {
 		t.Error("the seed changes nothing")
 	}
 }

@@ -2,6 +2,7 @@ package eig
 
 import (
 	"context"
+	"math"
 	"math/rand/v2"
 	"slices"
 
@@ -21,7 +22,7 @@ const rotationChunk = 1024
 // where [L V Q] has orthonormal columns, T is symmetric, and Q is one block.
 type krylov struct {
 	*product
-	block, threads int
+	block int
 
 	basis  *mat.Dense // L, V and Q, one after the other, a vector to a row
 	locked []float64  // the Ritz value of each vector of L
@@ -58,21 +59,22 @@ func (d *krylov) reserve(capacity int) {
 func (d *krylov) start() {
 	d.size, d.coupled = 0, 0
 	d.projected.Zero()
-	for i := range d.block {
-		d.draw(d.vectors(0, d.block).RawRowView(i))
-	}
+	d.draw(d.vectors(0, d.block))
 	d.orthonormalize(identity(d.block))
 }
 
-// draw makes x a random unit vector. Each has its own stream, so that a count
-// is all the state there is to save.
-func (d *krylov) draw(x []float64) {
-	d.draws++
-	random := rand.New(rand.NewPCG(d.seed, uint64(d.draws)*0x9e3779b97f4a7c15))
-	for i := range x {
-		x[i] = random.NormFloat64()
-	}
-	floats.Scale(1/length(x), x)
+// draw makes the rows of w random unit vectors. Each has its own stream, so that
+// a count is all the state there is to save.
+func (d *krylov) draw(w *mat.Dense) {
+	count, _ := w.Dims()
+	d.each(count, func(i int) {
+		x, random := w.RawRowView(i), rand.New(rand.NewPCG(d.seed, uint64(d.draws+i+1)*0x9e3779b97f4a7c15))
+		for j := range x {
+			x[j] = random.NormFloat64()
+		}
+		floats.Scale(1/length(x), x)
+	})
+	d.draws += count
 }
 
 // expand takes a Lanczos step: Q joins V, and what is new in A·Q becomes Q.
@@ -85,9 +87,7 @@ func (d *krylov) expand(ctx context.Context) error {
 	if d.scale == 0 {
 		d.calibrate(w)
 	}
-	for i := range b {
-		d.norm = max(d.norm, length(w.RawRowView(i)))
-	}
+	d.raiseNorm(w)
 
 	// But for rounding, A·Q has no part along the columns of V that B leaves out.
 	near := d.size - d.coupled
@@ -140,24 +140,41 @@ func (d *krylov) orthonormalize(r *mat.Dense) *mat.Dense {
 	}
 }
 
-// gramSchmidt factors the vectors w as Q·R in place, and returns R with its least
+// gramSchmidt factors the vectors w as Q·R in place, by the modified method, and returns R with its least
 // diagonal entry. This is where breakdown is met: a vector with a negligible
 // remainder is replaced by a random one, whose entry in R is zero.
 func (d *krylov) gramSchmidt(w *mat.Dense, negligible float64) (r *mat.Dense, shortest float64) {
 	r, shortest = mat.NewDense(d.block, d.block, nil), 1
+	// sweep finishes the vector before the j-th, whose row of R is given with the
+	// factor that normalises it, and returns the products of the j-th with those from it on.
+	sweep := func(j int, along []float64, factor float64) []float64 {
+		return d.sum(d.block, func(products []float64, lo, hi int) {
+			row := func(i int) []float64 { return w.RawRowView(i)[lo:hi] }
+			if along != nil {
+				floats.Scale(factor, row(j-1))
+			}
+			for i := j; i < d.block; i++ {
+				if along != nil {
+					floats.AddScaled(row(i), -along[i], row(j-1))
+				}
+				products[i] = floats.Dot(row(j), row(i))
+			}
+		})
+	}
+	products := sweep(0, nil, 0)
 	for j := range d.block {
-		x := w.RawRowView(j)
-		for i := range j {
-			r.Set(i, j, floats.Dot(w.RawRowView(i), x))
-			floats.AddScaled(x, -r.At(i, j), w.RawRowView(i))
+		brokeDown := !(math.Sqrt(products[j]) > negligible)
+		if brokeDown {
+			d.draw(rowsOf(w, j, 1))
+			products = sweep(j, nil, 0)
 		}
-		if remainder := length(x); remainder > negligible {
-			r.Set(j, j, remainder)
-			floats.Scale(1/remainder, x)
-		} else {
-			d.draw(x)
+		factor := 1 / math.Sqrt(products[j])
+		along := floats.ScaleTo(r.RawRowView(j), factor, products)
+		if brokeDown {
+			along[j] = 0
 		}
-		shortest = min(shortest, r.At(j, j))
+		shortest = min(shortest, along[j])
+		products = sweep(j+1, along, factor)
 	}
 	return r, shortest
 }
@@ -217,12 +234,4 @@ func (d *krylov) lock(ctx context.Context, c candidates, which Which, k int) err
 		}
 	}
 	return nil
-}
-
-func identity(n int) *mat.Dense {
-	m := mat.NewDense(n, n, nil)
-	for i := range n {
-		m.Set(i, i, 1)
-	}
-	return m
 }

@@ -33,8 +33,8 @@ type solver struct {
 
 func newSolver(a Operator, k int, settings Settings, sizes sizes) *solver {
 	s := &solver{settings: settings, sizes: sizes, k: k}
-	s.krylov = krylov{block: sizes.block, threads: settings.Threads, seed: settings.Seed}
-	s.product = newProduct(a, settings.Norm, sizes.width, func() {
+	s.krylov = krylov{block: sizes.block, seed: settings.Seed}
+	s.product = newProduct(a, settings.Norm, sizes.width, settings.Threads, func() {
 		if settings.Progress != nil {
 			settings.Progress(Progress{Passes: s.passes, Converged: s.converged, Wanted: k})
 		}

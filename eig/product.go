@@ -1,6 +1,7 @@
 package eig
 
 import (
+	"cmp"
 	"context"
 	"math"
 
@@ -9,6 +10,7 @@ import (
 
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/memory"
+	"github.com/kgpu/kgpu/internal/parallel"
 )
 
 const roundoff = 0x1p-53
@@ -17,8 +19,8 @@ const roundoff = 0x1p-53
 // the operator by a power of two, so that the solver sees a norm near 1 and its
 // squares neither overflow nor underflow.
 type product struct {
+	space
 	operator Operator
-	n        int
 	roundoff float64 // of the operator
 	scale    float64 // 0 until calibrate sets it
 	norm     float64 // a lower bound on the norm of the scaled operator
@@ -27,9 +29,9 @@ type product struct {
 	onPass   func()
 }
 
-func newProduct(a Operator, norm float64, width int, onPass func()) *product {
+func newProduct(a Operator, norm float64, width, threads int, onPass func()) *product {
 	n := a.SymmetricDim()
-	p := &product{operator: a, n: n, roundoff: roundoff, norm: norm, onPass: onPass,
+	p := &product{space: space{n, threads}, operator: a, roundoff: roundoff, norm: norm, onPass: onPass,
 		in: memory.Make[float64](n * width), out: memory.Make[float64](n * width)}
 	if coarse, ok := a.(interface{ Roundoff() float64 }); ok && coarse.Roundoff() > roundoff {
 		p.roundoff = coarse.Roundoff()
@@ -37,48 +39,67 @@ func newProduct(a Operator, norm float64, width int, onPass func()) *product {
 	return p
 }
 
-// apply sets each row of dst to the operator times that row of src. They may be the same.
-func (p *product) apply(ctx context.Context, dst, src *mat.Dense) error {
+// multiply returns the scaled operator times the rows of src, as columns that
+// last until the next call.
+func (p *product) multiply(ctx context.Context, src *mat.Dense) (*mat.Dense, error) {
 	if err := ctx.Err(); err != nil {
-		return err
+		return nil, err
 	}
 	count, _ := src.Dims()
 	in, out := mat.NewDense(p.n, count, p.in[:p.n*count]), mat.NewDense(p.n, count, p.out[:p.n*count])
-	transpose(in, src)
-	out.Zero()
+	p.byChunks(func(_, lo, hi int) {
+		transpose(rowsOf(in, lo, hi-lo), part(src, 0, count, lo, hi-lo))
+		clear(p.out[lo*count : hi*count])
+	})
 	if err := p.operator.Apply(ctx, out, in); err != nil {
-		return err
+		return nil, err
 	}
 	p.passes++
 	p.onPass()
 	if rows, cols := out.Dims(); rows != p.n || cols != count {
-		return fault.Input("the operator made a %d×%d product of a %d×%d block", rows, cols, p.n, count)
+		return nil, fault.Input("the operator made a %d×%d product of a %d×%d block", rows, cols, p.n, count)
 	}
-	transpose(dst, out)
-	for i := range count {
-		row := dst.RawRowView(i)
-		for j, x := range row {
-			if x-x != 0 {
-				return fault.Input("a product with the matrix is %g in row %d: its entries are too large or not finite", x, j+1)
+	scale := cmp.Or(p.scale, 1)
+	return out, parallel.For(context.WithoutCancel(ctx), p.threads, p.chunks(), func(_, chunk int) error {
+		for i := chunk * chunkLength; i < min(p.n, (chunk+1)*chunkLength); i++ {
+			row := out.RawRowView(i)
+			for j, x := range row {
+				if x-x != 0 {
+					return fault.Input("a product with the matrix is %g in row %d: its entries are too large or not finite", x, i+1)
+				}
+				row[j] = scale * x
 			}
 		}
-		if p.scale != 0 {
-			floats.Scale(p.scale, row)
-		}
+		return nil
+	})
+}
+
+// apply sets each row of dst to the scaled operator times that row of src. They may be the same.
+func (p *product) apply(ctx context.Context, dst, src *mat.Dense) error {
+	out, err := p.multiply(ctx, src)
+	if err == nil {
+		p.byChunks(func(_, lo, hi int) { transpose(part(dst, 0, out.RawMatrix().Cols, lo, hi-lo), rowsOf(out, lo, hi-lo)) })
 	}
-	return nil
+	return err
 }
 
 // calibrate chooses the scale from products that were made without one, and scales them.
 func (p *product) calibrate(products *mat.Dense) {
 	largest := p.norm
 	for i := range products.RawMatrix().Rows {
-		largest = max(largest, floats.Norm(products.RawRowView(i), math.Inf(1)))
+		largest = max(largest, largestMagnitude(products.RawRowView(i)))
 	}
 	_, exponent := math.Frexp(largest)
 	p.scale = math.Ldexp(1, min(-exponent, 1023))
 	p.norm *= p.scale
-	products.Scale(p.scale, products)
+	p.each(products.RawMatrix().Rows, func(i int) { floats.Scale(p.scale, products.RawRowView(i)) })
+}
+
+// raiseNorm takes note of products with unit vectors.
+func (p *product) raiseNorm(products *mat.Dense) {
+	lengths := make([]float64, products.RawMatrix().Rows)
+	p.each(len(lengths), func(i int) { lengths[i] = length(products.RawRowView(i)) })
+	p.norm = max(p.norm, floats.Max(lengths))
 }
 
 // floor is the residual that rounding may leave: that of the operator's
@@ -96,36 +117,3 @@ func (p *product) checkSymmetry(xy, yx float64) error {
 	}
 	return nil
 }
-
-// transpose sets dst = srcᵀ, a tile at a time.
-func transpose(dst, src *mat.Dense) {
-	const tile = 64
-	to, from := dst.RawMatrix(), src.RawMatrix()
-	for top := 0; top < from.Rows; top += tile {
-		for left := 0; left < from.Cols; left += tile {
-			for i := top; i < min(top+tile, from.Rows); i++ {
-				at := left*to.Stride + i
-				for _, x := range from.Data[i*from.Stride+left : i*from.Stride+min(left+tile, from.Cols)] {
-					to.Data[at] = x
-					at += to.Stride
-				}
-			}
-		}
-	}
-}
-
-func newMatrix(rows, cols int) *mat.Dense {
-	return mat.NewDense(rows, cols, memory.Make[float64](rows*cols))
-}
-
-// rowsOf returns a view of count rows of m.
-func rowsOf(m *mat.Dense, first, count int) *mat.Dense {
-	return part(m, first, count, 0, m.RawMatrix().Cols)
-}
-
-func part(m *mat.Dense, top, rows, left, cols int) *mat.Dense {
-	return m.Slice(top, top+rows, left, left+cols).(*mat.Dense)
-}
-
-// length is the Euclidean norm of a vector whose squares are in range.
-func length(x []float64) float64 { return math.Sqrt(floats.Dot(x, x)) }

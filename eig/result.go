@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
 
 	"github.com/kgpu/kgpu/internal/fault"
 )
@@ -20,33 +21,26 @@ func (s *solver) result(ctx context.Context) (*Result, error) {
 	vectors := rowsOf(s.basis, 0, s.k)
 	vectors.PermuteRows(order, false)
 	values := pick(s.locked, order)
-	for i := range s.k {
-		fixSign(vectors.RawRowView(i))
-	}
+	s.each(s.k, func(i int) { fixSign(vectors.RawRowView(i)) })
 	result := &Result{Values: make([]float64, s.k), Vectors: newMatrix(s.n, s.k), Residuals: make([]float64, s.k)}
-	transpose(result.Vectors, vectors)
+	s.byChunks(func(_, lo, hi int) { transpose(rowsOf(result.Vectors, lo, hi-lo), part(vectors, 0, s.k, lo, hi-lo)) })
 
 	var failed int
 	var worst float64
 	for first := 0; first < s.k; first += s.sizes.width {
-		// The products overwrite the basis, and the vectors are read from the result.
-		products := rowsOf(vectors, first, min(s.sizes.width, s.k-first))
-		if err := s.apply(ctx, products, products); err != nil {
+		count := min(s.sizes.width, s.k-first)
+		products, err := s.multiply(ctx, rowsOf(vectors, first, count))
+		if err != nil {
 			return nil, err
 		}
-		u := result.Vectors.RawMatrix().Data
-		for i := first; i < first+products.RawMatrix().Rows; i++ {
-			difference := vectors.RawRowView(i)
-			for j := range difference {
-				difference[j] -= values[i] * u[j*s.k+i]
-			}
-			residual := length(difference)
-			if !(residual <= s.bound(values[i])) {
+		for i, residual := range s.residuals(products, part(result.Vectors, 0, s.n, first, count), values[first:]) {
+			value := values[first+i]
+			if !(residual <= s.bound(value)) {
 				failed++
 				worst = max(worst, residual)
 			}
 			// Adding zero turns −0 into 0.
-			result.Values[i], result.Residuals[i] = values[i]/s.scale+0, residual/s.scale
+			result.Values[first+i], result.Residuals[first+i] = value/s.scale+0, residual/s.scale
 		}
 	}
 	result.Passes, result.Norm, result.Floor = s.passes, s.norm/s.scale, s.floor()/s.scale
@@ -67,9 +61,26 @@ func (s *solver) result(ctx context.Context) (*Result, error) {
 		failed, s.k, s.passes, worst/s.scale)
 }
 
+// residuals returns the length of each column of A·U − U·Λ.
+func (s *solver) residuals(products, vectors *mat.Dense, values []float64) []float64 {
+	lengths := s.sum(vectors.RawMatrix().Cols, func(squares []float64, lo, hi int) {
+		for i := lo; i < hi; i++ {
+			product := products.RawRowView(i)
+			for j, u := range vectors.RawRowView(i) {
+				difference := product[j] - values[j]*u
+				squares[j] += difference * difference
+			}
+		}
+	})
+	for j, square := range lengths {
+		lengths[j] = math.Sqrt(square)
+	}
+	return lengths
+}
+
 // fixSign makes the first of the largest entries of x positive.
 func fixSign(x []float64) {
-	least := (1 - signTie) * floats.Norm(x, math.Inf(1))
+	least := (1 - signTie) * largestMagnitude(x)
 	if i := slices.IndexFunc(x, func(entry float64) bool { return math.Abs(entry) >= least }); i >= 0 && x[i] < 0 {
 		floats.Scale(-1, x)
 	}

@@ -1,0 +1,94 @@
+package eig
+
+import (
+	"context"
+	"math"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/kgpu/kgpu/internal/memory"
+	"github.com/kgpu/kgpu/internal/parallel"
+)
+
+// chunkLength is how many coordinates of a block one task works on. It is fixed,
+// so that sums over the chunks do not depend on the threads.
+const chunkLength = 4096
+
+// space shares out work on vectors of length n.
+type space struct{ n, threads int }
+
+func (s space) chunks() int { return (s.n + chunkLength - 1) / chunkLength }
+
+// each runs the given number of tasks, which are too short to interrupt.
+func (s space) each(tasks int, do func(task int)) {
+	threads := min(s.threads, (s.chunks()+3)/4)                                      // waking a thread must be worth its while
+	_ = parallel.For(context.Background(), threads, tasks, func(_, task int) error { // no task fails
+		do(task)
+		return nil
+	})
+}
+
+// byChunks calls do for each chunk, which is the coordinates lo to hi−1.
+func (s space) byChunks(do func(chunk, lo, hi int)) {
+	s.each(s.chunks(), func(chunk int) { do(chunk, chunk*chunkLength, min(s.n, (chunk+1)*chunkLength)) })
+}
+
+// sum adds up the count terms that do sets for each chunk.
+func (s space) sum(count int, do func(terms []float64, lo, hi int)) []float64 {
+	terms := mat.NewDense(s.chunks(), count, nil)
+	s.byChunks(func(chunk, lo, hi int) { do(terms.RawRowView(chunk), lo, hi) })
+	total := terms.RawRowView(0)
+	for chunk := 1; chunk < s.chunks(); chunk++ {
+		floats.Add(total, terms.RawRowView(chunk))
+	}
+	return total
+}
+
+// transpose sets dst = srcᵀ. It reads four rows at a time, over a span that stays in cache.
+func transpose(dst, src *mat.Dense) {
+	const span = 64
+	to, from := dst.RawMatrix(), src.RawMatrix()
+	for left := 0; left < from.Cols; left += span {
+		row := func(i int) []float64 { return from.Data[i*from.Stride+left:][:min(span, from.Cols-left)] }
+		i := 0
+		for ; i+4 <= from.Rows; i += 4 {
+			a, b, c, d := row(i), row(i+1), row(i+2), row(i+3)
+			for j := range a {
+				four := (*[4]float64)(to.Data[(left+j)*to.Stride+i:])
+				four[0], four[1], four[2], four[3] = a[j], b[j], c[j], d[j]
+			}
+		}
+		for ; i < from.Rows; i++ {
+			for j, x := range row(i) {
+				to.Data[(left+j)*to.Stride+i] = x
+			}
+		}
+	}
+}
+
+func newMatrix(rows, cols int) *mat.Dense {
+	return mat.NewDense(rows, cols, memory.Make[float64](rows*cols))
+}
+
+func identity(n int) *mat.Dense {
+	m := mat.NewDense(n, n, nil)
+	for i := range n {
+		m.Set(i, i, 1)
+	}
+	return m
+}
+
+// rowsOf returns a view of count rows of m.
+func rowsOf(m *mat.Dense, first, count int) *mat.Dense {
+	return part(m, first, count, 0, m.RawMatrix().Cols)
+}
+
+func part(m *mat.Dense, top, rows, left, cols int) *mat.Dense {
+	return m.Slice(top, top+rows, left, left+cols).(*mat.Dense)
+}
+
+// length is the Euclidean norm of a vector whose squares are in range.
+func length(x []float64) float64 { return math.Sqrt(floats.Dot(x, x)) }
+
+func largestMagnitude(x []float64) float64 { return max(floats.Max(x), -floats.Min(x)) }
