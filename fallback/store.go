@@ -1,6 +1,7 @@
 package fallback
 
 import (
+	"runtime"
 	"sync"
 	"sync/atomic"
 
@@ -23,8 +24,8 @@ func (p *plan[T]) costs(l layout) costs {
 	if p.program != nil {
 		c.compute = (p.program.operations + d + 8) / (perCycle * lanes)
 	}
-	const bytesPerCycle, forAllThreads = 4.0, 32.0
-	c.read = float64(p.precision.Bytes) / min(bytesPerCycle, forAllThreads/float64(p.threads))
+	const bytesPerCycle, forAllThreads = 4.0, 96.0
+	c.read = float64(p.precision.Bytes) / min(bytesPerCycle, forAllThreads/float64(min(p.threads, runtime.NumCPU())))
 	return c
 }
 

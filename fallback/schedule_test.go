@@ -1,0 +1,45 @@
+package fallback
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/kgpu/kgpu/internal/backend"
+)
+
+func TestTriangleListsEachTaskOnceWithItsTurns(t *testing.T) {
+	const n = 5000
+	for _, threads := range []int{1, 3, 64} {
+		for _, share := range []backend.Share{{Hi: n}, {Hi: 768}, {Lo: 1152, Hi: 3840}, {Lo: 4608, Hi: n}, {Lo: 384, Hi: 384}} {
+			schedule := newTriangle(ceilDiv(n, edge), share, threads)
+			visits, seen, tiles := make([]int, schedule.count()), map[[2]int]bool{}, 0
+			for task := range schedule.tasks() {
+				i, j := schedule.task(task)
+				ofI, ofJ := schedule.turns(i, j)
+				if seen[[2]int{i, j}] || ofI != visits[i] || i != j && ofJ != visits[j] {
+					t.Fatalf("%v: task (%d,%d) has turns %d and %d, want a new task with %d and %d", share, i, j, ofI, ofJ, visits[i], visits[j])
+				}
+				seen[[2]int{i, j}], tiles = true, tiles+schedule.tiles(task)
+				visits[i], visits[j] = visits[i]+1, visits[j]+1
+			}
+			blocks := backend.Share{Lo: share.Lo / edge, Hi: ceilDiv(share.Hi, edge)}
+			if want := blocks.Entries(schedule.blocks); int64(tiles) != want {
+				t.Errorf("%v has %d tiles, want %d", share, tiles, want)
+			}
+		}
+	}
+}
+
+// Each thread takes the next task when it is free, and a task costs its tiles.
+func TestWorkSplitsEvenlyOver64Threads(t *testing.T) {
+	for _, n := range []int{2000, 8192, 10000, 30000, 200_000} {
+		schedule, busy, total := newTriangle(ceilDiv(n, edge), backend.Share{Hi: n}, 64), make([]int, 64), 0
+		for task := range schedule.tasks() {
+			busy[slices.Index(busy, slices.Min(busy))] += schedule.tiles(task)
+			total += schedule.tiles(task)
+		}
+		if efficiency := float64(total) / float64(64*slices.Max(busy)); !(efficiency >= 0.93) {
+			t.Errorf("n=%d: the threads are busy for %.0f%% of the time, want at least 93%%", n, 100*efficiency)
+		}
+	}
+}
