@@ -13,8 +13,10 @@ import (
 	"github.com/kgpu/kgpu/kernels_cuda/internal/ptx"
 )
 
-// tileThreads is THREADS in cu/tile.cuh.
-const tileThreads = 128
+const (
+	tileThreads  = 128   // THREADS in cu/tile.cuh
+	mostGridRows = 65535 // CUDA's limit on a grid's Y
+)
 
 // filling is a fill in progress on one GPU. Regions take two slots in turn, so
 // that one is computed while the other is copied out.
@@ -81,8 +83,9 @@ func (p *plan[T]) cross(ctx context.Context, dst backend.View[T], y source[T], c
 		f := &filling[T]{worker: w, dst: dst, source: y, progress: progress}
 		var height, width int
 		_, err := shrinking(w.blockEdge(), func(edge int) error {
-			height = min(rows.len(), max(edge, edge*edge/cols.len()), w.batchTiles())
-			width = min(cols.len(), edge*edge/height)
+			// A thin matrix takes longer regions, while two rows of one fit the staging buffer.
+			height = min(rows.len(), max(edge, edge*edge/cols.len()), w.batchTiles(), mostGridRows)
+			width = min(cols.len(), edge*edge/height, max(edge, int(w.stagingLimit)/(2*tile*w.precision.Bytes)))
 			block := region{span{0, height}, span{0, width}, plain}
 			if width == cols.len() {
 				return f.allocate([]region{block}, height)

@@ -4,9 +4,11 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/kgpu/kgpu/internal/conformance"
 	"github.com/kgpu/kgpu/internal/cudriver"
 	"github.com/kgpu/kgpu/internal/form"
 	"github.com/kgpu/kgpu/internal/ptxsim"
+	"github.com/kgpu/kgpu/internal/testkit"
 )
 
 var generations = []cudriver.Device{ptxsim.T4, ptxsim.A100, ptxsim.H100}
@@ -39,4 +41,20 @@ func TestEveryKernel(t *testing.T) {
 			inBoth(t, func(t *testing.T) { everyKernel[float64](t, gpus) }, func(t *testing.T) { everyKernel[float32](t, gpus) })
 		})
 	}
+}
+
+func TestConformance(t *testing.T) {
+	for _, device := range generations {
+		t.Run(device.Name, func(t *testing.T) {
+			skipIfShort(t)
+			gpus, _ := interpreted(t, device)
+			conformance.Run(t, gpus, conformance.Options{Small: true})
+		})
+	}
+}
+
+func TestFullConformance(t *testing.T) {
+	testkit.Long(t)
+	gpus, _ := interpreted(t, ptxsim.H100)
+	conformance.Run(t, gpus, conformance.Options{})
 }

@@ -111,12 +111,12 @@ func (p *packer[T]) pack(record []T, s source[T], index int) (weights []T) {
 // prepare sets dst to the coordinates that the formula expects for x. A point
 // is out of range if its products could overflow or underflow unnoticed.
 func (p *packer[T]) prepare(dst, x []T) (weight float64, inRange bool) {
-	tiny, huge := p.precision.Tiny, p.precision.Huge
+	leastNormal := 4 / p.precision.Max
 	switch {
 	case p.def.Angular():
 		norm := form.Direction(dst, x)
 		weight = math.Pow(norm, float64(p.def.NormPower()))
-		return weight, norm == 0 || tiny <= weight*weight && weight*weight <= huge
+		return weight, norm == 0 || weight >= leastNormal // one that overflows shows in k
 	case p.def.Radial():
 		for k, v := range x {
 			dst[k] = T(float64(v) * p.formula.Unit)
@@ -125,7 +125,7 @@ func (p *packer[T]) prepare(dst, x []T) (weight float64, inRange bool) {
 	}
 	copy(dst, x)
 	weight = squaredNorm(x)
-	if weight > huge || p.dot && weight < tiny && slices.ContainsFunc(x, func(v T) bool { return v != 0 }) {
+	if weight > p.precision.Huge || p.dot && weight < leastNormal && slices.ContainsFunc(x, func(v T) bool { return v != 0 }) {
 		return math.NaN(), false
 	}
 	if !p.def.NeedsDistance() {
@@ -146,6 +146,22 @@ func squaredNorm[T form.Float](x []T) (total float64) {
 	return total
 }
 
+// squaredScale returns r² over the squared distance of packed points.
+func (p *packer[T]) squaredScale() float64 {
+	scale := p.def.Scale / p.formula.Unit
+	return scale * scale
+}
+
+// expansionError bounds the error of r² = ‖x‖² + ‖y‖² − 2x·y, where the heavier
+// point has the given weight.
+func (p *packer[T]) expansionError(weight T) float64 {
+	relative := p.productError
+	if p.precision.Bytes == 8 {
+		relative += p.precision.ProductError(p.depth, singleRun) // the weights are summed no more precisely
+	}
+	return 2 * relative * float64(weight) * p.squaredScale()
+}
+
 // Keys with a meaning of their own.
 const (
 	paddingKey = -1
@@ -161,15 +177,9 @@ func (p *packer[T]) safeKey(weight T, nearest float64) int32 {
 		if !(float64(weight) <= p.precision.Huge) {
 			return repairAll
 		}
-		// Both weights err, and twice the product.
-		errors := 2 * p.productError
-		if p.precision.Bytes == 8 {
-			errors += 2 * p.precision.ProductError(p.depth, singleRun)
-		}
-		scale := p.def.Scale / p.formula.Unit
-		delta := errors * float64(weight) * scale * scale
+		delta := p.expansionError(weight)
 		// Equal points are always recomputed, so that k(x, x) is exact.
-		safe = max(p.def.SafeSquaredDistance(delta, nearest, p.precision.Budget()), 2*delta, p.precision.Tiny) / (scale * scale)
+		safe = max(p.def.SafeSquaredDistance(delta, nearest, p.precision.Budget()), 2*delta, p.precision.Tiny) / p.squaredScale()
 	}
 	switch {
 	case !(safe <= p.precision.Max):

@@ -93,7 +93,7 @@ func (w *worker[T]) sendOwnPoints(ctx context.Context) error {
 		return err
 	}
 	for _, weight := range w.weights {
-		if weight > w.heaviest && float64(weight) <= w.precision.Huge {
+		if weight > w.heaviest {
 			w.heaviest = weight
 		}
 	}
@@ -103,7 +103,7 @@ func (w *worker[T]) sendOwnPoints(ctx context.Context) error {
 // columnsFor returns the points X for a matrix that has an entry at r² = nearest.
 // One whose entries are all small needs more of its pairs repaired.
 func (w *worker[T]) columnsFor(ctx context.Context, nearest float64) (points, error) {
-	if w.safeKey(w.heaviest, nearest) == w.safeKey(w.heaviest, 0) {
+	if nearest == 0 || w.expansionError(w.heaviest) <= w.precision.Budget() {
 		return w.x, nil
 	}
 	return points{records: w.x.records, keys: w.crossKeys}, w.sendKeys(ctx, w.crossKeys, w.weights, nearest)

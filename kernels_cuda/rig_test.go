@@ -48,13 +48,12 @@ func must(t testing.TB, err error) {
 	}
 }
 
-func defOf(t testing.TB, spec string) *form.Def {
-	t.Helper()
+func parse(spec string) (*form.Def, error) {
 	k, err := kernel.Parse(spec)
-	must(t, err)
-	def, err := form.Kernel(k).Def()
-	must(t, err)
-	return def
+	if err != nil {
+		return nil, err
+	}
+	return form.Kernel(k).Def()
 }
 
 // gaussian returns rows of about unit length.
@@ -84,7 +83,10 @@ func poisoned[T form.Float](rows, cols int) backend.View[T] {
 }
 
 func jobOf[T form.Float](t testing.TB, spec string, x backend.View[T]) backend.Job[T] {
-	return backend.Job[T]{Kernel: defOf(t, spec), X: x, Threads: 2, Memory: 1 << 30, Share: backend.Share{Hi: x.Rows}}
+	t.Helper()
+	def, err := parse(spec)
+	must(t, err)
+	return backend.Job[T]{Kernel: def, X: x, Threads: 2, Memory: 1 << 30, Share: backend.Share{Hi: x.Rows}}
 }
 
 // trial is a plan, and checks of its results against the plain definition.
@@ -183,6 +185,12 @@ func (r *trial[T]) applyAt(y backend.View[T], columns int) {
 	got, v := poisoned[float64](y.Rows, columns), vectorsFor(r.job.X.Rows, columns)
 	must(r.t, r.ApplyAt(context.Background(), got, y, v))
 	r.product(got, r.definition(y), v, func(int, int) bool { return true })
+}
+
+func skipIfShort(t *testing.T) {
+	if testing.Short() {
+		t.Skip("too slow in the interpreter for -short")
+	}
 }
 
 // inBoth runs a test in each precision.

@@ -28,7 +28,7 @@ func limitsOf(info cudriver.Device) limits {
 		launchWork:   float64(info.Multiprocessors) * (1 << 32),
 		waves:        16,
 		regionTiles:  2048,
-		blockTiles:   128,
+		blockTiles:   256,
 		columns:      128,
 		bufferBytes:  min(info.Memory/32, 1<<30),
 		stagingBytes: 64 << 20,

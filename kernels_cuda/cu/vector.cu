@@ -16,6 +16,34 @@ struct Point {
 INLINE Point pointAt(const real *p) { return {{p[0], p[TILE], p[2 * TILE], p[3 * TILE]}, p[DIRECT_DEPTH * TILE]}; }
 INLINE int offsetOf(unsigned point) { return point / TILE * RECORD + point % TILE; }
 
+// staged holds 32 columns twice over, so that a lane reads straight on from its
+// own. A column is its factor from the vector, its coordinates and its weight,
+// in pieces of 16 bytes.
+static constexpr int PIECES = (DIRECT_DEPTH + 2 + PACK - 1) / PACK;
+__shared__ Run<PACK> staged[PIECES][64];
+
+INLINE void stage(const Point &p, real factor) {
+  const real column[PIECES * PACK] = {factor, p.x[0], p.x[1], p.x[2], p.x[3], p.weight};
+  __syncwarp();
+  UNROLL for (int i = 0; i < PIECES; i++) {
+    Run<PACK> piece;
+    UNROLL for (int e = 0; e < PACK; e++) piece.at[e] = column[i * PACK + e];
+    staged[i][threadIdx.x] = piece;
+    staged[i][threadIdx.x + 32] = piece;
+  }
+  __syncwarp();
+}
+
+INLINE Point stagedAt(int index, real &factor) {
+  real column[PIECES * PACK];
+  UNROLL for (int i = 0; i < PIECES; i++) {
+    const Run<PACK> piece = staged[i][index];
+    UNROLL for (int e = 0; e < PACK; e++) column[i * PACK + e] = piece.at[e];
+  }
+  factor = column[0];
+  return {{column[1], column[2], column[3], column[4]}, column[5]};
+}
+
 extern "C" __global__ void __launch_bounds__(32, 16) vector(OPERAND_PARAMETERS, REGION_PARAMETERS) {
   const Operands o = OPERANDS;
   const Cell cell = cellOn(firstDiagonal + blockIdx.x, blockIdx.y, modulus, shape);
@@ -33,13 +61,11 @@ extern "C" __global__ void __launch_bounds__(32, 16) vector(OPERAND_PARAMETERS, 
 
   colPlanes += blockIdx.x * colTiles * TILE + threadIdx.x;
   _Pragma("unroll 1") for (int col = colStart; col < colEnd; col += 32) {
-    const real *points = cols + offsetOf(col), *v = colV + col;
+    stage(pointAt(cols + offsetOf(col + threadIdx.x)), colV[col + threadIdx.x]);
     real run[OWNED] = {}, travelling = 0;
     _Pragma("unroll 2") for (int turn = 0; turn < 32; turn++) {
-      const unsigned j = (threadIdx.x + turn) % 32;
-      const Point other = pointAt(points + j);
-      const real factor = v[j];
-      real column = 0;
+      real factor, column = 0;
+      const Point other = stagedAt(threadIdx.x + turn, factor);
       UNROLL for (int i = 0; i < OWNED; i++) {
         real k = kernel(o, pairOf(own[i].x, other.x), own[i].weight, other.weight);
         real &sum = DOUBLE ? totals[i] : run[i];
