@@ -20,7 +20,9 @@ type direct struct {
 	swaps  [][2]int // the rows that changed places
 }
 
-func directBytes(n, columns int) float64 { return 8 * float64(n) * float64(n+4*columns) }
+func directBytes(n, columns int) float64 {
+	return cholesky.Bytes(float64(n)) + 8*4*float64(n)*float64(columns)
+}
 
 func newDirect(ctx context.Context, p *problem) (*direct, error) {
 	n := p.k.size()

@@ -22,7 +22,7 @@ type primal struct {
 }
 
 func primalBytes(n int, features float64, columns int) float64 {
-	return 8 * (features*(features+float64(min(n, squareRows)+3*columns)) + 2*float64(n)*float64(columns))
+	return cholesky.Bytes(features) + 8*(features*float64(min(n, squareRows)+3*columns)+2*float64(n)*float64(columns))
 }
 
 func newPrimal(ctx context.Context, p *problem) (*primal, error) {

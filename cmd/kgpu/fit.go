@@ -7,7 +7,6 @@ import (
 
 	"gonum.org/v1/gonum/mat"
 
-	"github.com/kgpu/kgpu/eig"
 	"github.com/kgpu/kgpu/internal/dataset"
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/form"
@@ -59,9 +58,6 @@ Examples:
 }
 
 func (c *fitCommand) run(e *env) error {
-	if c.precomputed() {
-		e.compute.Precision = "f64" // no entry is computed, and the solve is always in f64
-	}
 	return inPrecision(e, c, runFit[float32], runFit[float64])
 }
 
@@ -76,12 +72,9 @@ func (c *fitCommand) settings(e *env) (*ridge.Settings, error) {
 			return nil, fault.Input("choosing among %d ridges needs a --holdout above 0", len(c.Ridge))
 		}
 	}
-	if c.MPI {
+	if c.MPI && !c.precomputed() {
 		if c.Solver != ridge.Auto && c.Solver != ridge.CG {
 			return nil, fault.Input("--solver %v runs on one rank; --mpi needs --solver cg", c.Solver)
-		}
-		if c.precomputed() {
-			return nil, fault.Input("--mpi spreads the computing of K, so it cannot help -k precomputed")
 		}
 		s.Method = ridge.CG
 	}
@@ -132,17 +125,13 @@ func runFit[T form.Float](e *env, c *fitCommand) error {
 }
 
 func (c *fitCommand) fitPrecomputed(e *env, out *output, settings *ridge.Settings) error {
-	a, err := loadPrecomputed[float64](e, c.X, &c.inputFlags)
+	a, k, err := loadSymmetric(e, c.X, &c.inputFlags, 1)
 	if err != nil {
 		return err
 	}
 	targets, err := fitTargets(e, c, a)
 	if err != nil {
 		return err
-	}
-	k, err := eig.AsSymmetric(mat.NewDense(a.Rows, a.Cols, a.Data))
-	if err != nil {
-		return fmt.Errorf("%s: %w", a.name, err)
 	}
 	result, err := ridge.FitPrecomputed(e.ctx, k, targets, settings)
 	if result == nil {

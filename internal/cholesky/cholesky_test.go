@@ -124,6 +124,24 @@ func TestNegativePivotLeavesTheLeadingFactor(t *testing.T) {
 	}
 }
 
+func TestAddSquareTouchesOnlyTheUpperTriangle(t *testing.T) {
+	for _, shape := range [][2]int{{1, 1}, {panel + 5, edge + 1}, {7, panel + 2*edge - 1}} {
+		u, n := random(shape[0], shape[1]), shape[1]
+		got, want := random(n, n), random(n, n)
+		if err := AddSquare(t.Context(), got, u, 3); err != nil {
+			t.Fatal(err)
+		}
+		for i := range n {
+			for j := i; j < n; j++ {
+				want.Set(i, j, want.At(i, j)+mat.Dot(u.ColView(i), u.ColView(j)))
+			}
+		}
+		if !mat.EqualApprox(got, want, 1e-12) {
+			t.Errorf("%v: the sums differ", shape)
+		}
+	}
+}
+
 func TestCancellation(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()

@@ -8,14 +8,14 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
-	"github.com/kgpu/kgpu/internal/dense"
 	"github.com/kgpu/kgpu/internal/parallel"
 )
 
-const (
-	panel = 768 // rows of U made in one step
-	leaf  = 12  // rows that are eliminated one at a time
-)
+// panel is the number of rows of U made in one step, and the side of a task's tile.
+const panel = 8 * edge
+
+// Bytes returns the memory that a Matrix of order n takes while it is factored.
+func Bytes(n float64) float64 { return 8 * n * (n + min(n, panel)) }
 
 // Factor is an upper triangular U. It is valid until its Matrix is factored
 // again.
@@ -61,7 +61,7 @@ func (m *Matrix) Factor(ctx context.Context, n int, shift float64, progress func
 	for i := range n {
 		m.data.Set(i, i, m.diagonal[i]+shift)
 	}
-	order, err := eliminate(ctx, block(m.data, 0, n, 0, n), m.threads, progress)
+	order, err := eliminate(ctx, block(m.data, 0, n, 0, n), panel, m.threads, progress)
 	if err != nil {
 		return nil, err
 	}
@@ -81,92 +81,55 @@ func (m *Matrix) Factor(ctx context.Context, n int, shift float64, progress func
 	return f, &PivotError{order, m.data.At(order, order) / length / length}
 }
 
-// eliminate overwrites the upper triangle of a with U, a panel of rows at a
-// time, and returns how many pivots were positive:
+// eliminate overwrites the upper triangle of a with U, height rows at a time,
+// and returns how many pivots were positive:
 //
 //	U₁₂ = U₁₁⁻ᵀ·A₁₂,   A₂₂ −= U₁₂ᵀ·U₁₂.
 //
 // The task that updates the next U₁₁ also factors it, so that no thread waits
 // for that.
-func eliminate(ctx context.Context, a *mat.Dense, threads int, progress func(done, total int64)) (int, error) {
+func eliminate(ctx context.Context, a *mat.Dense, height, threads int, progress func(done, total int64)) (int, error) {
 	n, _ := a.Dims()
-	order := factorBlock(block(a, 0, min(n, panel), 0, min(n, panel)))
-	for lo, hi := 0, panel; hi < n && order == hi; lo, hi = hi, hi+panel {
-		u12, a22 := block(a, lo, hi, hi, n), block(a, hi, n, hi, n)
-		if err := byColumns(ctx, threads, block(a, lo, hi, lo, hi), u12, forwardBlock); err != nil {
-			return 0, err
+	order := 0
+	factorCorner := func() {
+		u11 := block(a, order, min(n, order+height), order, min(n, order+height))
+		if height == edge {
+			order += factorLeaf(u11)
+			return
 		}
-		err := update(ctx, a22, -1, u12, threads, func(first *mat.Dense) { order += factorBlock(first) })
+		pivots, _ := eliminate(context.Background(), u11, edge, 1, nil) // only a context can fail it
+		order += pivots
+	}
+	if factorCorner(); n <= height {
+		return order, nil
+	}
+	u11, u12 := newStrips(height, height), newStrips(height, n-height)
+	for lo, hi := 0, height; hi < n && order == hi; lo, hi = hi, hi+height {
+		for column := 0; column < height; column += edge {
+			u11.pack(block(a, lo, hi, lo, hi), column)
+		}
+		a12 := block(a, lo, hi, hi, n)
+		err := parallel.For(ctx, threads, count(n-hi, edge), func(_, task int) error {
+			u12.pack(a12, task*edge)
+			u11.forward(u12.at(task * edge))
+			u12.unpack(a12, task*edge)
+			return nil
+		})
+		if err == nil {
+			err = u12.addSquare(ctx, block(a, hi, n, hi, n), -1, threads, factorCorner)
+		}
 		if err != nil {
 			return 0, err
 		}
 		if progress != nil {
-			done := 1 - math.Pow(float64(max(0, n-hi-panel))/float64(n), 3)
+			done := 1 - math.Pow(float64(max(0, n-hi-height))/float64(n), 3)
 			progress(int64(done*float64(n)), int64(n))
 		}
 	}
 	return order, nil
 }
 
-// AddSquare adds uᵀu to dst, on and above the diagonal only.
-func AddSquare(ctx context.Context, dst, u *mat.Dense, threads int) error {
-	return update(ctx, dst, 1, u, threads, func(*mat.Dense) {})
-}
-
-// update adds sign·uᵀu to the upper triangle of dst, a tile to a task. The task
-// of the first diagonal tile goes on to call then with it.
-func update(ctx context.Context, dst *mat.Dense, sign float64, u *mat.Dense, threads int, then func(first *mat.Dense)) error {
-	k, n := u.Dims()
-	tiles := upperTiles(n)
-	return parallel.For(ctx, threads, len(tiles), func(_, task int) error {
-		t := tiles[task]
-		out, rows := block(dst, t.top, t.bottom, t.left, t.right), block(u, 0, k, t.top, t.bottom)
-		if t.top != t.left {
-			dense.Gemm(out, sign, rows.T(), block(u, 0, k, t.left, t.right), 1, 1)
-			return nil
-		}
-		updateBlock(out, sign, rows)
-		if task == 0 {
-			then(out)
-		}
-		return nil
-	})
-}
-
-type tile struct{ top, bottom, left, right int }
-
-// upperTiles covers the upper triangle of an n×n matrix, the first diagonal
-// tile first. The other diagonal tiles are half the work, so they come last.
-func upperTiles(n int) []tile {
-	at := func(top, left int) tile { return tile{top, min(n, top+panel), left, min(n, left+panel)} }
-	tiles := []tile{at(0, 0)}
-	for left := panel; left < n; left += panel {
-		for top := 0; top < left; top += panel {
-			tiles = append(tiles, at(top, left))
-		}
-	}
-	for top := panel; top < n; top += panel {
-		tiles = append(tiles, at(top, top))
-	}
-	return tiles
-}
-
-// factorBlock is eliminate on one thread, by halves.
-func factorBlock(a *mat.Dense) int {
-	n, _ := a.Dims()
-	if n <= leaf {
-		return factorLeaf(a)
-	}
-	h := split(n)
-	u11, u12, a22 := block(a, 0, h, 0, h), block(a, 0, h, h, n), block(a, h, n, h, n)
-	if order := factorBlock(u11); order < h {
-		return order
-	}
-	forwardBlock(u11, u12)
-	updateBlock(a22, -1, u12)
-	return h + factorBlock(a22)
-}
-
+// factorLeaf is eliminate, a row at a time.
 func factorLeaf(a *mat.Dense) int {
 	n, _ := a.Dims()
 	for i := range n {
@@ -181,23 +144,4 @@ func factorLeaf(a *mat.Dense) int {
 		}
 	}
 	return n
-}
-
-// updateBlock is update on one thread, by halves.
-func updateBlock(dst *mat.Dense, sign float64, u *mat.Dense) {
-	const corner = 96
-	k, n := u.Dims()
-	if n > corner {
-		h := split(n)
-		left, right := block(u, 0, k, 0, h), block(u, 0, k, h, n)
-		updateBlock(block(dst, 0, h, 0, h), sign, left)
-		dense.Gemm(block(dst, 0, h, h, n), sign, left.T(), right, 1, 1)
-		updateBlock(block(dst, h, n, h, n), sign, right)
-		return
-	}
-	square := mat.NewDense(n, n, nil)
-	dense.Gemm(square, 1, u.T(), u, 0, 1)
-	for i := range n {
-		floats.AddScaled(dst.RawRowView(i)[i:], sign, square.RawRowView(i)[i:])
-	}
 }

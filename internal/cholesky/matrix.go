@@ -1,6 +1,6 @@
 // Package cholesky factors shifted symmetric matrices, A + shift·I = UᵀU, and
-// solves with the factors. Nearly all of its arithmetic is in dense.Gemm. No
-// result depends on the number of threads.
+// solves with the factors. Nearly all of its arithmetic is on the micro-kernel.
+// No result depends on the number of threads.
 package cholesky
 
 import (

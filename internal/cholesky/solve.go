@@ -10,6 +10,8 @@ import (
 	"github.com/kgpu/kgpu/internal/parallel"
 )
 
+const leaf = 12 // rows that are substituted one at a time
+
 // The solves substitute, and never multiply by the inverse of a block, which
 // would lose as many digits as that block is ill-conditioned.
 
