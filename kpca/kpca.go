@@ -8,7 +8,6 @@ package kpca
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"math"
 
@@ -181,7 +180,7 @@ func fit[T float32 | float64](ctx context.Context, k eig.Operator, components in
 		return nil, fault.Input("the rows of K have no finite sum: its entries are too large or not finite")
 	}
 	pairs, failure := eig.Lanczos(ctx, centred{k}, components, &s)
-	if failure != nil && !errors.Is(failure, ErrNotConverged) {
+	if pairs == nil {
 		return nil, failure
 	}
 

@@ -92,7 +92,7 @@ func pcaOfPoints[T form.Float](e *env, job *pcaJob) error {
 	if result == nil {
 		return err
 	}
-	result.Model.Normalize, result.Model.Columns = job.Normalize, x.Columns
+	result.Model.Normalize, result.Model.Columns = job.Normalize, x.featureNames()
 	return pcaFinish(e, job, k.String(), x.Cols, result, err)
 }
 

@@ -58,6 +58,24 @@ func TestPCAFindsWholeEigenspaces(t *testing.T) {
 	}), 1e-9)
 }
 
+func TestPCAModelProjectsTheTrainingPointsToZ(t *testing.T) {
+	x, k := eigInput(t, testkit.Wave(60, 4)), tempPath(t, "k.npy")
+	kgpu(t, "gram", x, "-k", "laplace", "-o", k).exits(0)
+	for _, c := range []struct {
+		input, flags string
+		tolerance    float64
+	}{
+		{x, "-k ntk --normalize", 1e-10},
+		{x, "-k rbf:gamma=scale --precision f32", 1e-5},
+		{k, "-k precomputed", 1e-10},
+	} {
+		z, model, again := tempPath(t, "z.npy"), tempPath(t, "model.npz"), tempPath(t, "again.npy")
+		solved(t, "pca", c.input, c.flags, "--top", "3", "-o", z, "--model", model)
+		kgpu(t, "predict", model, c.input, "-o", again).exits(0)
+		testkit.MatrixNear(t, c.flags, eigOutput(t, again), eigOutput(t, z), c.tolerance)
+	}
+}
+
 func TestPCAWritesNoUnconvergedModel(t *testing.T) {
 	model := tempPath(t, "model.npz")
 	kgpu(t, "pca", eigInput(t, testkit.Wave(400, 5)), "-k", "rbf", "--top", "2", "--max-passes", "1", "--model", model).fails(exitUndecided, "--max-passes")

@@ -12,13 +12,13 @@ package symeig
 
 import (
 	"context"
+	"fmt"
 	"math"
 
 	"gonum.org/v1/gonum/floats"
 	lapack "gonum.org/v1/gonum/lapack/gonum"
 	"gonum.org/v1/gonum/mat"
 
-	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/parallel"
 )
 
@@ -100,10 +100,14 @@ func (d *Decomposition) tridiagonalize(ctx context.Context) ([]float64, error) {
 // diagonalize runs QL steps with Wilkinson's shift until off is negligible.
 func (d *Decomposition) diagonalize(off []float64) error {
 	diag, n := d.Values, len(d.Values)
-	negligible := roundoff * max(floats.Norm(diag, math.Inf(1)), floats.Norm(off, math.Inf(1)))
+	largest := max(floats.Norm(diag, math.Inf(1)), floats.Norm(off, math.Inf(1)))
+	// The diagonal can grow past largest, and an entry below its last digit would stall the shift.
+	negligible := func(i int) bool {
+		return math.Abs(off[i]) <= roundoff*max(largest, math.Abs(diag[i])+math.Abs(diag[i+1]))
+	}
 	for first := 0; first < n-1; {
 		last := first
-		for last < n-1 && math.Abs(off[last]) > negligible {
+		for last < n-1 && !negligible(last) {
 			last++
 		}
 		off[last] = 0
@@ -112,7 +116,7 @@ func (d *Decomposition) diagonalize(off []float64) error {
 			continue
 		}
 		if len(d.sweeps) > 30*n {
-			return fault.New(fault.ErrNotConverged, "the QL iteration did not converge on a matrix of order %d", n)
+			return fmt.Errorf("the QL iteration did not converge on a matrix of order %d", n)
 		}
 		d.sweeps = append(d.sweeps, sweep{last, chase(diag[first:last+1], off[first:last])})
 	}

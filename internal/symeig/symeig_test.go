@@ -81,3 +81,19 @@ func TestCancellation(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+// Copies of an eigenvalue end up joined by entries too small to change a shift,
+// which may yet exceed ε times every entry of the tridiagonal matrix.
+func TestCopiesJoinedByRounding(t *testing.T) {
+	for seed := range uint64(300) {
+		noise := testkit.Gaussian(8, 1, seed)
+		check(t, testkit.Build(8, 8, func(i, j int) float64 {
+			if i/2 == j/2 {
+				return 0.51
+			} else if i == j+1 || j == i+1 {
+				return 0x1p-52 * noise.At(min(i, j), 0)
+			}
+			return 0
+		}))
+	}
+}
