@@ -48,12 +48,23 @@ func (o output[T]) put(row, column int, src simd.Tile[T]) {
 	}
 }
 
+// fillSide is the stripe of Fill, in blocks. In few dimensions it keeps a task's
+// entries in the second cache; in many, reusing the points matters more.
+func fillSide(d int, p *form.Precision) int {
+	if d*p.Bytes > 2048 {
+		return 8
+	}
+	return 32 / p.Bytes
+}
+
+// Fill gathers tiles into strips, and their mirror images into a square, whose
+// rows are long enough to be written to memory at full speed.
 func (p *plan[T]) Fill(ctx context.Context, dst backend.View[T]) error {
 	out, err := p.open(ctx, dst)
 	if err != nil {
 		return err
 	}
-	schedule := newTriangle(p.columns.blocks(), backend.Share{Hi: dst.Rows}, p.threads)
+	schedule := newTriangle(p.columns.blocks(), backend.Share{Hi: dst.Rows}, fillSide(p.d, p.precision), p.threads)
 	side := schedule.side * edge
 	return p.each(ctx, schedule.tasks(), (edge+side)*side, func(w *worker[T], task int) error {
 		defer p.set.Fence()
@@ -69,7 +80,7 @@ func (p *plan[T]) Fill(ctx context.Context, dst backend.View[T]) error {
 				if err != nil {
 					return err
 				}
-				paste(strip, (block-first)*edge, t)
+				p.set.Paste(strip.Data[(block-first)*edge:], strip.Cols, t)
 				if block > rowBlock {
 					p.set.Transpose(mirror.Data[(block-lo)*edge*side+(rowBlock-rowLo)*edge:], side, t.Data)
 				}
@@ -83,14 +94,6 @@ func (p *plan[T]) Fill(ctx context.Context, dst backend.View[T]) error {
 		}
 		return nil
 	})
-}
-
-// paste copies a tile into a strip of tiles, whose rows are long enough to be
-// written to memory at full speed.
-func paste[T form.Float](strip simd.Tile[T], column int, t simd.Tile[T]) {
-	for i := range t.Rows {
-		copy(strip.Row(i)[column:], t.Row(i))
-	}
 }
 
 func (p *plan[T]) Cross(ctx context.Context, dst, y backend.View[T]) error {
@@ -142,7 +145,7 @@ func (p *plan[T]) fillFrom(ctx context.Context, dst backend.View[T], s *source[T
 				if err != nil {
 					return err
 				}
-				paste(strip, (block-lo)*edge, t)
+				p.set.Paste(strip.Data[(block-lo)*edge:], strip.Cols, t)
 			}
 			out.put(rowBlock*edge, lo*edge, strip)
 		}

@@ -44,7 +44,7 @@ func TestStorageStaysWithinMemory(t *testing.T) {
 		if p.store.kept != nil {
 			stored = int64(8 * len(p.store.kept.tiles))
 		}
-		buffer := sumsSize(layoutOf(8, p.set.Lanes), p.schedule.side)
+		buffer := sumsSize(layoutOf(p.set, 8), p.schedule.side)
 		buffers := int64(8 * p.threadsFor(buffer) * (workerSize + buffer))
 		if stored < c.least || c.recompute && stored > 0 || stored+buffers > c.memory {
 			t.Errorf("%+v: %d bytes are stored, beside %d of buffers", c, stored, buffers)

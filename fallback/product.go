@@ -30,7 +30,7 @@ func (p *plan[T]) inGroups(ctx context.Context, dst, v backend.View[float64],
 		in, out := v, dst
 		in.Cols, in.Data = min(group, v.Cols-first), v.Data[first:]
 		out.Cols, out.Data = in.Cols, dst.Data[first:]
-		l := layoutOf(in.Cols, p.set.Lanes)
+		l := layoutOf(p.set, in.Cols)
 		*buffer = resized(*buffer, blocks*edge*l.columns())
 		packed, parts := vectors[T]{l, *buffer}, stripes{blocks, 64}
 		err := parallel.For(ctx, p.threads, parts.count(), func(_, part int) error {
@@ -60,7 +60,7 @@ func (p *plan[T]) Apply(ctx context.Context, dst, v backend.View[float64]) error
 		turns := parallel.NewTurns(schedule.count())
 		return p.each(ctx, schedule.tasks(), buffer, func(w *worker[T], task int) error {
 			return turns.Task(func() error {
-				s := newSums(p.set, v, schedule.side, w.buffer)
+				s := newSums(p.set, v, schedule.side, w)
 				if err := p.symmetricTask(ctx, w, s, task, kept.claim(task)); err != nil {
 					return err
 				}
@@ -101,7 +101,7 @@ func (p *plan[T]) symmetricTask(ctx context.Context, w *worker[T], s *sums[T], t
 			}
 			s.add(t, row, place{block, block - lo}, block > rowBlock, ahead)
 		}
-		s.endRow(row)
+		s.endRow(row, p.square(rowBlock, 0).rows)
 	}
 	return nil
 }
@@ -116,7 +116,7 @@ func (p *plan[T]) ApplyAt(ctx context.Context, dst backend.View[float64], y back
 		turns, side := parallel.NewTurns(schedule.rows.count()), min(schedule.rows.side, schedule.rows.blocks)
 		return p.each(ctx, schedule.tasks(), sumsSize(v.layout, side), func(w *worker[T], task int) error {
 			return turns.Task(func() error {
-				s := newSums(p.set, v, side, w.buffer)
+				s := newSums(p.set, v, side, w)
 				i, j := schedule.task(task)
 				rowLo, rowHi := schedule.rows.span(i)
 				lo, hi := schedule.columns.span(j)
@@ -129,7 +129,7 @@ func (p *plan[T]) ApplyAt(ctx context.Context, dst backend.View[float64], y back
 						}
 						s.add(t, row, place{block: block}, false, nil)
 					}
-					s.endRow(row)
+					s.endRow(row, cross.square(rowBlock, 0).rows)
 				}
 				turns.Take(i, j, func() { s.ofRow.addTo(dst, rowLo, rowHi) })
 				return nil

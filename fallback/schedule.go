@@ -9,7 +9,7 @@ import (
 // A stripe is a run of blocks, and a task is the square of tiles where two
 // stripes meet. The widest stripe keeps a task's points and sums in the second
 // cache, and float32 sums short.
-const widestStripe = backend.ShareUnit / edge
+const widestStripe = 16
 
 // stripes cuts blocks into runs of side blocks.
 type stripes struct{ blocks, side int }
@@ -32,10 +32,14 @@ type triangle struct {
 	starts []int // the first task of each diagonal, and then the number of tasks
 }
 
-func newTriangle(blocks int, share backend.Share, threads int) triangle {
-	for side := widestStripe; ; side /= 2 {
+func newTriangle(blocks int, share backend.Share, widest, threads int) triangle {
+	for side := widest; ; side /= 2 {
+		splits := func(row int) bool { return row%(side*edge) != 0 && row%edge == 0 && row < blocks*edge }
+		if splits(share.Lo) || splits(share.Hi) {
+			continue
+		}
 		t := triangle{stripes{blocks, side}, ceilDiv(share.Lo, side*edge), ceilDiv(share.Hi, side*edge), []int{0}}
-		for diagonal := 0; t.lo < min(t.hi, t.count()-diagonal); diagonal++ {
+		for diagonal := 0; share.Lo < share.Hi && t.lo < min(t.hi, t.count()-diagonal); diagonal++ {
 			t.starts = append(t.starts, t.tasks()+min(t.hi, t.count()-diagonal)-t.lo)
 		}
 		if side == 1 || enoughTasks(t.tasks(), threads) {

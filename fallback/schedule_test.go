@@ -11,7 +11,7 @@ func TestTriangleListsEachTaskOnceWithItsTurns(t *testing.T) {
 	const n = 5000
 	for _, threads := range []int{1, 3, 64} {
 		for _, share := range []backend.Share{{Hi: n}, {Hi: 768}, {Lo: 1152, Hi: 3840}, {Lo: 4608, Hi: n}, {Lo: 384, Hi: 384}} {
-			schedule := newTriangle(ceilDiv(n, edge), share, threads)
+			schedule := newTriangle(ceilDiv(n, edge), share, widestStripe, threads)
 			visits, seen, tiles := make([]int, schedule.count()), map[[2]int]bool{}, 0
 			for task := range schedule.tasks() {
 				i, j := schedule.task(task)
@@ -33,7 +33,7 @@ func TestTriangleListsEachTaskOnceWithItsTurns(t *testing.T) {
 // Each thread takes the next task when it is free, and a task costs its tiles.
 func TestWorkSplitsEvenlyOver64Threads(t *testing.T) {
 	for _, n := range []int{2000, 8192, 10000, 30000, 200_000} {
-		schedule, busy, total := newTriangle(ceilDiv(n, edge), backend.Share{Hi: n}, 64), make([]int, 64), 0
+		schedule, busy, total := newTriangle(ceilDiv(n, edge), backend.Share{Hi: n}, widestStripe, 64), make([]int, 64), 0
 		for task := range schedule.tasks() {
 			busy[slices.Index(busy, slices.Min(busy))] += schedule.tiles(task)
 			total += schedule.tiles(task)

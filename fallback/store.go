@@ -20,7 +20,7 @@ func (p *plan[T]) costs(l layout) costs {
 	if p.set.Name == "go" {
 		lanes = 0.25
 	}
-	c := costs{compute: 500 + 20*d, multiply: float64(2*l.wide+3*l.narrow) / (perCycle * lanes)}
+	c := costs{compute: 500 + 20*d, multiply: float64(2*l.columns()+3) / (perCycle * lanes)}
 	if p.program != nil {
 		c.compute = (p.program.operations + d + 8) / (perCycle * lanes)
 	}

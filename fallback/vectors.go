@@ -6,16 +6,16 @@ import (
 	"github.com/kgpu/kgpu/internal/simd"
 )
 
-// layout says how columns are multiplied by a tile. The wide ones fill whole
-// vectors, and go through the micro-kernel. Each narrow one is a matrix-vector
-// product, which is quicker for a few than filling up a vector with zeros.
-type layout struct{ wide, narrow int }
+// layout says how columns are multiplied by a tile. The wide ones fill pairs of
+// vectors, and are the columns of the micro-kernel. Of the narrow rest, whole
+// groups are its rows, against the tile's transpose; each of those left over is
+// a matrix-vector product. A group that is mostly there is filled up with zeros.
+type layout struct{ wide, narrow, grouped int }
 
-func layoutOf(columns, lanes int) layout {
-	if rest := columns % lanes; 8*rest <= 5*lanes {
-		return layout{columns - rest, rest}
-	}
-	return layout{ceilDiv(columns, lanes) * lanes, 0}
+func layoutOf[T form.Float](set *simd.Set[T], columns int) layout {
+	narrow, group := columns%(2*set.Lanes), set.BlockRows()
+	grouped := (narrow + (group-1)/2) / group * group
+	return layout{columns - narrow, max(narrow, grouped), grouped}
 }
 
 func (l layout) columns() int { return l.wide + l.narrow }
@@ -29,8 +29,9 @@ type vectors[T form.Float] struct {
 
 func (v vectors[T]) wideOf(block int) []T { return v.data[block*edge*v.columns():][:edge*v.wide] }
 
+// narrowOf returns a narrow column of a block, and all that follows it.
 func (v vectors[T]) narrowOf(block, column int) []T {
-	return v.data[edge*(block*v.columns()+v.wide+column):][:edge]
+	return v.data[edge*(block*v.columns()+v.wide+column):]
 }
 
 // load sets blocks lo to hi−1 from src, and to zero beyond it.
@@ -59,7 +60,7 @@ func (v vectors[T]) addTo(dst backend.View[float64], lo, hi int) {
 				to[j] += float64(x)
 			}
 		}
-		for j := range v.narrow {
+		for j := range dst.Cols - wide {
 			for i, x := range v.narrowOf(block, j)[:rows.Rows] {
 				rows.Data[i*rows.Stride+wide+j] += float64(x)
 			}
@@ -74,16 +75,18 @@ type sums[T form.Float] struct {
 	ofRow, ofColumn vectors[T] // K·v for its rows, and Kᵀ·v for its columns
 	spread          []T        // the narrow sums of the current rows, a vector for each
 	unused          []T        // a block of zeros, and one to write to
+	transposed      []T
 }
 
 func sumsSize(l layout, side int) int {
 	return edge * (2*side*l.columns() + l.narrow*simd.MaxLanes + 2)
 }
 
-func newSums[T form.Float](set *simd.Set[T], v vectors[T], side int, buffer []T) *sums[T] {
+func newSums[T form.Float](set *simd.Set[T], v vectors[T], side int, w *worker[T]) *sums[T] {
+	buffer := w.buffer
 	clear(buffer)
 	n := side * edge * v.columns()
-	return &sums[T]{set, v, vectors[T]{v.layout, buffer[:n]}, vectors[T]{v.layout, buffer[n : 2*n]}, buffer[2*n+2*edge:], buffer[2*n:][:2*edge]}
+	return &sums[T]{set, v, vectors[T]{v.layout, buffer[:n]}, vectors[T]{v.layout, buffer[n : 2*n]}, buffer[2*n+2*edge:], buffer[2*n:][:2*edge], w.second}
 }
 
 // place is a block of points: its number, and its number within the task.
@@ -106,7 +109,7 @@ func (s *sums[T]) add(t simd.Tile[T], row, column place, mirrored bool, ahead []
 		}
 		ahead = nil
 	}
-	for j := range s.v.narrow {
+	for j := s.addGroups(t, row, column, mirrored, &ahead); j < s.v.narrow; j++ {
 		ofRow, columnSums := s.unused[:edge], s.unused[edge:]
 		if mirrored {
 			ofRow, columnSums = s.v.narrowOf(row.block, j), s.ofColumn.narrowOf(column.local, j)
@@ -116,18 +119,48 @@ func (s *sums[T]) add(t simd.Tile[T], row, column place, mirrored bool, ahead []
 	}
 }
 
-// endRow completes the sums of a block of rows.
-func (s *sums[T]) endRow(row place) {
-	spread := s.spread
-	for j := range s.v.narrow {
-		totals := s.ofRow.narrowOf(row.local, j)
+// grouped returns how many narrow columns go in groups for a tile of the given
+// height. Transposing does not pay for a few rows.
+func (s *sums[T]) grouped(rows int) int {
+	if rows < edge/3 {
+		return 0
+	}
+	return s.v.grouped
+}
+
+// addGroups is add for the grouped columns, and returns their number. It takes
+// over the prefetching if there are any.
+func (s *sums[T]) addGroups(t simd.Tile[T], row, column place, mirrored bool, ahead *[]T) int {
+	grouped, next := s.grouped(t.Rows), *ahead
+	if grouped == 0 {
+		return 0
+	}
+	s.set.Transpose(s.transposed, edge, t.Data[:tileSize])
+	p := simd.Product[T]{
+		Rows: grouped, Cols: edge, Depth: edge, A: s.v.narrowOf(column.block, 0), RowStep: edge, DepthStep: 1,
+		B: s.transposed, BStride: edge, C: s.ofRow.narrowOf(row.local, 0), CStride: edge,
+		Alpha: 1, Add: true, Ahead: next[:len(next)/2],
+	}
+	s.set.Multiply(&p)
+	if mirrored {
+		p.A, p.B, p.C, p.Ahead = s.v.narrowOf(row.block, 0), t.Data, s.ofColumn.narrowOf(column.local, 0), next[len(next)/2:]
+		s.set.Multiply(&p)
+	}
+	*ahead = nil
+	return grouped
+}
+
+// endRow completes the sums of a block with the given number of rows.
+func (s *sums[T]) endRow(row place, rows int) {
+	for j := s.grouped(rows); j < s.v.narrow; j++ {
+		totals, spread := s.ofRow.narrowOf(row.local, j)[:rows], s.spread[j*edge*s.set.Lanes:][:rows*s.set.Lanes]
 		for i := range totals {
 			var sum T
-			for lanes := spread[:s.set.Lanes]; len(lanes) >= 4; lanes = lanes[4:] {
+			for lanes := spread[i*s.set.Lanes:][:s.set.Lanes]; len(lanes) >= 4; lanes = lanes[4:] {
 				sum += (lanes[0] + lanes[1]) + (lanes[2] + lanes[3])
 			}
-			totals[i], spread = sum, spread[s.set.Lanes:]
+			totals[i] = sum
 		}
+		clear(spread)
 	}
-	clear(s.spread[:s.v.narrow*edge*s.set.Lanes])
 }

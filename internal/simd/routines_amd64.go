@@ -24,6 +24,7 @@ func avx2F64() *routines[float64] {
 	r.weigh = avx2F64Weigh
 	r.bothWays = avx2F64BothWays
 	r.transpose = avx2F64Transpose
+	r.paste = avx2F64Paste
 	r.stream = avx2F64Stream
 	r.fence = avx2F64Fence
 	r.sum = avx2F64Sum
@@ -75,6 +76,7 @@ func avx2F32() *routines[float32] {
 	r.weigh = avx2F32Weigh
 	r.bothWays = avx2F32BothWays
 	r.transpose = avx2F32Transpose
+	r.paste = avx2F32Paste
 	r.stream = avx2F32Stream
 	r.fence = avx2F32Fence
 	r.sum = avx2F32Sum
@@ -126,6 +128,7 @@ func avx512F64() *routines[float64] {
 	r.weigh = avx512F64Weigh
 	r.bothWays = avx512F64BothWays
 	r.transpose = avx512F64Transpose
+	r.paste = avx512F64Paste
 	r.stream = avx512F64Stream
 	r.fence = avx512F64Fence
 	r.sum = avx512F64Sum
@@ -177,6 +180,7 @@ func avx512F32() *routines[float32] {
 	r.weigh = avx512F32Weigh
 	r.bothWays = avx512F32BothWays
 	r.transpose = avx512F32Transpose
+	r.paste = avx512F32Paste
 	r.stream = avx512F32Stream
 	r.fence = avx512F32Fence
 	r.sum = avx512F32Sum
@@ -252,6 +256,9 @@ func avx2F64BothWays(tile *float64, ofRow *float64, ofColumn *float64, rowSums *
 
 //go:noescape
 func avx2F64Transpose(dst *float64, tile *float64, dstStride int, rows int)
+
+//go:noescape
+func avx2F64Paste(dst *float64, tile *float64, dstStride int, rows int)
 
 //go:noescape
 func avx2F64Stream(dst *float64, src *float64, bytes int)
@@ -383,6 +390,9 @@ func avx2F32BothWays(tile *float32, ofRow *float32, ofColumn *float32, rowSums *
 func avx2F32Transpose(dst *float32, tile *float32, dstStride int, rows int)
 
 //go:noescape
+func avx2F32Paste(dst *float32, tile *float32, dstStride int, rows int)
+
+//go:noescape
 func avx2F32Stream(dst *float32, src *float32, bytes int)
 
 //go:noescape
@@ -512,6 +522,9 @@ func avx512F64BothWays(tile *float64, ofRow *float64, ofColumn *float64, rowSums
 func avx512F64Transpose(dst *float64, tile *float64, dstStride int, rows int)
 
 //go:noescape
+func avx512F64Paste(dst *float64, tile *float64, dstStride int, rows int)
+
+//go:noescape
 func avx512F64Stream(dst *float64, src *float64, bytes int)
 
 //go:noescape
@@ -639,6 +652,9 @@ func avx512F32BothWays(tile *float32, ofRow *float32, ofColumn *float32, rowSums
 
 //go:noescape
 func avx512F32Transpose(dst *float32, tile *float32, dstStride int, rows int)
+
+//go:noescape
+func avx512F32Paste(dst *float32, tile *float32, dstStride int, rows int)
 
 //go:noescape
 func avx512F32Stream(dst *float32, src *float32, bytes int)

@@ -24,6 +24,7 @@ func neonF64() *routines[float64] {
 	r.weigh = neonF64Weigh
 	r.bothWays = neonF64BothWays
 	r.transpose = neonF64Transpose
+	r.paste = neonF64Paste
 	r.stream = neonF64Stream
 	r.fence = neonF64Fence
 	r.sum = neonF64Sum
@@ -75,6 +76,7 @@ func neonF32() *routines[float32] {
 	r.weigh = neonF32Weigh
 	r.bothWays = neonF32BothWays
 	r.transpose = neonF32Transpose
+	r.paste = neonF32Paste
 	r.stream = neonF32Stream
 	r.fence = neonF32Fence
 	r.sum = neonF32Sum
@@ -150,6 +152,9 @@ func neonF64BothWays(tile *float64, ofRow *float64, ofColumn *float64, rowSums *
 
 //go:noescape
 func neonF64Transpose(dst *float64, tile *float64, dstStride int, rows int)
+
+//go:noescape
+func neonF64Paste(dst *float64, tile *float64, dstStride int, rows int)
 
 //go:noescape
 func neonF64Stream(dst *float64, src *float64, bytes int)
@@ -279,6 +284,9 @@ func neonF32BothWays(tile *float32, ofRow *float32, ofColumn *float32, rowSums *
 
 //go:noescape
 func neonF32Transpose(dst *float32, tile *float32, dstStride int, rows int)
+
+//go:noescape
+func neonF32Paste(dst *float32, tile *float32, dstStride int, rows int)
 
 //go:noescape
 func neonF32Stream(dst *float32, src *float32, bytes int)

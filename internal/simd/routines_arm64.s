@@ -2026,6 +2026,42 @@ rows:
 	BGT rows
 	RET
 
+TEXT ·neonF64Paste(SB), NOSPLIT, $0-32
+	MOVD dst+0(FP), R0
+	MOVD tile+8(FP), R1
+	MOVD dstStride+16(FP), R2
+	MOVD rows+24(FP), R3
+row:
+	FLDPQ 0(R1), (F0, F1)
+	FSTPQ (F0, F1), 0(R0)
+	FLDPQ 32(R1), (F0, F1)
+	FSTPQ (F0, F1), 32(R0)
+	FLDPQ 64(R1), (F0, F1)
+	FSTPQ (F0, F1), 64(R0)
+	FLDPQ 96(R1), (F0, F1)
+	FSTPQ (F0, F1), 96(R0)
+	FLDPQ 128(R1), (F0, F1)
+	FSTPQ (F0, F1), 128(R0)
+	FLDPQ 160(R1), (F0, F1)
+	FSTPQ (F0, F1), 160(R0)
+	FLDPQ 192(R1), (F0, F1)
+	FSTPQ (F0, F1), 192(R0)
+	FLDPQ 224(R1), (F0, F1)
+	FSTPQ (F0, F1), 224(R0)
+	FLDPQ 256(R1), (F0, F1)
+	FSTPQ (F0, F1), 256(R0)
+	FLDPQ 288(R1), (F0, F1)
+	FSTPQ (F0, F1), 288(R0)
+	FLDPQ 320(R1), (F0, F1)
+	FSTPQ (F0, F1), 320(R0)
+	FLDPQ 352(R1), (F0, F1)
+	FSTPQ (F0, F1), 352(R0)
+	ADD R2, R0
+	ADD $384, R1
+	SUBS $1, R3
+	BGT row
+	RET
+
 TEXT ·neonF64Stream(SB), NOSPLIT, $0-24
 	MOVD dst+0(FP), R0
 	MOVD src+8(FP), R1
@@ -9081,6 +9117,30 @@ rows:
 	ADD $16, R1
 	SUBS $4, R4
 	BGT rows
+	RET
+
+TEXT ·neonF32Paste(SB), NOSPLIT, $0-32
+	MOVD dst+0(FP), R0
+	MOVD tile+8(FP), R1
+	MOVD dstStride+16(FP), R2
+	MOVD rows+24(FP), R3
+row:
+	FLDPQ 0(R1), (F0, F1)
+	FSTPQ (F0, F1), 0(R0)
+	FLDPQ 32(R1), (F0, F1)
+	FSTPQ (F0, F1), 32(R0)
+	FLDPQ 64(R1), (F0, F1)
+	FSTPQ (F0, F1), 64(R0)
+	FLDPQ 96(R1), (F0, F1)
+	FSTPQ (F0, F1), 96(R0)
+	FLDPQ 128(R1), (F0, F1)
+	FSTPQ (F0, F1), 128(R0)
+	FLDPQ 160(R1), (F0, F1)
+	FSTPQ (F0, F1), 160(R0)
+	ADD R2, R0
+	ADD $192, R1
+	SUBS $1, R3
+	BGT row
 	RET
 
 TEXT ·neonF32Stream(SB), NOSPLIT, $0-24

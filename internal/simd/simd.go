@@ -43,6 +43,7 @@ type routines[T form.Float] struct {
 
 	bothWays   func(tile, ofRow, ofColumn, rowSums, columnSums, ahead *T, rows, rowBytes, aheadStep int)
 	transpose  func(dst, tile *T, dstStride, rows int)
+	paste      func(dst, tile *T, dstStride, rows int)
 	stream     func(dst, src *T, bytes int)
 	fence      func()
 	sum        func(lanes, x *T, n int)

@@ -80,6 +80,18 @@ func (f *formula) ifLess(a, b, x, y value) value {
 	return f.push(step{inputs: []value{a, b, x, y}, emit: func(dst vector, in []vector, _ int) { f.selectLess(dst, in[0], in[1], in[2], in[3]) }})
 }
 
+// pick returns the patterns chosen by the low bits of index. They fill two vectors.
+func (f *formula) pick(index value, patterns []uint64) value {
+	offset := f.size * len(f.table.patterns)
+	f.table.patterns = append(f.table.patterns, patterns...)
+	half := func(offset int) value {
+		return f.push(step{uniform: true, emit: func(dst vector, _ []vector, _ int) { f.load(dst, at(passTable, offset)) }})
+	}
+	return f.push(step{inputs: []value{index, half(offset), half(offset + f.width)}, emit: func(dst vector, in []vector, _ int) {
+		f.machine.(tabler).lookup(dst, in[0], in[1], in[2])
+	}})
+}
+
 // polynomial evaluates by Horner's rule; coefficients start with the constant.
 func (f *formula) polynomial(x value, coefficients []float64) value {
 	sum := f.number(coefficients[len(coefficients)-1])

@@ -37,6 +37,12 @@ type machine interface {
 	selectLess(dst, a, b, x, y vector) // x where a < b, else y
 }
 
+// A tabler can pick each element from a table of two vectors, by the low bits
+// of index.
+type tabler interface {
+	lookup(dst, index, low, high vector)
+}
+
 // pointer is one of 12 integer registers, and vector one of the vector
 // registers. Only selectLess, and an fma whose dst is not c, may spoil the last
 // vector register.

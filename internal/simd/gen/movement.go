@@ -5,6 +5,7 @@ import "slices"
 // movement emits the routines that copy, transpose and reduce.
 func (t *target) movement() {
 	t.transpose()
+	t.paste()
 	t.streamRows()
 	t.sum()
 	t.separation()
@@ -43,6 +44,24 @@ func (t *target) transpose() {
 		t.move(dst, to)
 		t.advance(tile, 16)
 		t.repeat(remaining, piece, "rows")
+	})
+}
+
+// paste emits the copy of a tile's rows into a wider matrix.
+func (t *target) paste() {
+	const dst, tile, stride, remaining pointer = 0, 1, 2, 3
+	t.routine("paste", slices.Concat(parameters("*T", "dst", "tile"), parameters("int", "dstStride", "rows")), func() {
+		for p, name := range []string{dst: "dst", tile: "tile", stride: "dstStride", remaining: "rows"} {
+			t.argument(pointer(p), name)
+		}
+		t.label("row")
+		for offset := 0; offset < edge*t.size; offset += t.width {
+			t.load(0, at(tile, offset))
+			t.store(at(dst, offset), 0)
+		}
+		t.add(dst, stride)
+		t.advance(tile, edge*t.size)
+		t.repeat(remaining, 1, "row")
 	})
 }
 

@@ -61,29 +61,52 @@ func (t *target) passes() {
 	t.anglePasses(unary)
 }
 
-// splitExp2 returns 2ᵏ, r and P(r) such that 2^(a·slope) = 2ᵏ·(1 + r·P(r)).
-// 2ᵏ is 0 at the lowest exponent and +Inf at the highest.
-func (f *formula) splitExp2(a value, slope func() value) (power, r, p value) {
-	magic := f.format().rounder() + f.format().bias
+// splitExp2 returns 2ᵏ, r and P(r) such that 2^(a·slope) = 2ᵏ·(1 + r·P(r)),
+// where k has the given number of bits after the point. 2ᵏ is 0 at the lowest
+// exponent and +Inf at the highest.
+func (f *formula) splitExp2(a value, slope func() value, bits int) (power, r, p value) {
+	magic := math.Ldexp(f.format().rounder(), -bits) + f.format().bias
 	biased := f.timesPlus(a, slope(), f.number(magic))
 	minusK := f.minus(f.number(magic), biased)
 	r = f.timesPlus(a, slope(), minusK)
-	power = f.shifted(biased, f.format().mantissa)
+	power = f.shifted(biased, f.format().mantissa-bits)
+	if bits > 0 {
+		power = f.op(opXor, power, f.pick(biased, fractionalPowers(bits)))
+	}
 	ln2, _ := new(big.Rat).SetString("0.6931471805599453094172321214581766")
 	slopeOfExp2 := hypergeometric(ln2, func(n int) *big.Rat { return product(ln2, ratio(1, n+1)) })[:20]
-	return power, r, f.polynomial(r, slopeOfExp2.economise(1, ratio(-1, 2), ratio(1, 2), 2*f.format().tolerance))
+	reach := 2 << bits
+	return power, r, f.polynomial(r, slopeOfExp2.economise(1, ratio(-1, reach), ratio(1, reach), float64(reach)*f.format().tolerance))
+}
+
+// fractionalPowers returns, for each fraction j/2^bits, the bits that turn the
+// float64 1 + j/2^bits into 2^(j/2^bits).
+func fractionalPowers(bits int) (patterns []uint64) {
+	for j := range 1 << bits {
+		power := new(big.Float).SetPrec(200).SetFloat64(math.Ldexp(1, j))
+		for range bits {
+			power.Sqrt(power)
+		}
+		rounded, _ := power.Float64()
+		patterns = append(patterns, math.Float64bits(rounded)^math.Float64bits(1+math.Ldexp(float64(j), -bits)))
+	}
+	return patterns
 }
 
 func (f *formula) exp2(a value) value {
+	bits := 0
+	if f.set == "avx512" && f.size == 8 { // a table of 16 halves the degree
+		bits = 4
+	}
 	a = f.op(opMin, f.parameter("r"), f.op(opMax, f.parameter("q"), a))
-	power, r, p := f.splitExp2(a, func() value { return f.parameter("p") })
+	power, r, p := f.splitExp2(a, func() value { return f.parameter("p") }, bits)
 	return f.times(power, f.timesPlus(r, p, f.number(1)))
 }
 
 // tanh is e/(e+2) with e = exp(2a) − 1, which keeps its digits near 0.
 func (f *formula) tanh(a value) value {
 	a = f.op(opMin, f.number(20), f.op(opMax, f.number(-20), a))
-	power, r, p := f.splitExp2(a, func() value { return f.number(2 * math.Log2E) })
+	power, r, p := f.splitExp2(a, func() value { return f.number(2 * math.Log2E) }, 0)
 	e := f.timesPlus(f.times(r, p), power, f.minus(power, f.number(1)))
 	return f.op(opDiv, e, f.plus(e, f.number(2)))
 }

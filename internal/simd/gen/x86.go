@@ -150,6 +150,14 @@ func (m *x86) shift(dst, a vector, left int) {
 	shift(operand.U8(left), m.vector(a), m.vector(dst))
 }
 
+// lookup needs AVX-512.
+func (m *x86) lookup(dst, index, low, high vector) {
+	if dst != index {
+		x86Code.VMOVAPS(m.vector(index), m.vector(dst))
+	}
+	m.pick(x86Code.VPERMI2PS, x86Code.VPERMI2PD)(m.vector(high), m.vector(low), m.vector(dst))
+}
+
 func (m *x86) selectLess(dst, a, b, x, y vector) {
 	const lessQuiet = operand.U8(0x11)
 	compare := m.pick(x86Code.VCMPPS, x86Code.VCMPPD)
