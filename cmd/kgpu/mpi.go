@@ -28,7 +28,7 @@ func withDevice(e *env, c command, body func(context.Context, *device.Device) er
 	}
 	return cluster.RunOn(e.ctx, e.compute.Device, func(ctx context.Context, all *device.Device) error {
 		if k, ok := c.(interface{ precomputed() bool }); ok && k.precomputed() {
-			e.note("rank 0 works on a precomputed matrix alone")
+			e.note("a precomputed matrix is not spread over the ranks")
 		}
 		return body(ctx, all)
 	})
