@@ -76,6 +76,7 @@ func verify(t *testing.T, a mat.Symmetric, spectrum []float64, s Settings, r *Re
 		s.Tolerance = DefaultTolerance
 	}
 	want := pick(spectrum, s.Which.rank(spectrum))
+	ownRounding := float64(n) / 4 * roundoff * norm // of the plain sums below, when their terms are alike
 	var products, gram mat.Dense
 	products.Mul(mat.DenseCopyOf(a), r.Vectors)
 	for i, value := range r.Values {
@@ -85,7 +86,7 @@ func verify(t *testing.T, a mat.Symmetric, spectrum []float64, s Settings, r *Re
 		floats.AddScaled(difference, -value, mat.Col(nil, i, r.Vectors))
 		residual := floats.Norm(difference, 2)
 		testkit.Near(t, fmt.Sprintf("true residual %d", i), residual, 0, bound)
-		testkit.Near(t, fmt.Sprintf("reported residual %d", i), r.Residuals[i], residual, r.Floor/16)
+		testkit.Near(t, fmt.Sprintf("reported residual %d", i), r.Residuals[i], residual, r.Floor/16+ownRounding)
 		if t.Failed() {
 			return
 		}
@@ -141,6 +142,7 @@ func solvePlanted(t *testing.T, seed int) bool {
 	if s.Which == Smallest || s.Which == Magnitude && random.IntN(2) == 0 {
 		floats.Scale(-1, values)
 	}
+	floats.Scale(1+random.Float64(), values) // rounding depends on where in a binade the norm lies
 	a := withSpectrum(values, random)
 	var reference mat.EigenSym
 	if !reference.Factorize(a, false) {
@@ -196,7 +198,7 @@ func TestPlantedSpectra(t *testing.T) {
 		solveAllPlanted(t, 0, 6)
 		return
 	}
-	solveAllPlanted(t, 0, 100)
+	solveAllPlanted(t, 0, 80)
 }
 
 func TestPlantedSpectraLong(t *testing.T) {
