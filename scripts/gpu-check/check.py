@@ -16,6 +16,7 @@ import sys
 import tempfile
 import time
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -43,8 +44,8 @@ class Checks:
             Step("Devices", 15, self.devices),
             Step("validate", 15, self.validate),
             Step("N=66,000: K·V", 15, self.overflow_product),
-            Step("N=66,000: stored K", 15, partial(self.overflow, "eig", 4)),
-            Step("N=66,000: Gram", 20, partial(self.overflow, "gram", 0)),
+            Step("N=66,000: stored K", 15, partial(self.overflow, "eig", 784, 1)),  # K is stored where it is dear
+            Step("N=66,000: Gram", 20, partial(self.overflow, "gram", 8, 0)),
             Step("Large sizes", 15, lambda step: self.run_tests(step, "Large", HERE / "purego.test")),
             Step("Conformance, purego", 110, partial(self.conformance, "purego")),
             Step("Conformance, gorgonia", 35, partial(self.conformance, "gorgonia")),
@@ -88,17 +89,20 @@ class Checks:
                         raise Failed(f"with d={d}, row {row + 1} is {rows[row]}, not {want}")
         return f"N={n}: the first, middle and last rows are right"
 
-    def bench(self, step: Step, case: Case) -> Any:
-        """Run a case with kgpu bench, which checks its own answer."""
-        width = {"gram": [], "apply": ["--columns", case.width], "eig": ["--top", case.width]}[case.work]
-        common = ["--work", case.work, "-k", "rbf", "--precision", case.precision, "--n", case.n, "--dim", case.d]
-        return self.kgpu(step, "bench", *common, *width)["results"][0]
+    def bench(self, step: Step, cases: list[Case]) -> dict[Case, Any]:
+        """Run cases that differ only in d and width with kgpu bench, which checks its answers."""
+        first = cases[0]
+        dims, widths = (",".join(map(str, sorted(set(values)))) for values in zip(*((c.d, c.width) for c in cases)))
+        key = {"gram": None, "apply": "columns", "eig": "top"}[first.work]
+        flags = ["--work", first.work, "-k", "rbf", "--precision", first.precision, "--n", first.n, "--dim", dims]
+        results = self.kgpu(step, "bench", *flags, *([f"--{key}", widths] if key else []))["results"]
+        return {first._replace(d=r["d"], width=r.get(key, 0)): r for r in results}
 
-    def overflow(self, work: str, width: int, step: Step) -> str:
-        case = Case(work, "f32", 600 if self.rehearsal else OVERFLOW_POINTS, 8, width)
+    def overflow(self, work: str, d: int, width: int, step: Step) -> str:
+        case = Case(work, "f32", 600 if self.rehearsal else OVERFLOW_POINTS, d, width)
         if work == "gram" and os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") < 6 * case.n**2:
             raise Skipped(f"it needs {6 * case.n**2 / 1e9:.0f} GB of host memory")
-        self.bench(step, case)
+        self.bench(step, [case])
         return str(case)
 
     def run_tests(self, step: Step, names: str, *command: object) -> str:
@@ -128,17 +132,18 @@ class Checks:
     def time_kgpu(self, work: str, step: Step) -> str:
         cases = [target.case for target in self.targets if target.case.work == work]
         failures = []
-        for case in cases:
+        for (precision, n), batch in groupby(cases, lambda case: (case.precision, case.n)):
             try:
-                result = self.bench(step, case)
+                results = self.bench(step, list(batch))
             except Failed as reason:
-                failures.append(f"{case}: {reason}")
+                failures.append(f"{precision}, N={n}: {reason}")
                 continue
-            if work == "eig" or self.rehearsal:
-                seconds, how = result["seconds"], "wall clock"
-            else:
-                seconds, how = result["device_seconds"], f"device events; {result['seconds']:.3g} s from host to host"
-            self.timings.append(Timing("kgpu", case, seconds, how))
+            for case, result in results.items():
+                if work == "eig" or self.rehearsal:
+                    seconds, how = result["seconds"], "wall clock"
+                else:
+                    seconds, how = result["device_seconds"], f"device events; {result['seconds']:.3g} s from host to host"
+                self.timings.append(Timing("kgpu", case, seconds, how))
         if failures:
             raise Failed("; ".join(failures))
         return f"{len(cases)} timed and checked"

@@ -63,10 +63,10 @@ class Machine(unittest.TestCase):
             self.program("compute-sanitizer", f"echo '--- PASS: T'; echo '========= {summary}'")
             self.assertRegex(self.outcome(partial(self.checks.sanitize, "memcheck")), f"^{want}")
 
-    def test_kgpu_is_timed_by_events_and_a_bad_case_spares_the_others(self) -> None:
-        self.program("kgpu", """case "$*" in *784*) exit 4;; esac; echo '{"results": [{"seconds": 2, "device_seconds": 0.5}]}'""")
-        self.assertRegex(self.outcome(partial(self.checks.time_kgpu, "gram")), "^FAIL.*d=784")
-        self.assertEqual([t.seconds for t in self.checks.timings], [0.5] * 6)
+    def test_kgpu_is_timed_by_events_and_one_precision_may_fail_alone(self) -> None:
+        self.program("kgpu", """case "$*" in *f64*) exit 4;; esac; echo '{"results": [{"d": 3, "seconds": 2, "device_seconds": 0.5}]}'""")
+        self.assertRegex(self.outcome(partial(self.checks.time_kgpu, "gram")), "^FAIL: f64")
+        self.assertEqual([(t.case, t.seconds) for t in self.checks.timings], [(GRAM._replace(precision="f32"), 0.5)])
 
     def test_wrong_product_fails(self) -> None:
         self.program("kgpu", """yes nan | head -66000 >"$7"; echo '{}'""")

@@ -49,10 +49,9 @@ def in_place(p: Problem, parts: int) -> Work:
 
         def gram() -> list[Any]:
             for i, j in triangle(parts):
-                upper = k[spans[i], spans[j]]
-                xp.exp(xp.matmul(lefts[i], rights[j], out=tile), out=upper)
-                if i != j:
-                    k[spans[j], spans[i]] = upper.T
+                xp.exp(xp.matmul(lefts[i], rights[j], out=tile), out=k[spans[i], spans[j]])
+                if i != j:  # a second exp costs less than reading K back
+                    xp.exp(tile.T, out=k[spans[j], spans[i]])
             return [k]
 
         return gram
