@@ -64,6 +64,7 @@ func runGram[T form.Float](e *env, c *gramCommand) error {
 		if y, err = loadOtherPoints(e, c.Y, &c.inputFlags, c.LimitY, x); err != nil {
 			return err
 		}
+		y.expectPacking(e)
 	}
 	w := dataset.NewWriter[T](out, out.format, x.Rows, y.Rows)
 	if out.format == dataset.LIBSVM {
@@ -159,7 +160,7 @@ func (j *gramJob[T]) run() error {
 // Otherwise a small buffer, used again and again, is the fastest.
 func (j *gramJob[T]) blockHeight() int {
 	const blockBytes = 64 << 20
-	budget := min(j.e.compute.budget(), memory.Total()-2*j.e.inputBytes)
+	budget := min(j.e.compute.budget(), memory.Total()-j.e.inputBytes)
 	rowBytes := int64(j.y.Rows) * bytesPer[T]()
 	if j.x == j.y && int64(j.x.Rows) <= budget/rowBytes {
 		return j.x.Rows

@@ -22,7 +22,18 @@ func (p *points[T]) view() gram.View[T] {
 
 // loadPoints reads X. Its Targets are set by --target or by a LIBSVM file.
 func loadPoints[T form.Float](e *env, path string, f *inputFlags) (*points[T], error) {
-	return loadTable[T](e, path, f.options(), f.Normalize)
+	x, err := loadTable[T](e, path, f.options(), f.Normalize)
+	if err == nil {
+		x.expectPacking(e)
+	}
+	return x, err
+}
+
+// expectPacking makes room on the heap for a device's two copies of p, one plain
+// and one packed.
+func (p *points[T]) expectPacking(e *env) {
+	e.inputBytes += 2 * int64(len(p.Data)) * bytesPer[T]()
+	e.limitHeap()
 }
 
 // loadOtherPoints reads points to be compared with x. They are not paired with
@@ -67,7 +78,7 @@ func loadPrecomputed[T form.Float](e *env, path string, f *inputFlags) (*points[
 	if f.Normalize {
 		return nil, fault.Input("--normalize scales points, and -k precomputed has none")
 	}
-	a, err := loadPoints[T](e, path, f)
+	a, err := loadTable[T](e, path, f.options(), false)
 	if err != nil {
 		return nil, err
 	}

@@ -111,6 +111,21 @@ func TestNohupIsRespected(t *testing.T) {
 	}
 }
 
+func TestProgressShowsAtATerminalFromTheStart(t *testing.T) {
+	screen, err := os.OpenFile("/dev/ptmx", os.O_RDWR, 0)
+	if err != nil {
+		t.Skip("needs a pseudo-terminal:", err)
+	}
+	defer screen.Close()
+	for _, quiet := range []bool{false, true} {
+		e := &env{stderr: screen, flags: globalFlags{Quiet: quiet}, bar: progressBar{since: time.Now().Add(-quietTime)}}
+		e.progress("computing", 1, 1e6)
+		if drawn := e.bar.shown != nil && strings.Contains(e.bar.shown.String(), "computing"); drawn == quiet {
+			t.Errorf("quiet %v: drawn %v", quiet, drawn)
+		}
+	}
+}
+
 func TestPipesAreWrittenInPlace(t *testing.T) {
 	inTempDir(t)
 	printed, err := shell(t, `mkfifo pipe; cat pipe & echo 3 | kgpu gram - -k linear -o pipe >/dev/null; wait; test -p pipe

@@ -40,9 +40,12 @@ func (e *env) progress(label string, done, total int64) {
 			progressbar.OptionSetWriter(e.stderr),
 			progressbar.OptionSetDescription(label),
 			progressbar.OptionSetPredictTime(false),
+			progressbar.OptionSetElapsedTime(true),
 			progressbar.OptionThrottle(100*time.Millisecond))
 	}
 	_ = b.shown.Set64(min(done, total)) // A bar that cannot be drawn is no reason to stop.
+	// This redraws the elapsed time, which Set64 does only at a new whole percent.
+	b.shown.Describe(label)
 }
 
 // clear erases the bar, to make room for other text.
