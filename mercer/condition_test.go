@@ -70,6 +70,7 @@ func TestCheckFormulas(t *testing.T) {
 		{"asin(t/2)", every, holds, -1},
 		{"(exp(t)+exp(-t))/2", every, holds, -1},
 		{"exp(2*t)-exp(t)", every, holds, -1},
+		{"abs(1+t)*max(t,-2)", every, holds, -1},
 		{"t^2-1/3", 3, holds, -1},
 		{"exp(2*t^2-1)", 2, holds, -1},
 		{"1.4-r", 3, holds, -1}, // the mean of r is 4/3 there, and √2 in the limit
@@ -118,6 +119,7 @@ func TestCheckRefuses(t *testing.T) {
 		{"vovkinf:gamma=2", 5, "pole"},
 		{"vovkinf:gamma=1", 3, "not integrable"},
 		{"expr:1/(1-2*t)^2", every, "t = 0.5"},
+		{"expr:max(5,sqrt(t+0.5))", every, "not real"},
 		{"exp", 1, "dimension"},
 	} {
 		_, err := mercer.Check(t.Context(), kernel.MustParse(c.spec), c.d, nil)

@@ -144,6 +144,7 @@ func TestFeaturesRefuse(t *testing.T) {
 		{"laplace", unit, cut, mercer.ErrInput, "neither"},
 		{"expr:4-r^2", unit, monomial, mercer.ErrInput, "neither"},
 		{"expr:abs(2-2*t)+3*t", unit, monomial, mercer.ErrInput, "only for x·y ≤ 1"},
+		{"expr:max(t,-2)", unit, monomial, mercer.ErrInput, "no polynomial"},
 		{"abspoly:degree=1", unit, cut, mercer.ErrInput, "Taylor"},
 		{"vovkinf", testkit.Column(1, 2), cut, mercer.ErrInput, "no finite value"},
 		{"vovkinf:gamma=1", unitPoints(5, 6), nil, mercer.ErrInput, "t = 1"},

@@ -11,6 +11,7 @@ import (
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/form"
 	"github.com/kgpu/kgpu/internal/interval"
+	"github.com/kgpu/kgpu/internal/symbolic"
 )
 
 // offSphere reports whether the kernel at any two points is w(x)·w(y)·k(x·y), where
@@ -31,6 +32,9 @@ func (p problem) offSphere() (g interval.Real, ok bool) {
 
 func (p problem) inMonomials(ctx context.Context, s *Settings) (*expansion, error) {
 	g, ok := p.offSphere()
+	if ok && g.IsZero() {
+		p.k = symbolic.OfDot(p.def.Formula)
+	}
 	switch {
 	case p.d < 1:
 		return nil, fault.Input("the dimension must be at least 1, not %d", p.d)

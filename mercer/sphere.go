@@ -3,6 +3,7 @@ package mercer
 import (
 	"cmp"
 	"context"
+	"math"
 	"slices"
 	"strings"
 
@@ -92,14 +93,28 @@ type eigenvalues struct {
 
 func accurate(x interval.Real) bool { return x.IsZero() || x.Size() > x.Err()+accurateBits }
 
-// settled reports whether μₙ needs no more work: it is accurate, or so far below
-// its neighbours on both sides that it is presumably an exact zero.
+// settled reports whether μₙ needs no more work: it is accurate, or presumably an
+// exact zero, being far below a later term or past the end of a hidden polynomial.
 func settled(mu []interval.Real, n int) bool {
-	const far = 80
-	dwarfs := func(x interval.Real) bool { return resolved(x) && x.Size() > mu[n].Upper()+far }
-	below, above := mu[max(0, n-4):n], mu[n+1:]
-	return accurate(mu[n]) || !resolved(mu[n]) &&
-		(slices.ContainsFunc(above, dwarfs) || len(above) == 0 && slices.ContainsFunc(below, dwarfs) && n > 100)
+	const far, cliff = 80, 400
+	if resolved(mu[n]) {
+		return accurate(mu[n])
+	}
+	if slices.ContainsFunc(mu[n+1:], func(x interval.Real) bool { return x.Sign() != 0 && x.Size() > mu[n].Upper()+far }) {
+		return true
+	}
+	first := n // of the terms of unknown sign that end at n
+	for first > 0 && mu[first-1].Sign() == 0 {
+		first--
+	}
+	next := math.Inf(-1)
+	for _, x := range mu[first:min(n+1, first+4)] {
+		next = max(next, x.Upper())
+	}
+	if first == 0 {
+		return next < -3*cliff
+	}
+	return next < mu[first-1].Size()-cliff || n > 100 && n == len(mu)-1 && n-first < 4 && next < mu[first-1].Size()-far
 }
 
 // unsettled lists the degrees that need more work.

@@ -49,6 +49,13 @@ func (e *Expr) steepAt(t interval.Real) bool {
 	return e.At(precise, nearby).Size() > math.Log2(100*0x1p-20)
 }
 
+// keepsSign reports whether e is shown to have the sign s within 2^scale of mid.
+func (e *Expr) keepsSign(s int, mid float64, scale int) bool {
+	const finest = -7
+	sign, half := e.At(96, interval.Float(mid).Widen(float64(scale))).Sign(), math.Ldexp(1, scale-1)
+	return sign == s || sign == 0 && scale > finest && e.keepsSign(s, mid-half, scale-1) && e.keepsSign(s, mid+half, scale-1)
+}
+
 // zeros finds the zeros of e inside (−1, 1), other than stretches of them. It
 // halves the interval, drops each part on which e has one sign, and bisects the rest.
 func (e *Expr) zeros() (points []interval.Real) {

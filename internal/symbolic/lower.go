@@ -27,7 +27,16 @@ func OnSphere(def *form.Def) *Expr {
 	case form.Matern:
 		r = mul(pow(decimal(2*def.Nu), oneHalf), pow(decimal(def.Lengthscale), minusOne), r)
 	}
-	return lower(def.Formula, r)
+	return lowering{r: r, onSphere: true}.lower(def.Formula)
+}
+
+// OfDot returns a formula in t alone. Unlike OnSphere, it keeps the kinks that lie
+// beyond |t| = 1.
+func OfDot(formula *form.Node) *Expr { return lowering{}.lower(formula) }
+
+type lowering struct {
+	r        *Expr
+	onSphere bool
 }
 
 var sine = pow(polynomial(integers(1, 0, -1)), oneHalf) // of the angle
@@ -56,55 +65,85 @@ var functions = map[form.Op]op{
 	form.OpSin: opSin, form.OpCos: opCos, form.OpAcos: opAcos, form.OpAsin: opAsin,
 }
 
-func lower(n *form.Node, r *Expr) *Expr {
+func (l lowering) lower(n *form.Node) *Expr {
 	switch n.Op {
 	case form.OpConst:
 		return decimal(n.Value)
 	case form.OpT:
 		return variable
 	case form.OpR:
-		return r
+		return l.r
 	case form.OpGeometric: // only ever of t
 		return polynomial(integers(slices.Repeat([]int64{1}, int(n.Value))...))
 	}
-	a := lower(n.A, r)
+	a := l.lower(n.A)
 	switch n.Op {
 	case form.OpNeg:
 		return neg(a)
 	case form.OpAdd:
-		return add(a, lower(n.B, r))
+		return add(a, l.lower(n.B))
 	case form.OpSub:
-		return sub(a, lower(n.B, r))
+		return sub(a, l.lower(n.B))
 	case form.OpMul:
-		return mul(a, lower(n.B, r))
+		return mul(a, l.lower(n.B))
 	case form.OpDiv:
-		return divide(a, n.B, r)
+		return l.divide(a, n.B)
 	case form.OpPositiveInverse:
 		return pow(a, minusOne)
 	case form.OpPow:
-		return pow(a, lower(n.B, r))
+		return pow(a, l.lower(n.B))
 	case form.OpSqrt:
 		return pow(a, oneHalf)
 	case form.OpAbs:
+		if sign := l.sign(a); sign != 0 {
+			return mul(integer(int64(sign)), a)
+		}
 		return abs(a)
 	case form.OpMax:
-		return node(opMax, a, lower(n.B, r))
+		return l.max(a, l.lower(n.B))
 	case form.OpMin:
-		return neg(node(opMax, neg(a), neg(lower(n.B, r))))
+		return neg(l.max(neg(a), neg(l.lower(n.B))))
 	}
 	return node(functions[n.Op], a)
 }
 
+func (l lowering) max(a, b *Expr) *Expr {
+	switch l.sign(sub(a, b)) {
+	case 1:
+		return a
+	case -1:
+		return b
+	}
+	return node(opMax, a, b)
+}
+
+// sign returns ±1 if e is shown never to take the opposite sign, and otherwise 0.
+func (l lowering) sign(e *Expr) int {
+	switch {
+	case !e.varies:
+		return e.Constant().Sign()
+	case !l.onSphere:
+		return 0
+	case e.linear() && e.poly.Num[0].CmpAbs(e.poly.Num[1]) >= 0:
+		return e.poly.Num[0].Sign()
+	}
+	// With a break, e may be undefined somewhere, which dropping an operand would hide.
+	if s := e.Constant().Sign(); s != 0 && e.keepsSign(s, 0, 0) && len(e.Breaks()) == 0 {
+		return s
+	}
+	return 0
+}
+
 // divide keeps the factors of a divisor apart, since what is known of 1/(2−t)
 // would be lost in 1/(4 − 4t + t²).
-func divide(a *Expr, divisor *form.Node, r *Expr) *Expr {
+func (l lowering) divide(a *Expr, divisor *form.Node) *Expr {
 	switch divisor.Op {
 	case form.OpMul:
-		return divide(divide(a, divisor.A, r), divisor.B, r)
+		return l.divide(l.divide(a, divisor.A), divisor.B)
 	case form.OpPow:
-		return mul(a, pow(lower(divisor.A, r), neg(lower(divisor.B, r))))
+		return mul(a, pow(l.lower(divisor.A), neg(l.lower(divisor.B))))
 	}
-	b := lower(divisor, r)
+	b := l.lower(divisor)
 	if a.poly != nil && b.poly != nil {
 		if quotient := a.poly.over(b.poly); quotient != nil {
 			return polynomial(quotient)
