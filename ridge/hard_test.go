@@ -4,6 +4,7 @@ import (
 	"math"
 	"math/big"
 	"math/rand/v2"
+	"os"
 	"testing"
 
 	"gonum.org/v1/gonum/mat"
@@ -112,8 +113,8 @@ func TestIndefiniteSystem(t *testing.T) {
 }
 
 func TestSingularSystem(t *testing.T) {
-	for _, method := range dualMethods {
-		got, err := tryFit(t, "rbf", testkit.Column(1, 1), testkit.Column(1, 0), ridge.Settings{Method: method}, 0)
+	for _, method := range []ridge.Method{ridge.Cholesky, ridge.CG, ridge.Primal} {
+		got, err := tryFit(t, "linear", testkit.Column(1, 1), testkit.Column(1, 0), ridge.Settings{Method: method}, 0)
 		wantError(t, err, ridge.ErrNotConverged, "larger ridge")
 		if !(got.Residual >= math.Sqrt(0.5)-1e-9) {
 			t.Errorf("%v: residual %g is below the least possible", method, got.Residual)
@@ -198,9 +199,11 @@ func TestPrimalWithNearlyCollinearFeatures(t *testing.T) {
 }
 
 func TestConjugateGradientsMatchCholeskyOnRandomProblems(t *testing.T) {
-	cases := 40
+	cases := 100
 	if testing.Short() {
 		cases = 6
+	} else if os.Getenv("KGPU_LONG") != "" {
+		cases = 3000
 	}
 	specs := []string{"rbf", "rbf:gamma=0.01", "rbf:gamma=30", "laplace", "ntk", "linear", "poly", "exp:gamma=0.5", "matern:nu=2.5", "arccos:order=0"}
 	for seed := range uint64(cases) {

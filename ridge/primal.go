@@ -119,6 +119,10 @@ func (s *primal) solve(ctx context.Context, ridge float64, held []bool) (*soluti
 		}
 		out.x.Add(out.x, g)
 	}
+	// Without a ridge, least squares has an answer even where K·α = Y has none.
+	if unfitted := relativeNorm(misfit, norms); ridge == 0 && unfitted > s.accept {
+		out.residual, out.obstacle = unfitted, errSingular
+	}
 	// With α = (Y − Φw)/R, and by Sylvester's determinant identity:
 	out.normSquared = dot(out.x, out.x)
 	out.dataFit = dot(misfit, misfit)/ridge + out.normSquared

@@ -188,7 +188,7 @@ type solution struct {
 }
 
 var (
-	errSingular   = errors.New("is singular to working precision")
+	errSingular   = errors.New("is singular, or otherwise not positive definite to working precision")
 	errIndefinite = errors.New("is indefinite")
 	errIterations = errors.New("needs more iterations")
 )
@@ -208,12 +208,12 @@ func (p *problem) verdict(ridge float64, s *solution) error {
 	if definite && s.residual <= p.accept {
 		return nil
 	}
-	cause, remedy := "is too ill-conditioned for this tolerance", "use a larger ridge"
+	cause, remedy := "is too ill-conditioned for this tolerance", "use a larger ridge or tolerance"
 	switch {
 	case errors.Is(s.obstacle, errIndefinite):
 		cause, remedy = errIndefinite.Error(), "use a Mercer kernel or a larger ridge"
 	case errors.Is(s.obstacle, errSingular):
-		cause = errSingular.Error()
+		cause, remedy = errSingular.Error(), "use a larger ridge"
 	case errors.Is(s.obstacle, errIterations):
 		cause = fmt.Sprintf("is not solved after %d iterations", s.iterations)
 		remedy = "allow more iterations, or use a preconditioner of higher rank or a larger ridge"
