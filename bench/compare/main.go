@@ -11,6 +11,7 @@ import (
 	"log"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -39,7 +40,7 @@ func main() {
 	if *orderFlag != "" {
 		obey(*orderFlag)
 	}
-	if *shrinkFlag != 1 && *docsFlag == "docs" {
+	if *shrinkFlag != 1 && filepath.Clean(*docsFlag) == "docs" {
 		*docsFlag = ""
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)

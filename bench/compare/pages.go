@@ -94,7 +94,7 @@ func conditions(rows []played) string {
 		"Its limits: %.0f GFLOP/s in f64 and %.0f in f32; %.0f GB/s read, %.0f write, and %.0f into fresh memory.\n",
 		distinct(func(p played) string { return p.Date.Format(time.DateOnly) }),
 		distinct(func(p played) string { return fmt.Sprintf("%d threads of %s", p.Limits.Threads, p.Limits.CPU) }),
-		distinct(func(p played) string { return "`" + p.Device + "`" }),
+		distinct(func(p played) string { return "`" + strings.Trim(strings.TrimPrefix(p.Device, "mpi:1"), "()") + "`" }),
 		l.Flops64/1e9, l.Flops32/1e9, l.Read/1e9, l.Write/1e9, l.Fresh/1e9)
 	if peers := distinct(func(p played) string { return p.Peers }); peers != "" {
 		text += "The peers: " + peers + ".\n"

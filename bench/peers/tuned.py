@@ -10,14 +10,14 @@ import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
-Array = NDArray[Any]
+Array: TypeAlias = NDArray[Any]
 Tensor = Any  # an Array or a torch.Tensor, as the library has it
 
 
@@ -44,13 +44,15 @@ class NumPy:
             np.exp(t, out=t)
 
 
+ONE = {dtype: torch.ones((), dtype=dtype) for dtype in (torch.float32, torch.float64)}
+
+
 class Torch:
     """Operations in place, by PyTorch."""
 
     wrap = staticmethod(torch.from_numpy)  # NumPy asks for huge pages; torch.empty does not
     matmul = staticmethod(torch.mm)
     copy = staticmethod(torch.Tensor.copy_)
-    one = {dtype: torch.ones((), dtype=dtype) for dtype in (torch.float32, torch.float64)}
 
     @staticmethod
     def finish(kernel: str, t: Tensor, a: Tensor, b: Tensor) -> None:
@@ -58,7 +60,7 @@ class Torch:
             t.pow_(3)
         elif kernel == "ntk":
             torch.acos(t.clamp_(-1, 1), out=a)
-            torch.addcmul(Torch.one[t.dtype], t, t, value=-1, out=b).sqrt_()
+            torch.addcmul(ONE[t.dtype], t, t, value=-1, out=b).sqrt_()
             torch.addcmul(b, t, a, value=-2, out=t).mul_(1 / math.pi)
         else:
             t.exp_()
@@ -143,7 +145,7 @@ class Machine:
         torch.set_num_threads(count)
         self.controller.limit(limits=count)
 
-    def share[R](self, pooled: bool, tasks: int, work: Callable[[Iterable[int]], R]) -> list[R]:
+    def share(self, pooled: bool, tasks: int, work: Callable[[Iterable[int]], Any]) -> list[Any]:
         """Call work on each thread, with the tasks that it takes as it comes free."""
         if not pooled:
             return [work(range(tasks))]
@@ -153,7 +155,7 @@ class Machine:
             with lock:
                 return next(queue, None)
 
-        def alone(_: int) -> R:
+        def alone(_: int) -> Any:
             self.use_threads(1)
             return work(iter(take, None))
 
