@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/kgpu/kgpu/internal/form"
+	"github.com/kgpu/kgpu/internal/simd"
 )
 
 // arguments bounds what a formula is applied to: |t| ≤ t and r ≤ r, from points
@@ -79,4 +80,32 @@ func (on arguments) keepsDigits(n *form.Node) bool {
 		}
 	}
 	return excess <= on.precision.Budget()*largest
+}
+
+// staysFinite reports whether instructions in t alone certainly give finite
+// results, so that no tile need be checked.
+func (on arguments) staysFinite(code []instruction) bool {
+	bound := make([]float64, len(code)) // on each value's magnitude
+	bound[0] = on.t * (1 + form.DotSlack(on.d, on.precision.Roundoff))
+	for v := inputs; v < len(code); v++ {
+		in := code[v]
+		switch a, b := bound[in.a], bound[in.b]; in.op {
+		case simd.Add, simd.Sub:
+			bound[v] = a + b
+		case simd.Mul:
+			bound[v] = a * b
+		case simd.Affine:
+			bound[v] = math.Abs(in.p)*a + math.Abs(in.q)
+		case simd.Abs, simd.Tanh:
+			bound[v] = a
+		case simd.Exp2:
+			bound[v] = math.Exp2(math.Abs(in.p) * a)
+		default:
+			return false
+		}
+		if bound[v] *= 1 + 8*on.precision.Roundoff; !(bound[v] < on.precision.Huge) {
+			return false
+		}
+	}
+	return true
 }

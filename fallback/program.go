@@ -75,6 +75,7 @@ func compile[T form.Float](def *form.Def, on arguments) *program[T] {
 			return nil
 		}
 		p.allocate(code)
+		p.certain = p.certain || !def.NeedsDistance() && on.staysFinite(code)
 	}
 	return p
 }

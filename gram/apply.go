@@ -3,12 +3,14 @@ package gram
 import (
 	"context"
 	"math"
+	"sync"
 
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/kgpu/kgpu/internal/backend"
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/form"
+	"github.com/kgpu/kgpu/internal/parallel"
 )
 
 // Apply sets dst = K(X,X)·v, where both are N×b, and so makes the Matrix an
@@ -45,7 +47,7 @@ func (m *Matrix[T]) multiply(ctx context.Context, dst *mat.Dense, rows int, v *m
 	if dst == nil || v == nil {
 		return fault.Input("dst and V cannot be nil")
 	}
-	in, err := ViewOf(v).finite("V")
+	in, err := ViewOf(v).checked("V")
 	if err != nil {
 		return err
 	}
@@ -66,50 +68,80 @@ func (m *Matrix[T]) multiply(ctx context.Context, dst *mat.Dense, rows int, v *m
 		}
 		defer m.spare.Store(buffer)
 		scaled := backend.View[float64]{Rows: in.Rows, Cols: in.Cols, Data: *buffer, Stride: in.Cols}
-		scales := columnScales(in)
-		for i := range in.Rows {
-			row := scaled.Row(i)
-			for j, x := range in.Row(i) {
-				row[j] = x * scales[j]
-			}
-		}
-		if err := product(ctx, out, scaled); err != nil {
+		down, up, err := m.columnScales(ctx, in)
+		if err != nil {
 			return err
 		}
-		return unscale[T](out, scales)
+		err = m.scale(ctx, scaled, in, down, func(row, column int) error {
+			return fault.Input("row %d, column %d of V is %v", row+1, column+1, in.Row(row)[column])
+		})
+		if err == nil {
+			err = product(ctx, out, scaled)
+		}
+		if err != nil {
+			return err
+		}
+		return m.scale(ctx, out, out, up, overflow[T])
+	})
+}
+
+func overflow[T float32 | float64](row, _ int) error {
+	remedy := "scale the points or V down"
+	if form.PrecisionOf[T]().Bytes == 4 {
+		remedy = "use f64, or " + remedy
+	}
+	return fault.Input("row %d of the product overflows: %s", row+1, remedy)
+}
+
+// inBands calls do in parallel for bands of v's rows, from lo to hi−1.
+func (m *Matrix[T]) inBands(ctx context.Context, v backend.View[float64], do func(lo, hi int) error) error {
+	height := 1<<15/v.Cols + 1
+	return parallel.For(ctx, m.threads, (v.Rows+height-1)/height, func(_, band int) error {
+		return do(band*height, min((band+1)*height, v.Rows))
 	})
 }
 
 // columnScales returns the powers of two that bring each column's largest
-// magnitude into [1/2, 1), or as near as a float64 factor can.
-func columnScales(v backend.View[float64]) []float64 {
-	scales := make([]float64, v.Cols)
-	for i := range v.Rows {
-		for j, x := range v.Row(i) {
-			if x = math.Abs(x); x > scales[j] {
-				scales[j] = x
+// finite magnitude into [1/2, 1), or as near as a float64 can, and back.
+func (m *Matrix[T]) columnScales(ctx context.Context, v backend.View[float64]) (down, up []float64, err error) {
+	var merging sync.Mutex
+	down, up = make([]float64, v.Cols), make([]float64, v.Cols)
+	err = m.inBands(ctx, v, func(lo, hi int) error {
+		largest := make([]float64, v.Cols)
+		for i := lo; i < hi; i++ {
+			for j, x := range v.Row(i) {
+				if x = math.Abs(x); x > largest[j] && x <= math.MaxFloat64 {
+					largest[j] = x
+				}
 			}
 		}
-	}
-	for j, largest := range scales {
+		merging.Lock()
+		defer merging.Unlock()
+		for j, x := range largest {
+			up[j] = max(up[j], x)
+		}
+		return nil
+	})
+	for j, largest := range up {
 		_, exponent := math.Frexp(largest)
-		scales[j] = math.Ldexp(1, min(-exponent, 1023))
+		exponent = max(-1023, min(exponent, 1023))
+		down[j], up[j] = math.Ldexp(1, -exponent), math.Ldexp(1, exponent)
 	}
-	return scales
+	return down, up, err
 }
 
-func unscale[T float32 | float64](product backend.View[float64], scales []float64) error {
-	for i := range product.Rows {
-		row := product.Row(i)
-		for j := range row {
-			if row[j] /= scales[j]; row[j]-row[j] != 0 {
-				remedy := "scale the points or V down"
-				if p := form.PrecisionOf[T](); p.Bytes == 4 {
-					remedy = "use f64, or " + remedy
+// scale sets dst to src with each column multiplied by its factor. It returns
+// the error of notFinite for the first such result.
+func (m *Matrix[T]) scale(ctx context.Context, dst, src backend.View[float64], factors []float64, notFinite func(row, column int) error) error {
+	return m.inBands(ctx, src, func(lo, hi int) error {
+		for i := lo; i < hi; i++ {
+			row := dst.Row(i)
+			for j, x := range src.Row(i) {
+				if row[j] = x * factors[j]; !(math.Abs(row[j]) <= math.MaxFloat64) {
+					return notFinite(i, j)
 				}
-				return fault.Input("row %d of the product overflows: %s", i+1, remedy)
 			}
 		}
-	}
-	return nil
+		return nil
+	})
 }

@@ -60,7 +60,7 @@ type Progress struct{ Done, Total int64 }
 
 // Matrix is the Gram matrix of points X. It is safe for concurrent use.
 type Matrix[T float32 | float64] struct {
-	n, d, blockSize int
+	n, d, threads, blockSize int
 
 	open sync.RWMutex // held for reading by every call
 	plan backend.Plan[T]
@@ -116,7 +116,7 @@ func New[T float32 | float64](ctx context.Context, k kernel.Kernel, x View[T], s
 	if err != nil {
 		return nil, err
 	}
-	m := &Matrix[T]{n: points.Rows, d: points.Cols, plan: plan, progress: settings.Progress}
+	m := &Matrix[T]{n: points.Rows, d: points.Cols, threads: parallel.Threads(settings.Threads), plan: plan, progress: settings.Progress}
 	m.blockSize = m.bestBlock(&settings)
 	return m, nil
 }
