@@ -71,6 +71,10 @@ func (c *validateCommand) run(e *env) error {
 	if err := c.check(); err != nil {
 		return err
 	}
+	// The program itself and the collector's slack come out of --memory too.
+	const ownShare = 80 << 20
+	e.compute.Memory = max(e.compute.Memory-ownShare, e.compute.Memory-e.compute.Memory/4)
+	e.limitHeap()
 	return inPrecision(e, c, runValidate[float32], runValidate[float64])
 }
 

@@ -156,6 +156,9 @@ func (v *validation) printBlocks(w io.Writer) {
 	t.flush()
 	fmt.Fprint(w, "\nempirical: the block's mean.  expected: what theory predicts for it at this N.\n"+
 		"mean, spread: how far the block's mean and variance are from the prediction; beyond ±1 fails.\n")
+	if slices.ContainsFunc(v.Blocks, func(b validate.Block) bool { return len(b.Degrees) > 1 }) {
+		fmt.Fprintln(w, "&: too close to be told apart at this N, and so tested as one block, about their weighted mean.")
+	}
 }
 
 func (v *validation) printErrors(w io.Writer) {
@@ -234,22 +237,35 @@ func passOrFail(b validate.Block) string {
 	return "FAIL"
 }
 
-// draw plots the values over a step for each run of equal analytic ones.
+// draw plots the values over a step for each run of equal analytic ones, and
+// names the steps that were tested.
 func (v *validation) draw(plot *plotOutput) error {
 	var steps []chart.Step
 	for i, mu := range v.Analytic {
 		if i == 0 || mu != v.Analytic[i-1] {
 			steps = append(steps, chart.Step{First: i, Mu: mu})
 		}
-		step := &steps[len(steps)-1]
-		step.Count++
-		for _, b := range v.Blocks {
-			step.Failed = step.Failed || !b.Pass && b.First <= i && i < b.First+b.Multiplicity
-			if i == b.First {
-				step.Label = v.modeHeading() + " = " + v.modes(b)
+		steps[len(steps)-1].Count++
+	}
+	key := ""
+	for _, b := range v.Blocks {
+		var inside []*chart.Step
+		for i, step := range steps {
+			if step.First < b.First+b.Multiplicity && b.First < step.First+step.Count {
+				inside = append(inside, &steps[i])
+			}
+		}
+		for i, step := range inside {
+			step.Failed = step.Failed || !b.Pass
+			switch {
+			case len(inside) != len(b.Degrees): // some members are equal, and share a step
+			case v.inBall():
+				step.Label, key = fmt.Sprintf("(%d, %d)", b.Degrees[i], b.Radial[i]), "(degree, radial mode)"
+			default:
+				step.Label = fmt.Sprintf("n = %d", b.Degrees[i])
 			}
 		}
 	}
 	title := fmt.Sprintf("%s %s, N = %d", v.Kernel, v.where(), v.N)
-	return chart.Staircase(plot, plot.format, title, v.Values, steps)
+	return chart.Staircase(plot, plot.format, title, key, v.Values, steps)
 }

@@ -64,6 +64,8 @@ func (p *plan) judge(found *empirical) *Result {
 		block.Lambda = block.Mu * math.Exp(r.LogMeasure)
 		if c.end == bottom {
 			block.First = len(r.Values) - c.first - c.count
+			slices.Reverse(block.Degrees)
+			slices.Reverse(block.Radial)
 		}
 		if !block.Pass {
 			failed++

@@ -64,8 +64,11 @@ func newModel(ctx context.Context, k kernel.Kernel, d, points int, s *Settings) 
 		return nil, fault.Input("cannot find %d eigenvalues with %d points", s.Top, points)
 	}
 	m := &model{kernel: k, domain: s.Domain, dim: d}
-	if diagonal := m.at(1, 1, 0); math.IsNaN(diagonal) || math.IsInf(diagonal, 0) {
+	switch diagonal := m.at(1, 1, 0); {
+	case math.IsNaN(diagonal):
 		return nil, fault.Input("k(1) is infinite or undefined for %s, so its Gram matrix has no diagonal", k)
+	case math.IsInf(diagonal, 0):
+		return nil, fault.Input("k(1) is too large for float64 with %s", k)
 	}
 	spectrum, err := m.expand(ctx, s)
 	if err != nil {

@@ -98,7 +98,7 @@ func (m *model) randomPlan(n, count int, entryError float64) *plan {
 	p := m.newPlan(n, count, resolved)
 	p.rounding, p.accuracy = rounding, 1e-8
 	if len(resolved) == 0 {
-		p.untested = "no block stands clear of the others and of rounding, at any N"
+		p.untested = fmt.Sprintf("no block up to degree %d stands clear of the others and of rounding, even with a billion points", m.degree)
 		if p.neededN = m.neededPoints(n, rounding); p.neededN > 0 {
 			p.untested = fmt.Sprintf("no block stands clear of the others at N = %d; N = %d would do", n, p.neededN)
 		}

@@ -77,7 +77,7 @@ type Result struct {
 	LogMeasure float64
 
 	// NeededN is, if no block is resolved, about the least N that would resolve
-	// one. It is 0 if none would.
+	// one. It is 0 if a billion points would not.
 	NeededN int
 	// NeededTop is, if Top cuts a resolved block, the Top that would test it.
 	NeededTop int
@@ -89,7 +89,7 @@ type Result struct {
 // Block is the eigenvalues of one degree and radial mode, or of several that
 // lie too close to be told apart. For several, Mu is their weighted mean.
 type Block struct {
-	Degrees, Radial     []int // n and j of each member; j is 0 on the sphere
+	Degrees, Radial     []int // n and j of each member, by falling μ; j is 0 on the sphere
 	First, Multiplicity int   // the block is Values[First : First+Multiplicity]
 	// Mu is the analytic eigenvalue for the uniform probability measure, and
 	// Lambda that for area or volume: a_n·|S|/N(d,n) on the sphere.

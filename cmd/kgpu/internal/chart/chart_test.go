@@ -94,8 +94,8 @@ var gallery = map[string]struct {
 	"no terms":   {spectra(Spectrum{Name: "expr:0"}), []string{"expr:0"}},
 	"staircase": {func(w io.Writer, f Format) error {
 		steps := []Step{{0, 1, 1, "n = 0", false}, {1, 3, 0.3, "n = 1", true}, {4, 2, -0.01, "n = 2", false}}
-		return Staircase(w, f, "validate", []float64{1, 0.41, 0.4, 0.39, -0.011, -0.009}, steps)
-	}, []string{"n = 2", "fails the test", "negative", "analytic μ"}},
+		return Staircase(w, f, "validate", "a key", []float64{1, 0.41, 0.4, 0.39, -0.011, -0.009}, steps)
+	}, []string{"n = 2", "fails the test", "negative", "analytic μ", "a key"}},
 	"labels":       {scatter(2, "<b>&amp;</b>", "$x^2$", "Größe λ", "007", "a\x00b\nc", "\xff"), []string{"<b>&amp;</b>", "$x^2$", "Größe λ", "007", "a b c"}},
 	"many classes": {scatter(3, numbered(40)...), []string{"17", "22 more"}},
 	"one column":   {scatter(1), []string{"row", "component 1"}},

@@ -5,7 +5,6 @@ import (
 	"image/color"
 	"io"
 
-	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/plotter"
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
@@ -133,59 +132,3 @@ func Spectra(w io.Writer, format Format, title string, kernels []Spectrum) error
 }
 
 var dashes = []vg.Length{2, 2}
-
-// Step is a run of equal analytic eigenvalues.
-type Step struct {
-	First, Count int // the ranks it covers, from 0
-	Mu           float64
-	Label        string
-	Failed       bool // the values under it are not what theory expects
-}
-
-// Staircase plots empirical eigenvalues, in the order given, over the analytic ones.
-func Staircase(w io.Writer, format Format, title string, values []float64, steps []Step) error {
-	f, s := newFigure(title, "rank", "eigenvalue of K/N"), ranked(values)
-	var stairs plotter.XYs
-	var names plotter.XYLabels
-	var failures []plot.Plotter
-	for _, step := range steps {
-		y, drawable := height(step.Mu)
-		if !drawable {
-			continue
-		}
-		tread := plotter.XYs{{X: float64(step.First) + 0.5, Y: y}, {X: float64(step.First+step.Count) + 0.5, Y: y}}
-		stairs = append(stairs, tread...)
-		if step.Failed {
-			failures = append(failures, line(palette[1], 2.5, tread))
-		}
-		if len(steps) <= maxStepLabels {
-			names.XYs, names.Labels = append(names.XYs, plotter.XY{X: tread[1].X, Y: y}), append(names.Labels, step.Label)
-		}
-	}
-	labels, err := plotter.NewLabels(names)
-	if err != nil {
-		return err
-	}
-	labels.Offset = vg.Point{X: 2, Y: 1}
-	for i := range labels.TextStyle {
-		labels.TextStyle[i].Font.Size = 8
-	}
-	analytic := line(color.Black, 0.8, stairs)
-	f.Add(analytic, labels)
-	f.Add(failures...)
-	f.explain("analytic μ", analytic)
-	f.explain("empirical", f.dots(s, palette[0], dotRadius(len(values))))
-	if len(s.negative) > 0 {
-		f.Y.Label.Text = "|eigenvalue| of K/N"
-		f.explainNegative()
-	}
-	if len(failures) > 0 {
-		f.explain("fails the test", line(palette[1], 2.5, nil))
-	}
-	counting(&f.X, 1, len(values))
-	logarithmic(&f.Y)
-	return f.write(w, format)
-}
-
-// More labels than this would run into each other.
-const maxStepLabels = 24
