@@ -268,6 +268,7 @@ func TestMemoryIsBounded(t *testing.T) {
 	live := func() int64 {
 		var stats runtime.MemStats
 		runtime.GC()
+		runtime.GC() // the second empties the pools
 		runtime.ReadMemStats(&stats)
 		return int64(stats.HeapAlloc)
 	}

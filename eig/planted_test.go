@@ -17,7 +17,7 @@ import (
 )
 
 var (
-	firstSeed = flag.Int("planted.first", 1000, "the first seed of TestPlantedSpectraLong")
+	firstSeed = flag.Int("planted.first", 1000, "the first seed of the long tests")
 	seedCount = flag.Int("planted.count", 10000, "the number of cases in TestPlantedSpectraLong")
 )
 

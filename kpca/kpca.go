@@ -117,8 +117,9 @@ func Fit[T float32 | float64](ctx context.Context, k kernel.Kernel, x gram.View[
 	return result, failure
 }
 
-// FitPrecomputed is Fit for a given K, which it does not change. Its model
-// projects K(new, training) in place of points.
+// FitPrecomputed is Fit for a given K, which it does not change, and which it
+// multiplies as eig.FromSymmetric does. Its model projects K(new, training) in
+// place of points.
 func FitPrecomputed(ctx context.Context, k *mat.SymDense, components int, s *Settings) (*Result[float64], error) {
 	if k == nil {
 		return nil, fault.Input("the matrix is nil")
