@@ -113,6 +113,14 @@ func TestRadialFunctionsSolveTheIntegralEquation(t *testing.T) {
 	}
 }
 
+// The leading eigenvalue of a narrow Gaussian is its integral over the ball's volume.
+func TestBallAllowsForAPeakBetweenItsNodes(t *testing.T) {
+	for _, gamma := range []float64{1e6, 1e8, 1e14} {
+		got := ball(t, kernel.RBF(gamma), 2, 0, 1).Terms[0]
+		testkit.Near(t, fmt.Sprint("gamma=", gamma), got.Mu, 1/gamma, got.Error)
+	}
+}
+
 func TestBallSaysWhenItIsComplete(t *testing.T) {
 	for _, c := range []struct {
 		spec          string

@@ -30,7 +30,7 @@ func (p problem) ballByQuadrature(ctx context.Context, degree, modes int) (*ball
 		}
 	}
 	finest := runs[2]
-	floor := noise * finest.rms * (1 + float64(degree)/20 + float64(p.d)/50)
+	floor, missed := max(smallestNormal, noise*finest.rms*(1+float64(degree)/20+float64(p.d)/50)), finest.missed()
 	solved := &ballModes{byDegree: make([][]mode, degree+1), method: "quadrature in float64"}
 	err := parallel.For(ctx, parallel.Threads(p.threads), degree+1, func(_, n int) error {
 		if _, ok := p.offSphere(); ok && n > p.degreeOfParity(n) {
@@ -56,7 +56,7 @@ func (p problem) ballByQuadrature(ctx context.Context, degree, modes int) (*ball
 		root := working.Sqrt(interval.Scaled(sphere.Multiplicity(p.d, n), 0))
 		for _, i := range order[:modes] {
 			mu := interval.Float(values[i]).Widen(math.Log2(2*floor + 4*moved[i]))
-			solved.byDegree[n] = append(solved.byDegree[n], mode{working.Quo(mu, root), combination(finest.basis, mat.Col(nil, i, vectors))})
+			solved.byDegree[n] = append(solved.byDegree[n], mode{working.Quo(mu, root).Widen(missed), combination(finest.basis, mat.Col(nil, i, vectors))})
 		}
 		return nil
 	})
@@ -152,6 +152,19 @@ func (g *galerkin) slab(r float64) (*mat.Dense, float64, error) {
 	dense.Gemm(projected, 1, k, g.projector, 0, 1)
 	dense.Gemm(slab, 1, projected.T(), g.weighted(g.inner, r), 0, 1)
 	return slab, rms, nil
+}
+
+// missed returns log₂ of what a peak at x = y may add to an eigenvalue, if it is so
+// narrow that it falls between the nodes at every resolution.
+func (g *galerkin) missed() float64 {
+	gap, same := 1-slices.Max(g.inner.Nodes), sphere.NewAngle(0)
+	drop := func(distance float64) float64 {
+		return math.Abs(sphere.Between(g.def, 1, 1, same) - sphere.Between(g.def, 1, 1-distance, same))
+	}
+	if !(drop(gap/16) > drop(gap)/4) {
+		return math.Inf(-1)
+	}
+	return math.Log2(drop(gap/16)+drop(gap)) + float64(g.d)*math.Log2(2*gap)
 }
 
 // eigen returns the rising eigenvalues of degree n and, if asked, the eigenvectors.

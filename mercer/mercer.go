@@ -78,7 +78,8 @@ type Term struct {
 	Log10A, Log10Mu, Log10Lambda float64
 	Sign                         int
 
-	// Error bounds the error of Mu, and RelativeError that of A, Mu and Lambda.
+	// Error bounds the error of Mu, and RelativeError that of A, Mu and Lambda. Where
+	// they come from quadrature or a radial equation they are cautious estimates.
 	Error, RelativeError float64
 	// Resolved is false if the value could not be told from zero to two digits.
 	// It is then given as zero, with a RelativeError of 1.
