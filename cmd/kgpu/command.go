@@ -169,6 +169,7 @@ func (e *env) execute(c command) error {
 		defer e.discardOutputs()
 		defer e.bar.clear()
 		e.startClock()
+		e.bar.since = e.started
 		err := guard(func() error { return c.run(e) })
 		if ctx.Err() != nil && hasResult(err) {
 			return ctx.Err()

@@ -16,16 +16,13 @@ type progressBar struct {
 	shown *progressbar.ProgressBar
 	label string
 	total int64
-	since time.Time // of the first report
+	since time.Time // when the command started
 }
 
 // progress shows how far some long work has come, if standard error is a
 // terminal. A new label or total starts a new bar. Calls must be serial.
 func (e *env) progress(label string, done, total int64) {
 	b := &e.bar
-	if b.since.IsZero() {
-		b.since = time.Now()
-	}
 	if e.flags.Quiet || total <= 0 || time.Since(b.since) < quietTime {
 		return
 	}
