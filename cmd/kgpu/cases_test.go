@@ -166,7 +166,9 @@ func thousandths(t *testing.T, n int) string {
 }
 
 func TestApplyPastFourBillionEntries(t *testing.T) {
-	testkit.Long(t)
+	if testing.Short() {
+		t.Skip("computes two billion entries")
+	}
 	const n = 66000
 	product := computed(t, "apply", thousandths(t, n), saveMatrix(t, 1, slices.Repeat([]float64{1}, n)...), "-k", "rbf")
 	got := []float64{product.At(0, 0), product.At(n/2, 0), product.At(n-1, 0)}

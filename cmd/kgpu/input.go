@@ -59,20 +59,6 @@ func loadOtherPoints[T form.Float](e *env, path string, f *inputFlags, limit row
 	return y, y.expectNames(x.Columns, x.name)
 }
 
-// loadPointsOfWidth is loadPoints for points that must have as many features as
-// those of owner, such as a model. They may lack the columns that --drop names.
-func loadPointsOfWidth[T form.Float](e *env, path string, f *inputFlags, cols int, owner string) (*points[T], error) {
-	o := f.options()
-	if len(f.Target) == 0 {
-		o.Features = cols
-	}
-	x, err := loadTable[T](e, path, o, f.Normalize)
-	if err != nil {
-		return nil, err
-	}
-	return x, x.expect(cols, owner)
-}
-
 // loadPrecomputed reads a square matrix. --limit takes its leading block.
 func loadPrecomputed[T form.Float](e *env, path string, f *inputFlags) (*points[T], error) {
 	if f.Normalize {

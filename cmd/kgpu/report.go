@@ -97,14 +97,6 @@ func (x jsonFloat) MarshalJSON() ([]byte, error) {
 	return json.Marshal(float64(x))
 }
 
-func jsonFloats(values []float64) []jsonFloat {
-	converted := make([]jsonFloat, len(values))
-	for i, x := range values {
-		converted[i] = jsonFloat(x)
-	}
-	return converted
-}
-
 // textTable prints aligned columns.
 type textTable struct{ w *tabwriter.Writer }
 

@@ -67,7 +67,7 @@ func TestEarlierFileSurvivesUntilCommit(t *testing.T) {
 	wantFiles(t, "a=old")
 
 	failure := errors.New("failure")
-	if err := Replace("a", func(w io.Writer) error { io.WriteString(w, "half"); return failure }); !errors.Is(err, failure) {
+	if err := Replace("a", func(w io.Writer) error { _, _ = io.WriteString(w, "half"); return failure }); !errors.Is(err, failure) {
 		t.Errorf("got %v", err)
 	}
 	wantFiles(t, "a=old")

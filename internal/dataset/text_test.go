@@ -48,7 +48,7 @@ func wantRefusal(t *testing.T, err error, phrases ...string) {
 func gzipped(content string) string {
 	var b bytes.Buffer
 	w := gzip.NewWriter(&b)
-	io.WriteString(w, content)
+	_, _ = io.WriteString(w, content)
 	w.Close()
 	return b.String()
 }

@@ -2,6 +2,7 @@ package npy
 
 import (
 	"archive/zip"
+	"errors"
 	"io"
 	"strings"
 
@@ -74,7 +75,7 @@ func (v *verified) Read(p []byte) (int, error) {
 	if v.left -= int64(n); v.left == 0 && err == nil {
 		_, err = io.Copy(io.Discard, v.member)
 	}
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		return 0, err
 	}
 	return n, err

@@ -148,12 +148,12 @@ func parseType(descr string) (Type, error) {
 	}
 	size, _ := strconv.Atoi(parts[3])
 	t := Type{Kind: parts[2][0], Size: size, BigEndian: parts[1] == ">"}
-	switch {
-	case t.Kind == 'c':
+	switch t.Kind {
+	case 'c':
 		return t, fault.Input("the array is of type complex%d (%.30q); only real numbers can be used", 8*size, descr)
-	case t.Kind == 'O':
+	case 'O':
 		return t, fault.Input("the array holds pickled Python objects (%.30q); convert it with astype(float) or astype(str)", descr)
-	case t.Kind == 'U':
+	case 'U':
 		t.Size *= 4
 	}
 	if parts[0] != descr || t.Size == 0 || !t.IsText() && converter[float64](t) == nil {
