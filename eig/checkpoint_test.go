@@ -14,7 +14,7 @@ import (
 )
 
 // clustered takes several rounds, with restarts in them.
-var clustered = diagonal(slices.Concat(repeat(1.2, 6), []float64{-1.1}, decaying(300, 0.95)))
+var clustered = slices.Concat(repeat(1.2, 6), []float64{-1.1}, decaying(300, 0.95))
 
 // interrupt solves until the given pass, with its checkpoint in a new file, and returns the settings to resume with.
 func interrupt(t *testing.T, k, pass int, s Settings) Settings {

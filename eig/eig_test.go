@@ -104,7 +104,7 @@ func TestWholeSpectrum(t *testing.T) {
 }
 
 func TestEveryCopyAtEveryBlockSize(t *testing.T) {
-	d := diagonal(slices.Concat(repeat(3, 21), repeat(2, 9), decaying(250, 0.8)))
+	d := slices.Concat(repeat(3, 21), repeat(2, 9), decaying(250, 0.8))
 	for _, block := range []int{1, 2, 3, 8, 16} {
 		s := Settings{Block: block, Tolerance: 1e-8}
 		r, err := iterateOnly(t.Context(), d, 31, 40, s)
@@ -142,7 +142,8 @@ func TestRunningOutOfPassesGivesTrueResiduals(t *testing.T) {
 	for j, value := range r.Values {
 		var sum float64
 		for i, u := range mat.Col(nil, j, r.Vectors) {
-			sum += math.Pow((d[i]-value)*u, 2)
+			difference := (d[i] - value) * u
+			sum += difference * difference
 		}
 		testkit.Near(t, "residual", r.Residuals[j], math.Sqrt(sum), 1e-14)
 	}
@@ -195,7 +196,7 @@ func TestSignRule(t *testing.T) {
 }
 
 func TestResultsRepeatBitForBit(t *testing.T) {
-	d := diagonal(slices.Concat(repeat(2, 3), decaying(4*chunkLength, 0.01)))
+	d := slices.Concat(repeat(2, 3), decaying(4*chunkLength, 0.01))
 	first := mustSolve(t, d, 4, Settings{Seed: 7, Block: 2, Threads: 1})
 	testkit.AllNear(t, "values", first.Values, d[:4], 1e-12)
 	again := mustSolve(t, d, 4, Settings{Seed: 7, Block: 2, Threads: 3})
