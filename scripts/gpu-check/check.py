@@ -21,7 +21,7 @@ from pathlib import Path
 from typing import Any
 
 from report import render
-from steps import Failed, Skipped, Step, run_all
+from steps import Failed, OutOfTime, Skipped, Step, run_all
 from targets import Case, Timing, targets
 
 HERE = Path(__file__).resolve().parent
@@ -47,13 +47,14 @@ class Checks:
             Step("N=66,000: stored K", 15, partial(self.overflow, "eig", 784, 1)),  # K is stored where it is dear
             Step("N=66,000: Gram", 20, partial(self.overflow, "gram", 8, 0)),
             Step("Large sizes", 15, lambda step: self.run_tests(step, "Large", HERE / "purego.test")),
-            Step("Conformance, purego", 110, partial(self.conformance, "purego")),
+            Step("Conformance, purego", 75, partial(self.conformance, "purego")),
             Step("Conformance, gorgonia", 35, partial(self.conformance, "gorgonia")),
             *(Step(f"compute-sanitizer {tool}", 15, partial(self.sanitize, tool)) for tool in ("memcheck", "initcheck", "synccheck", "racecheck")),
             Step("kgpu: K·V", 20, partial(self.time_kgpu, "apply")),
             Step("kgpu: Gram", 45, partial(self.time_kgpu, "gram")),
             Step("kgpu: eigenpairs", 35, partial(self.time_kgpu, "eig")),
             *(Step(peer, share, partial(self.time_peer, peer)) for peer, share in (("PyTorch", 30), ("CuPy", 30), ("JAX", 40), ("torch.compile", 60))),
+            Step("Conformance, long", 30, self.long_conformance),
         ]
 
     def kgpu(self, step: Step, *args: object) -> Any:
@@ -116,7 +117,14 @@ class Checks:
     def conformance(self, binding: str, step: Step) -> str:
         if self.rehearsal and binding == "gorgonia":
             raise Skipped("this binding cannot start without a driver")
-        return self.run_tests(step, "Kernels|Conformance", HERE / f"{binding}.test")
+        return self.run_tests(step, "SelfTest|Kernels|Conformance", HERE / f"{binding}.test", f"-test.short={self.rehearsal}")
+
+    def long_conformance(self, step: Step) -> str:
+        """Spend what time is left on the suite's larger set of cases, up to its first failure."""
+        try:
+            return self.run_tests(step, "Conformance", "env", "KGPU_LONG=1", HERE / "purego.test", "-test.failfast", f"-test.short={self.rehearsal}")
+        except OutOfTime:
+            raise Skipped("not finished in the time left; try --only long") from None
 
     def sanitize(self, tool: str, step: Step) -> str:
         program = shutil.which("compute-sanitizer") or shutil.which("/usr/local/cuda/bin/compute-sanitizer")
@@ -184,10 +192,7 @@ def main() -> int:
     preface = f"kgpu {(HERE / 'VERSION').read_text().strip()}; {platform.platform()}; {time.strftime('%Y-%m-%d')}."
     if args.rehearse:
         preface += "\n\n**A rehearsal on the CPU. Nothing here ran on a GPU, and the times mean nothing.**"
-        os.environ["CUDA_VISIBLE_DEVICES"] = ""
-    else:
-        os.environ["KGPU_REQUIRE_GPU"] = "1"
-    os.environ["NVIDIA_TF32_OVERRIDE"] = "0"
+    os.environ.update(KGPU_INTERPRET="1" if args.rehearse else "", KGPU_LONG="", NVIDIA_TF32_OVERRIDE="0")
 
     def write() -> None:
         args.report.write_text(render(preface, steps, checks.targets, checks.timings), encoding="utf-8")

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 
 from steps import Step
 from targets import Case, Target, Timing
 
 LOG_LINES = 80
+GO_TEST_CHATTER = re.compile("=== [A-Z]+ | +--- PASS")  # it would crowd out a failure
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -40,7 +42,7 @@ def judge(target: Target, timings: Sequence[Timing]) -> list[str]:
 
 def log(step: Step) -> str:
     """Return the start and the end of what a step printed, as a code block."""
-    lines = step.log
+    lines = [line for line in step.log if not GO_TEST_CHATTER.match(line)]
     if len(lines) > 2 * LOG_LINES:
         lines = [*lines[:LOG_LINES], f"[{len(lines) - 2 * LOG_LINES} lines left out]", *lines[-LOG_LINES:]]
     return "\n".join("    " + line for line in lines)

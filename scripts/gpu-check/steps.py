@@ -18,6 +18,10 @@ class Failed(Exception):
     """The step ran, and did not pass."""
 
 
+class OutOfTime(Failed):
+    """A program had to be ended."""
+
+
 class Skipped(Exception):
     """This machine lacks what the step needs."""
 
@@ -33,7 +37,7 @@ class Output:
     def checked(self) -> str:
         """Return the standard output of a program that succeeded."""
         if self.status is None:
-            raise Failed("out of time")
+            raise OutOfTime("out of time")
         if self.status != 0:
             last = (self.stderr.strip() or self.stdout.strip()).rpartition("\n")[2]
             raise Failed(f"exit status {self.status}: {last}")
