@@ -1,7 +1,6 @@
 package mercer_test
 
 import (
-	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -29,7 +28,7 @@ func randomFormula(random *rand.Rand, depth int) string {
 // Simplifying, expanding and proving are checked against float64 quadrature of the
 // formula's plain definition, which shares nothing with them.
 func TestRandomFormulas(t *testing.T) {
-	count := 50
+	count := 80
 	switch {
 	case testing.Short():
 		count = 10
@@ -49,13 +48,10 @@ func TestRandomFormulas(t *testing.T) {
 			return k.Eval([]float64{1, 0}, []float64{cos, math.Sqrt((1 - cos) * (1 + cos))})
 		}
 		want, undefined := mercer.Sphere(t.Context(), kernel.Dot("plain", plain), d, settings)
-		got, err := mercer.Sphere(t.Context(), k, d, settings)
-		if err != nil && !errors.Is(err, mercer.ErrInput) {
-			t.Fatalf("%s: %v", name, err)
-		}
-		if undefined != nil || !want.Terms[0].Resolved && !want.Terms[1].Resolved {
+		if undefined != nil || min(want.Terms[0].RelativeError, want.Terms[1].RelativeError) > 1e-5 {
 			continue
 		}
+		got, err := mercer.Sphere(t.Context(), k, d, settings)
 		if err != nil {
 			t.Errorf("%s: %v", name, err)
 			continue

@@ -235,7 +235,7 @@ func (p Bits) Scale(x Real, num, den int) Real { return p.Quo(p.Mul(x, Int(num))
 func (p Bits) Max(x, y Real) Real {
 	difference := p.Sub(x, y)
 	if difference.mant.Sign() < 0 {
-		x, y = y, x
+		x = y
 	}
 	if difference.Sign() == 0 {
 		return x.Widen(difference.err)
