@@ -50,7 +50,13 @@ func TestOrdinaryEntriesNeedNoHost(t *testing.T) {
 func cheapRepairs[T form.Float](t *testing.T) {
 	for _, spec := range []string{"rbf", "laplace", "ntk:depth=2"} {
 		gpus, sim := interpreted(t, ptxsim.H100)
-		r, y := try(t, gpus, jobOf(t, spec, gaussian[T](64, 32, 2))), gaussian[T](64, 32, 3)
+		x, y := gaussian[T](64, 32, 2), gaussian[T](64, 32, 3)
+		if spec == "rbf" { // which centring makes as easy far from the origin
+			for i := range x.Data {
+				x.Data[i], y.Data[i] = x.Data[i]+1000, y.Data[i]+1000
+			}
+		}
+		r := try(t, gpus, jobOf(t, spec, x))
 		r.crossWith(y)
 		careful := sim.Stats().Instructions
 		r.separates, r.safeGap = false, 0

@@ -33,7 +33,9 @@ func hardware(t *testing.T) (cudriver.Driver, []int) {
 	if err == nil {
 		devices, err = devicesOf(driver)
 	}
-	if err != nil {
+	if os.Getenv("KGPU_REQUIRE_GPU") != "" {
+		must(t, err)
+	} else if err != nil {
 		t.Skipf("needs a GPU: %v", err)
 	}
 	ordinals := make([]int, len(devices))

@@ -1,11 +1,14 @@
 package cuda
 
 import (
+	"errors"
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/kgpu/kgpu/internal/conformance"
 	"github.com/kgpu/kgpu/internal/cudriver"
+	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/form"
 	"github.com/kgpu/kgpu/internal/ptxsim"
 	"github.com/kgpu/kgpu/internal/testkit"
@@ -28,6 +31,55 @@ func everyKernel[T form.Float](t *testing.T, gpus team) {
 			r.applyAt(y, 1)
 			r.applyAt(y, 2)
 		})
+	}
+	t.Run("large cells", func(t *testing.T) { largeCells[T](t, gpus) })
+}
+
+// largeCells has each block take several tiles, as it does in a product that fills a card.
+func largeCells[T form.Float](t *testing.T, gpus team) {
+	info := gpus[0].info
+	defer func() { gpus[0].info = info }()
+	gpus[0].info.Multiprocessors = 0
+	n, columns := 270, []int{9, 1, 17} // formed, saved and loaded
+	if testing.Short() {
+		n = 70
+	}
+	for _, dims := range []int{2, 5} {
+		r := try(t, gpus, jobOf(t, "linear", gaussian[T](n, dims, 3)))
+		for _, count := range columns {
+			r.apply(count)
+		}
+	}
+}
+
+func TestEveryBarrierIsNeeded(t *testing.T) {
+	skipIfShort(t)
+	const barrier = "bar.sync \t0;"
+	for missing := 0; ; missing++ {
+		removed := false
+		sim := ptxsim.New(ptxsim.Config{Rewrite: func(text string) string {
+			parts := strings.Split(text, barrier)
+			if missing+1 >= len(parts) {
+				return text
+			}
+			removed = true
+			return strings.Join(parts[:missing+1], barrier) + strings.Join(parts[missing+1:], barrier)
+		}})
+		gpus, err := open(sim, []int{0})
+		must(t, err)
+		gpus[0].info.Multiprocessors = 0
+		p, err := gpus.Plan64(t.Context(), jobOf(t, "linear", gaussian[float64](70, 40, 4)))
+		must(t, err)
+		err = p.Apply(t.Context(), poisoned[float64](70, 1), vectorsFor(70, 1))
+		if !removed {
+			if must(t, err); missing == 0 {
+				t.Error("no barrier was found")
+			}
+			return
+		}
+		if !errors.Is(err, fault.ErrDevice) || sim.Err() == nil {
+			t.Errorf("without barrier %d the product gave %v", missing, err)
+		}
 	}
 }
 

@@ -18,7 +18,7 @@ type multiplication[T form.Float] struct {
 	vectors
 	name        ptx.Kernel
 	block       cudriver.Dim
-	resident    int // blocks that the GPU runs at once
+	resident    int // blocks that the GPU runs at once, at most
 	edge        int // of a block's cell, in tiles
 	regionTiles int // edge of the largest region
 
@@ -38,7 +38,7 @@ func (w *worker[T]) newMultiplication(v vectors, tiles int64, progress *tally) *
 	m := &multiplication[T]{worker: w, vectors: v, progress: progress}
 	processors, perLaunch := w.gpu.info.Multiprocessors, w.tilesPerLaunch(0)
 	if w.formula.Direct() && v.width == 1 {
-		// 32·OWNED points, and the launch bounds, of cu/vector.cu.
+		// A cell is 32·OWNED points: see cu/vector.cu.
 		m.name, m.block.X, m.resident, m.edge = ptx.Vector, 32, 16*processors, 24/w.precision.Bytes
 	} else {
 		// A larger cell writes fewer sums, but the GPU needs a few waves of cells.

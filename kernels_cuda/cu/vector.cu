@@ -44,7 +44,7 @@ INLINE Point stagedAt(int index, real &factor) {
   return {{column[1], column[2], column[3], column[4]}, column[5]};
 }
 
-extern "C" __global__ void __launch_bounds__(32, 16) vector(OPERAND_PARAMETERS, REGION_PARAMETERS) {
+extern "C" __global__ void __launch_bounds__(32, DOUBLE ? 12 : 16) vector(OPERAND_PARAMETERS, REGION_PARAMETERS) {
   const Operands o = OPERANDS;
   const Cell cell = cellOn(firstDiagonal + blockIdx.x, blockIdx.y, modulus, shape);
   const int rowCount = rowTiles * TILE, firstRow = cell.row * 32 * OWNED + threadIdx.x;

@@ -3,6 +3,7 @@ package ptx
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/kgpu/kgpu/internal/form"
@@ -19,6 +20,7 @@ type builder struct {
 	calls     bool           // whether the code needs the library
 	loops     bool           // whether it has labels, and so cannot be repeated in a module
 	constants []uint64       // the bits that parameter handed out
+	table     []string       // the literals that tabled handed out
 }
 
 func newBuilder(p *form.Precision) *builder {
@@ -101,6 +103,31 @@ func (b *builder) literal(v float64) string {
 	return fmt.Sprintf("0d%016X", b.bits(v))
 }
 
+// tabled returns a constant. An instruction has no room for a float64, so a
+// literal would take two registers, and one in constant memory takes none.
+func (b *builder) tabled(v float64) string {
+	literal := b.literal(v)
+	if b.single() {
+		return literal
+	}
+	if !slices.Contains(b.table, literal) {
+		b.table = append(b.table, literal)
+	}
+	b.cost-- // the load becomes an operand
+	return b.into("f64", "ld.const.f64", fmt.Sprintf("[kgpu_table+%d]", 8*slices.Index(b.table, literal)))
+}
+
+// declarations returns what the code needs at the top of its module.
+func (b *builder) declarations() (text string) {
+	if b.table != nil {
+		text = fmt.Sprintf(".const .align 8 .f64 kgpu_table[%d] = {%s};\n", len(b.table), strings.Join(b.table, ", "))
+	}
+	if b.calls {
+		text += library(b.precision.Name)
+	}
+	return text
+}
+
 // parameter returns v from one of the launch's arguments, while they last, so
 // that kernels which differ in γ alone share a module.
 func (b *builder) parameter(v float64) string {
@@ -154,7 +181,7 @@ func (b *builder) repeat(n, unrolled int, state []string, step func([]string) []
 	}
 	left, before := b.into("b32", "mov.u32", fmt.Sprint(n)), b.cost
 	label := fmt.Sprintf("$K__repeat%d", len(b.lines))
-	b.emit("%s:", label)
+	b.emit("%s:\n.pragma \"nounroll\";", label)
 	for i, value := range step(state) {
 		b.set(state[i], value)
 	}

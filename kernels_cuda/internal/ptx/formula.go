@@ -33,7 +33,7 @@ type Formula struct {
 	precision                *form.Precision
 	dims                     int
 	pair, separation, kernel string // the code of the holes
-	functions                string // what that code calls
+	functions                string // what that code calls and reads
 }
 
 // NewFormula writes the code for a kernel that does not call Go. With float32
@@ -155,12 +155,9 @@ func (f *Formula) writeKernel() {
 		b.set("#0", k)
 	}
 
-	f.kernel, f.Cost = b.block(), b.cost
+	f.kernel, f.functions, f.Cost = b.block(), b.declarations(), b.cost
 	copy(f.Constants[:], b.constants)
-	if b.calls {
-		f.functions = library(b.precision.Name)
-	}
-	if b.loops || strings.Count(f.kernel, "\n") > mostInline {
+	if b.loops || strings.Count(f.kernel, "\n")-strings.Count(f.kernel, "ld.const") > mostInline {
 		f.outline()
 	}
 }

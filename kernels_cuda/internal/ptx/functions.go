@@ -38,9 +38,9 @@ var (
 
 func (b *builder) polynomial(x string, coefficients []float64) string {
 	last := len(coefficients) - 1
-	sum := b.literal(coefficients[last])
+	sum := b.tabled(coefficients[last])
 	for i := last - 1; i >= 0; i-- {
-		sum = b.fma(x, sum, b.literal(coefficients[i]))
+		sum = b.fma(x, sum, b.tabled(coefficients[i]))
 	}
 	return sum
 }
