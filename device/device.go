@@ -121,6 +121,9 @@ func listGPUs() []Info {
 		b, err := cuda.Open(i)
 		verdict := "passed the self-test"
 		if err == nil {
+			if noted, ok := b.(interface{ Note() string }); ok && noted.Note() != "" {
+				verdict = noted.Note()
+			}
 			err = b.Close()
 		}
 		if err != nil {
