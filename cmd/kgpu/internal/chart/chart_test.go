@@ -139,6 +139,18 @@ func TestFilesOpen(t *testing.T) {
 	}
 }
 
+func TestTextSuitsAPaper(t *testing.T) {
+	var svg bytes.Buffer
+	if err := Eigenvalues(&svg, SVG, "rbf:gamma=1.5827992400147114e-07, N = 1234567890", []float64{1}); err != nil {
+		t.Fatal(err)
+	}
+	for _, want := range []string{">rbf:gamma=1.5828e-07, N = 1234567890<", "Times New Roman"} {
+		if !bytes.Contains(svg.Bytes(), []byte(want)) {
+			t.Errorf("the drawing lacks %q", want)
+		}
+	}
+}
+
 func TestClassesAreListedInReadingOrder(t *testing.T) {
 	named, others := commonest([]string{"b", "10", "9", "b", "rare", "10", "9", "-1", "-1"}, 4)
 	if want := []string{"-1", "9", "10", "b"}; !slices.Equal(named, want) || others != 1 {

@@ -64,7 +64,7 @@ type figure struct {
 
 func newFigure(title, xLabel, yLabel string) *figure {
 	f := &figure{plot.New(), plot.NewLegend()}
-	f.Title.Text, f.X.Label.Text, f.Y.Label.Text = oneLine(title, 70), xLabel, yLabel
+	f.Title.Text, f.X.Label.Text, f.Y.Label.Text = oneLine(roundNumbers(title), 70), xLabel, yLabel
 	f.Title.Padding, f.X.Label.Padding, f.Y.Label.Padding = margin, margin/2, margin/2
 	f.legend.Top, f.legend.Left, f.legend.Padding, f.legend.TextStyle.Font.Size = true, true, 1, 10
 	grid := plotter.NewGrid()
@@ -97,7 +97,7 @@ func (f *figure) write(w io.Writer, format Format) error {
 	case PDF:
 		canvas = outlined{vgpdf.New(width, plotHeight)}
 	default:
-		canvas = vgsvg.New(width, plotHeight)
+		canvas = portable{vgsvg.New(width, plotHeight)}
 	}
 	page := draw.New(canvas)
 	page.SetColor(color.White)

@@ -1,6 +1,9 @@
 package chart
 
 import (
+	"io"
+	"regexp"
+	"strconv"
 	"strings"
 	"unicode"
 
@@ -24,6 +27,30 @@ func oneLine(s string, limit int) string {
 		}
 	}
 	return string(runes)
+}
+
+var longDecimal = regexp.MustCompile(`\d+\.\d{9,}`)
+
+// roundNumbers shortens the 17 digits with which a computed gamma is spelled.
+func roundNumbers(s string) string {
+	return longDecimal.ReplaceAllStringFunc(s, func(number string) string {
+		x, _ := strconv.ParseFloat(number, 64)
+		return strconv.FormatFloat(x, 'g', 5, 64)
+	})
+}
+
+// portable names, in an SVG, the fonts that have the widths of the one used for
+// its layout, for viewers that lack that one.
+type portable struct{ vg.CanvasWriterTo }
+
+func (c portable) WriteTo(w io.Writer) (int64, error) {
+	const style = `style="font-family:Liberation Serif`
+	var svg strings.Builder
+	if _, err := c.CanvasWriterTo.WriteTo(&svg); err != nil {
+		return 0, err
+	}
+	n, err := io.WriteString(w, strings.ReplaceAll(svg.String(), style, style+",Times New Roman,Times,serif"))
+	return int64(n), err
 }
 
 // powers typesets right-aligned tick labels of the form base^exponent.
