@@ -24,7 +24,9 @@ type opaque struct{ inner eig.Operator }
 
 func (a opaque) SymmetricDim() int { return a.inner.SymmetricDim() }
 
-func (a opaque) Apply(ctx context.Context, dst, v *mat.Dense) error { return a.inner.Apply(ctx, dst, v) }
+func (a opaque) Apply(ctx context.Context, dst, v *mat.Dense) error {
+	return a.inner.Apply(ctx, dst, v)
+}
 
 // crowded has n eigenvalues that fall from 1 toward zero like those of a Gram
 // matrix, the last of which is replaced.
