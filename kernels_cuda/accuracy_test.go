@@ -115,6 +115,27 @@ func TestWeightBelowFloat32(t *testing.T) {
 	r.crossWith(backend.View[float32]{Rows: 1, Cols: 1, Stride: 1, Data: []float32{1e18}})
 }
 
+// A deep network magnifies the rounding of nearly parallel directions. Points
+// that the packer accepts must keep the tolerance nonetheless.
+func TestDeepNetworkInFloat32(t *testing.T) {
+	for depth, wantAccepted := range map[int]bool{250: true, 1000: false} {
+		job := jobOf(t, fmt.Sprint("ntk:depth=", depth), backend.NewView[float32](1, 2))
+		p, worst, accepted := newPacker(job.Kernel, job.X), 0.0, false
+		for i := range 300 {
+			x, y := []float32{1, 1.1 + float32(i)/997}, []float32{1, 1.1 + float32(i)/997 + 0x1p-22}
+			a, b := make([]float32, 2), make([]float32, 2)
+			weight, inRange := p.prepare(a, x)
+			other, _ := p.prepare(b, y)
+			gap := squaredNorm([]float32{a[0] - b[0], a[1] - b[1]}) / 2
+			want := job.Kernel.Eval([]float64{1, float64(x[1])}, []float64{1, float64(y[1])})
+			worst, accepted = max(worst, math.Abs(weight*other*job.Kernel.OfAngle(gap, false)/want-1)), inRange
+		}
+		if accepted != wantAccepted || accepted != (worst <= p.precision.Tolerance) {
+			t.Errorf("at depth %d rounding costs %g, and the packer accepts the points: %v", depth, worst, accepted)
+		}
+	}
+}
+
 func TestZeroVectorInARepairedPair(t *testing.T) {
 	gpus, _ := interpreted(t, ptxsim.H100)
 	x := gaussian[float32](2, 5, 4)

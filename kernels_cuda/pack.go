@@ -109,14 +109,16 @@ func (p *packer[T]) pack(record []T, s source[T], index int) (weights []T) {
 }
 
 // prepare sets dst to the coordinates that the formula expects for x. A point
-// is out of range if its products could overflow or underflow unnoticed.
+// is out of range if its products could overflow, underflow or lose digits unnoticed.
 func (p *packer[T]) prepare(dst, x []T) (weight float64, inRange bool) {
 	leastNormal := 4 / p.precision.Max
 	switch {
 	case p.def.Angular():
 		norm := form.Direction(dst, x)
 		weight = math.Pow(norm, float64(p.def.NormPower()))
-		return weight, norm == 0 || weight >= leastNormal // one that overflows shows in k
+		// Rounding two directions moves their angle by 2u, and k by Depth/2π of that.
+		tooDeep := float64(p.def.Depth)*p.precision.Roundoff/math.Pi > p.precision.Budget()
+		return weight, !tooDeep && (norm == 0 || weight >= leastNormal) // a weight that overflows shows in k
 	case p.def.Radial():
 		for k, v := range x {
 			dst[k] = T(float64(v) * p.formula.Unit)
