@@ -77,12 +77,15 @@ func tool(t *testing.T, name string, arguments ...string) string {
 	return string(output)
 }
 
+func (b build) module(t *testing.T) string {
+	return formulaOf(t, b.spec, b.precision, b.dims).Module(b.kernel, b.capability, b.width)
+}
+
 // assemble returns the path of the machine code, and the assembler's report.
 func (b build) assemble(t *testing.T) (cubin, report string) {
 	t.Helper()
 	source := filepath.Join(t.TempDir(), "module.ptx")
-	text := formulaOf(t, b.spec, b.precision, b.dims).Module(b.kernel, b.capability, b.width)
-	if err := os.WriteFile(source, []byte(text), 0o644); err != nil {
+	if err := os.WriteFile(source, []byte(b.module(t)), 0o644); err != nil {
 		t.Fatal(err)
 	}
 	cubin = source + ".cubin"
@@ -90,6 +93,7 @@ func (b build) assemble(t *testing.T) (cubin, report string) {
 }
 
 var (
+	forbidden   = regexp.MustCompile(`\.(tf32|b?f16)|\b(atom|red)\.\S*\.f(32|64)`) // lower precision, or sums in any order
 	stackFrame  = regexp.MustCompile(`(\d+) bytes stack frame`)
 	resources   = regexp.MustCompile(`Used \d+ registers(, \d+ bytes smem)?`)
 	instruction = regexp.MustCompile(`(?m)^\s+/\*([0-9a-f]{4,})\*/\s+(?:@!?U?P\w+ )?([A-Z0-9_]+)([^;]*);`)
@@ -143,13 +147,17 @@ func TestMachineCode(t *testing.T) {
 				if spilled(t, report) > 0 {
 					t.Errorf("registers spill:\n%s", report)
 				}
-				code := tool(t, "cuobjdump", "--dump-sass", cubin)
-				multiplies := b.kernel == Product || b.kernel == Fill && b.dims > DirectDepth
-				if want := multiplies && b.precision.Bytes == 8 && capability >= TensorTarget; strings.Contains(code, "DMMA") != want {
-					t.Errorf("the machine code has DMMA: %v, want %v", !want, want)
+				if found := forbidden.FindString(b.module(t)); found != "" {
+					t.Errorf("the module has %s", found)
 				}
-				if strings.Contains(code, "HMMA") || regexp.MustCompile(`(RED|ATOM)\w*\S*\.F(16|32|64)`).MatchString(code) {
-					t.Error("the machine code has reduced precision, or a floating-point atomic")
+				multiplies := b.kernel == Product || b.kernel == Fill && b.dims > DirectDepth
+				tensor := multiplies && b.precision.Bytes == 8 && capability >= TensorTarget
+				if !tensor && !testing.Verbose() {
+					return // disassembling is slow
+				}
+				code := tool(t, "cuobjdump", "--dump-sass", cubin)
+				if strings.Contains(code, "DMMA") != tensor {
+					t.Errorf("the machine code has DMMA: %v, want %v", !tensor, tensor)
 				}
 				t.Logf("%s\n%s", resources.FindString(report), strings.Join(loops(code), "\n"))
 			})
