@@ -64,7 +64,7 @@ func translate(def *form.Def, on arguments) (code []instruction, ok bool) {
 	ok = !slices.ContainsFunc(code, func(in instruction) bool {
 		return in.op != simd.Above && in.op != simd.Beyond && (outOfRange(in.p) || outOfRange(in.q))
 	})
-	return code, ok && (def.Radial() || on.keepsDigits(def.Formula))
+	return code, ok && (def.Radial() || on.keepsDigits(def.Formula) && on.keepsRange(def.Formula))
 }
 
 func (c *translator) emit(in instruction) operand {
@@ -162,9 +162,9 @@ func (c *translator) node(n *form.Node) operand {
 	case form.OpPositiveInverse:
 		return c.binary(simd.Div, number(1), c.guarded(simd.Above, n.A))
 	case form.OpMin:
-		return c.extreme(simd.Min, n)
+		return c.binary(simd.Min, c.node(n.A), c.node(n.B))
 	case form.OpMax:
-		return c.extreme(simd.Max, n)
+		return c.binary(simd.Max, c.node(n.A), c.node(n.B))
 	case form.OpExp:
 		return c.exp(c.node(n.A))
 	case form.OpLog:
@@ -176,10 +176,6 @@ func (c *translator) node(n *form.Node) operand {
 	default:
 		return c.unary(unaryPasses[n.Op], c.node(n.A), 0)
 	}
-}
-
-func (c *translator) extreme(op simd.Op, n *form.Node) operand {
-	return c.binary(op, c.node(n.A), c.node(n.B))
 }
 
 func (c *translator) power(base, exponent *form.Node) operand {

@@ -82,6 +82,59 @@ func (on arguments) keepsDigits(n *form.Node) bool {
 	return excess <= on.precision.Budget()*largest
 }
 
+// keepsRange reports whether it is harmless that steps of the formula overflow
+// or underflow in float32. It is not where a later step, such as a root, would
+// have brought them back. It tries arguments of every size.
+func (on arguments) keepsRange(n *form.Node) bool {
+	if on.precision.Bytes == 8 {
+		return true
+	}
+	ts, rs, ratio := []float64{0}, []float64{0}, 2.0
+	if n.Uses(form.OpT) && n.Uses(form.OpR) {
+		ratio = 4
+	}
+	for size := 1.0; size > on.precision.Roundoff; size /= ratio {
+		if n.Uses(form.OpT) {
+			ts = append(ts, size*on.t, -size*on.t)
+		}
+		if n.Uses(form.OpR) {
+			rs = append(rs, size*on.r)
+		}
+	}
+	largest, worst := 0.0, 0.0
+	for _, t := range ts {
+		for _, r := range rs {
+			want, got := n.At(t, r), inFloat32Range(n, t, r)
+			if math.Abs(got) <= math.MaxFloat32 && math.Abs(want) <= math.MaxFloat32 { // the rest is settled
+				largest, worst = max(largest, math.Abs(want)), max(worst, math.Abs(got-want))
+			}
+		}
+	}
+	return worst <= on.precision.Budget()*largest+leastNormal32
+}
+
+const leastNormal32 = 0x1p-126
+
+// inFloat32Range evaluates n with the digits of float64 and the range of float32.
+func inFloat32Range(n *form.Node, t, r float64) float64 {
+	if n.A == nil {
+		return n.At(t, r)
+	}
+	a, b := form.Node{Value: inFloat32Range(n.A, t, r)}, form.Node{Value: n.Value}
+	if n.B != nil {
+		b.Value = inFloat32Range(n.B, t, r)
+	}
+	step := form.Node{Op: n.Op, A: &a, B: &b}
+	switch v := step.At(t, r); {
+	case math.Abs(v) > math.MaxFloat32:
+		return v * math.Inf(1)
+	case math.Abs(v) < leastNormal32:
+		return 0
+	default:
+		return v
+	}
+}
+
 // staysFinite reports whether instructions in t alone certainly give finite
 // results, so that no tile need be checked.
 func (on arguments) staysFinite(code []instruction) bool {

@@ -56,6 +56,14 @@ func (s suite[T]) hard(t *testing.T) {
 			})
 		}
 	}
+	// A step leaves the range of float32, and a later one comes back.
+	for spec, x := range pick(s.small, nil, map[string][]float64{
+		"expr:t/sqrt(1+t^2)": {1e10, -2e10, 1}, "expr:exp(t)/sqrt(1+exp(2*t))": {7, 1}, "expr:exp(-r^2)^0.01": {0, 10, 5000},
+	}) {
+		t.Run("out of range/"+spec, func(t *testing.T) {
+			s.checkSquare(t, spec, plain, build[T](len(x), 1, func(i, _ int) float64 { return x[i] }), 1)
+		})
+	}
 	// Every entry is small, so the error must be too.
 	for _, spec := range pick(s.small, []string{"rbf"}, []string{"rbf", "laplace", "matern"}) {
 		t.Run("distant/"+spec, func(t *testing.T) {
