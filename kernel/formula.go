@@ -33,6 +33,8 @@ var (
 	// foreign matches what belongs to no formula, though the parser might take
 	// it: it reads t//2 as t and a comment.
 	foreign = regexp.MustCompile(`[^a-z0-9+\-*/^(),. \t]|//|/\*`)
+	// badLiteral matches the parser's words for a number that it cannot read.
+	badLiteral = regexp.MustCompile(`literal: .*parsing "(.*)"`)
 )
 
 // mistake is an error at a character of a formula, counted from 0.
@@ -72,7 +74,11 @@ func readFormula(text string) (*form.Node, *mistake) {
 	if syntax := new(file.Error); errors.As(err, &syntax) {
 		m = &mistake{syntax.From, syntax.Message}
 	}
-	if strings.Contains(m.what, "EOF") {
+	switch literal := badLiteral.FindStringSubmatch(m.what); {
+	case literal != nil: // the parser points at the next token, or at the last character
+		start := strings.LastIndex(text[:min(m.at+1, len(text))], literal[1])
+		m = &mistake{start, fmt.Sprintf("%.40q is no number in range (write a large one as 1e20)", literal[1])}
+	case strings.Contains(m.what, "EOF"):
 		m = &mistake{len(text), "the formula ends early"}
 	}
 	return nil, m

@@ -128,6 +128,8 @@ func TestParseNamesTheMistake(t *testing.T) {
 		"expr:1+min(t)":       "two arguments at character 3 ",
 		"expr:t.r":            "not arithmetic",
 		"expr:t and r":        "not arithmetic at character 3 ",
+		"expr:t+1e400*t":      "no number in range (write a large one as 1e20) at character 3 ",
+		"expr:2*1e":           "at character 3 ",
 		"expr:t+1/0":          "no finite value at character 4 ",
 
 		"expr:" + strings.Repeat("t+", 500) + "t":                         "limit is 1000",
