@@ -53,7 +53,7 @@ func must(t *testing.T, err error) {
 func (s suite[T]) job(t *testing.T, spec string, x backend.View[T]) backend.Job[T] {
 	def, err := form.Kernel(kernel.MustParse(spec)).Def()
 	must(t, err)
-	return backend.Job[T]{Kernel: def, X: x, Threads: 3, Memory: 1 << 30, Share: backend.Share{Hi: x.Rows}}
+	return backend.Job[T]{Kernel: def, X: x, Threads: s.threads, Memory: 1 << 30, Share: backend.Share{Hi: x.Rows}}
 }
 
 func (s suite[T]) plan(t *testing.T, job backend.Job[T]) backend.Plan[T] {

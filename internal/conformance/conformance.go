@@ -19,18 +19,20 @@ type Options struct {
 // Run runs the suite in both precisions, as subtests such as f32/hard/offset.
 func Run(t *testing.T, b backend.Backend, options Options) {
 	small := options.Small || testing.Short()
-	t.Run("f64", suite[float64]{b, small}.run)
-	t.Run("f32", suite[float32]{b, small}.run)
+	t.Run("f64", suite[float64]{b, small, 3}.run)
+	t.Run("f32", suite[float32]{b, small, 3}.run)
 }
 
 type suite[T form.Float] struct {
 	backend backend.Backend
 	small   bool
+	threads int // with one, a back end need not cut a small matrix into small tasks
 }
 
 func (s suite[T]) run(t *testing.T) {
 	t.Run("kernels", s.kernels)
 	t.Run("shapes", s.shapes)
+	t.Run("large", s.large)
 	t.Run("columns", s.columns)
 	t.Run("shares", s.shares)
 	t.Run("storage", s.storage)

@@ -56,9 +56,10 @@ func (s suite[T]) hard(t *testing.T) {
 			})
 		}
 	}
-	// A step leaves the range of float32, and a later one comes back.
+	// A constant or a step leaves the range of float32, and a later step comes back.
 	for spec, x := range pick(s.small, nil, map[string][]float64{
 		"expr:t/sqrt(1+t^2)": {1e10, -2e10, 1}, "expr:exp(t)/sqrt(1+exp(2*t))": {7, 1}, "expr:exp(-r^2)^0.01": {0, 10, 5000},
+		"tanh:gamma=1e-44,coef0=0": {1e15, 2e15},
 	}) {
 		t.Run("out of range/"+spec, func(t *testing.T) {
 			s.checkSquare(t, spec, plain, build[T](len(x), 1, func(i, _ int) float64 { return x[i] }), 1)
@@ -67,15 +68,27 @@ func (s suite[T]) hard(t *testing.T) {
 	// Every entry is small, so the error must be too.
 	for _, spec := range pick(s.small, []string{"rbf"}, []string{"rbf", "laplace", "matern"}) {
 		t.Run("distant/"+spec, func(t *testing.T) {
-			job := s.job(t, spec, build[T](n, d, func(i, j int) float64 { return wave(i, j) * pick(j == 0, 300.0, 1) }))
-			y := build[T](6, d, func(i, j int) float64 { return float64(job.X.Row(i)[j]) + pick(j == 1, 3.0, 0) })
-			checkCross(t, s.plan(t, job), y, expect(job.Kernel, plain, y, job.X), 1)
+			type layout struct{ spread, distance float64 }
+			for _, l := range pick(s.small, []layout{{300, 3}}, []layout{{300, 3}, {1e4, 5}}) {
+				job := s.job(t, spec, build[T](n, d, func(i, j int) float64 { return wave(i, j) * pick(j == 0, l.spread, 1) }))
+				y := build[T](6, d, func(i, j int) float64 { return float64(job.X.Row(i)[j]) + pick(j == 1, l.distance, 0) })
+				checkCross(t, s.plan(t, job), y, expect(job.Kernel, plain, y, job.X), 1)
+			}
 		})
 	}
 	// Equal terms make rounding errors add up instead of cancelling.
 	for _, spec := range pick(s.small, nil, []string{"rbf:gamma=0.01", "laplace:gamma=0.1", "ntk"}) {
 		t.Run("constant coordinates/"+spec, func(t *testing.T) {
 			s.checkSquare(t, spec, plain, build[T](12, 3000, func(i, j int) float64 { return 0.1 + 0.013*float64(i*(1+j%2)) }), 1)
+		})
+	}
+	if s.small || p.Bytes == 8 {
+		return
+	}
+	// No float32 sum of so many coordinates is good enough.
+	for _, spec := range []string{"expr:r", "arccos:order=0"} {
+		t.Run("wide/"+spec, func(t *testing.T) {
+			s.checkSquare(t, spec, plain, build[T](4, 32_000, func(i, j int) float64 { return 0.013 * float64(i*(1+i*j%2)) }), 1)
 		})
 	}
 }
@@ -119,17 +132,24 @@ func (s suite[T]) errors(t *testing.T) {
 		})
 	}
 	sixth := slices.Repeat([]float64{1 / math.Sqrt(6)}, 6)
-	for _, c := range []struct {
+	type failure struct {
 		spec     string
 		x        backend.View[T]
 		row, col int
-	}{
+	}
+	failures := []failure{
 		{"exp", plant([]float64{0.1}, []float64{30}), second, second},
 		{"poly:degree=1.5", plant([]float64{1}, []float64{-2}), first, second},
 		{"vovkinf:gamma=1", plant(sixth, make([]float64, 6)), first, first},
 		{"expr:log(2+t)", plant([]float64{1}, []float64{-2}), first, second},
 		{"ntk", plant([]float64{0}, []float64{math.Pow(form.PrecisionOf[T]().Max, 0.6)}), second, second},
-	} {
+	}
+	// Rounding leaves t just short of a pole.
+	short := plant([]float64{1 - 2*form.PrecisionOf[T]().Roundoff}, []float64{0})
+	for _, spec := range pick(s.small, nil, []string{"vovkinf:gamma=1", "expr:1/(1-t)", "expr:log(1-t)", "expr:(1-t)^-2"}) {
+		failures = append(failures, failure{spec, short, first, first})
+	}
+	for _, c := range failures {
 		t.Run(c.spec, func(t *testing.T) {
 			plan := s.plan(t, s.job(t, c.spec, c.x))
 			names := func(method string, err error, want fault.EntryError) {
@@ -143,7 +163,9 @@ func (s suite[T]) errors(t *testing.T) {
 			within, across := fault.EntryError{Row: c.row, Col: c.col}, fault.EntryError{Row: 1, Col: c.col, Cross: true}
 			y := c.x.Slice(c.row-1, c.row+1)
 			names("Fill", plan.Fill(t.Context(), padded[T](n, n)), within)
-			names("Apply", plan.Apply(t.Context(), padded[float64](n, 1), backend.NewView[float64](n, 1)), within)
+			for range pick(s.small, 1, 6) { // a failed product must not leave stored tiles behind
+				names("Apply", plan.Apply(t.Context(), padded[float64](n, 1), backend.NewView[float64](n, 1)), within)
+			}
 			names("Rows", plan.Rows(t.Context(), padded[T](5, n), []int{0, 1, 2, c.row, 0}), within)
 			names("Cross", plan.Cross(t.Context(), padded[T](2, n), y), across)
 			names("ApplyAt", plan.ApplyAt(t.Context(), padded[float64](2, 3), y, vectors(n, 3)), across)

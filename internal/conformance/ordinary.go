@@ -58,6 +58,7 @@ func (s suite[T]) shapes(t *testing.T) {
 	}
 	for i, at := range shapes {
 		spec := []string{"exp", "rbf", "ntk", "laplace", "expr:t+r"}[i%5]
+		s.threads = pick(at.n > 256, 1, 3)
 		t.Run(fmt.Sprint(spec, at), func(t *testing.T) {
 			s.checkAll(t, spec, plain, cloud[T](at.n, at.d, 3), cloud[T](at.m, at.d, 4), at.columns)
 		})
@@ -68,6 +69,22 @@ func (s suite[T]) shapes(t *testing.T) {
 			checkCross(t, s.plan(t, job), y, expect(job.Kernel, plain, y, job.X), 1)
 		})
 	}
+}
+
+// large has a matrix that outgrows the caches, with rows at every alignment and
+// with entries that are exact.
+func (s suite[T]) large(t *testing.T) {
+	if s.small {
+		t.Skip("the suite is small")
+	}
+	n := pick(form.PrecisionOf[T]().Bytes == 8, 1500, 2100)
+	x := build[T](n, 1, func(i, _ int) float64 { return float64(i + 1) })
+	want := newExpected(n, n)
+	want.value = build[float64](n, n, func(i, j int) float64 { return float64((i + 1) * (j + 1)) })
+	plan, cross := s.plan(t, s.job(t, "linear", x)), padded[T](n, n)
+	checkFill(t, plan, want)
+	must(t, plan.Cross(t.Context(), cross, x))
+	compare(t, "Cross", cross, want)
 }
 
 func (s suite[T]) columns(t *testing.T) {
@@ -83,7 +100,7 @@ func (s suite[T]) shares(t *testing.T) {
 	n := pick(s.small, 1, 2)*backend.ShareUnit + 5
 	job := s.job(t, "linear", cloud[T](n, 2, 8))
 	whole := expect(job.Kernel, plain, job.X, job.X)
-	for _, share := range pick(s.small, []backend.Share{{Lo: 384, Hi: n}, {}},
+	for i, share := range pick(s.small, []backend.Share{{Lo: 384, Hi: n}, {}},
 		[]backend.Share{{Hi: 384}, {Lo: 384, Hi: 768}, {Lo: 384, Hi: n}, {Lo: 768, Hi: n}, {Lo: 384, Hi: 384}}) {
 		part := newExpected(n, n)
 		for i := range n {
@@ -93,7 +110,7 @@ func (s suite[T]) shares(t *testing.T) {
 				}
 			}
 		}
-		job.Share = share
+		job.Share, job.Threads = share, pick(i%2 == 1, 1, s.threads)
 		checkApply(t, s.plan(t, job), part, 2)
 	}
 }
@@ -115,7 +132,7 @@ func (s suite[T]) storage(t *testing.T) {
 			}
 		}
 	}
-	job.Memory = 1 << 30
+	job.Memory, job.Threads = 1<<30, 1
 	plan, v := s.plan(t, job), vectors(job.X.Rows, 1)
 	products, failures := make([]backend.View[float64], pick(s.small, 2, 8)), make([]error, 8)
 	var wg sync.WaitGroup
