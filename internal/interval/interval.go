@@ -213,6 +213,46 @@ func (p Bits) Mul(x, y Real) Real {
 	return p.round(new(big.Int).Mul(x.mant, y.mant), x.exp+y.exp, err)
 }
 
+// Convolve returns Σ x[i]·y[n−1−i] for two slices of length n. It sums in fixed
+// point, which is several times as quick as Add and Mul.
+func (p Bits) Convolve(x, y []Real) Real {
+	top, topErr := exact, exact
+	errs := func(a, b Real) (float64, float64) { return logMul(a.Upper(), b.err), logMul(a.err, b.size) }
+	for i, a := range x {
+		b := y[len(y)-1-i]
+		first, second := errs(a, b)
+		top, topErr = max(top, a.size+b.size), max(topErr, first, second)
+	}
+	switch {
+	case math.IsInf(topErr, 1):
+		return Unknown
+	case top == exact:
+		return Zero.Widen(topErr + math.Log2(float64(2*len(x)+1)))
+	}
+	exp, sum, product := int(top)-int(p)-guard, new(big.Int), new(big.Int)
+	var shares, truncated float64 // of 2^topErr and of 2^exp
+	for i, a := range x {
+		b := y[len(y)-1-i]
+		if first, second := errs(a, b); topErr > exact {
+			shares += math.Exp((first-topErr)*math.Ln2) + math.Exp((second-topErr)*math.Ln2)
+		}
+		if a.size+b.size == exact {
+			continue
+		}
+		product.Mul(a.mant, b.mant)
+		if shift := a.exp + b.exp - exp; shift >= 0 {
+			product.Lsh(product, uint(shift))
+		} else {
+			if product.TrailingZeroBits() < uint(-shift) {
+				truncated++
+			}
+			product.Rsh(product, uint(-shift))
+		}
+		sum.Add(sum, product)
+	}
+	return p.round(sum, exp, LogAdd(topErr+math.Log2(shares), float64(exp)+math.Log2(truncated)))
+}
+
 // Quo returns x/y, which is Unknown if y holds zero.
 func (p Bits) Quo(x, y Real) Real {
 	if y.Sign() == 0 {
@@ -228,8 +268,16 @@ func (p Bits) Quo(x, y Real) Real {
 	return p.round(quotient, exp, err)
 }
 
-// Scale returns x·num/den.
-func (p Bits) Scale(x Real, num, den int) Real { return p.Quo(p.Mul(x, Int(num)), Int(den)) }
+// Scale returns x·num/den, for a den other than zero.
+func (p Bits) Scale(x Real, num, den int) Real {
+	err := logMul(x.err, math.Log2(math.Abs(float64(num)/float64(den))))
+	shift := max(0, int(p)+bits.UintSize-x.mant.BitLen())
+	mant, rest := new(big.Int).Lsh(x.mant, uint(shift)), new(big.Int)
+	if mant.QuoRem(mant.Mul(mant, big.NewInt(int64(num))), big.NewInt(int64(den)), rest); rest.Sign() != 0 {
+		err = LogAdd(err, float64(x.exp-shift))
+	}
+	return p.round(mant, x.exp-shift, err)
+}
 
 // Max returns the larger of x and y.
 func (p Bits) Max(x, y Real) Real {

@@ -52,6 +52,41 @@ func TestFunctionsHoldTheirValues(t *testing.T) {
 	}
 }
 
+// Each number lies at an end of its interval, so that an error left out shows.
+func TestConvolveAndScaleHoldTheirValues(t *testing.T) {
+	const exactly Bits = 2000
+	random := rand.New(rand.NewPCG(3, 4))
+	draw := func(uncertain bool) (given, truth Real) {
+		truth = Float(random.NormFloat64() * float64(random.IntN(5))).Shift(random.IntN(120) - 60)
+		if !uncertain {
+			return truth, truth
+		}
+		off := One.Shift(-random.IntN(120))
+		return exactly.Add(truth, off).Widen(off.Size()), truth
+	}
+	for trial := range 400 {
+		p, n := Bits(20+random.IntN(200)), 1+random.IntN(12)
+		x, y, want, stepwise := make([]Real, n), make([]Real, n), Zero, Zero
+		for i := range n {
+			var a, b Real
+			x[i], a = draw(trial&1 > 0)
+			y[n-1-i], b = draw(trial&2 > 0)
+			want, stepwise = exactly.Add(want, exactly.Mul(a, b)), p.Add(stepwise, p.Mul(x[i], y[n-1-i]))
+			num, den := random.IntN(2001)-1000, 1+random.IntN(1<<30)
+			got, scaled := p.Scale(x[i], num, den), exactly.Quo(exactly.Mul(a, Int(num)), Int(den))
+			if !overlap(got, scaled) || trial&1 == 0 && got.Err() > scaled.Size()-float64(p)+3 {
+				t.Fatalf("trial %d: scaling gives %v ± 2^%.1f, want %v", trial, got.Float64(), got.Err(), scaled.Float64())
+			}
+		}
+		if got := p.Convolve(x, y); !overlap(got, want) || got.Err() > max(stepwise.Err(), want.Size()-float64(p))+6 {
+			t.Fatalf("trial %d: %v ± 2^%.1f, want %v ± 2^%.1f", trial, got.Float64(), got.Err(), want.Float64(), stepwise.Err())
+		}
+	}
+	if got := Bits(64).Convolve([]Real{Int(3), Int(-2)}, []Real{Int(6), Int(4)}); !got.IsZero() {
+		t.Errorf("3·4 − 2·6 is %v ± 2^%v", got.Float64(), got.Err())
+	}
+}
+
 func TestIdentitiesHoldToManyBits(t *testing.T) {
 	const p Bits = 1500
 	x := p.Quo(Int(2), Int(7))
@@ -74,6 +109,7 @@ func TestWhatHasNoValueIsUnknown(t *testing.T) {
 	for name, x := range map[string]Real{
 		"1/0": p.Quo(One, Zero), "1/(1±2)": p.Quo(One, One.Widen(1)), "log 0": p.Log(Zero), "√−1": p.Sqrt(Int(-1)),
 		"acos 2": p.Acos(Int(2)), "NaN": Float(math.NaN()), "exp 1e300": p.Exp(Float(1e300)), "sum": p.Add(One, Unknown),
+		"convolution": p.Convolve([]Real{One, Unknown}, []Real{One, One}), "scaled": p.Scale(Unknown, 1, 2),
 	} {
 		if x.Known() || x.Sign() != 0 {
 			t.Errorf("%s is %v ± 2^%v", name, x.Float64(), x.Err())

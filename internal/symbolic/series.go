@@ -101,14 +101,16 @@ func (x *expander) ntk(depth int) series {
 
 // convolve returns the coefficient of tᵐ in a·b, taking missing ones as zero.
 func (x *expander) convolve(a, b series, m int) interval.Real {
-	sum := interval.Zero
-	for k := max(0, m-len(b)+1); k <= m && k < len(a); k++ {
+	first, last := max(0, m-len(b)+1), min(m, len(a)-1)
+	if first > last {
+		return interval.Zero
+	}
+	for k := first; k <= last; k++ {
 		if !a[k].IsZero() && !b[m-k].IsZero() {
-			sum = x.p.Add(sum, x.p.Mul(a[k], b[m-k]))
 			x.work++
 		}
 	}
-	return sum
+	return x.p.Convolve(a[first:last+1], b[m-last:m-first+1])
 }
 
 func (x *expander) add(a, b series) series {
