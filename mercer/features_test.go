@@ -95,6 +95,7 @@ func TestFeaturesReproduceTheKernel(t *testing.T) {
 		{"exp:gamma=0.5", m, 2, new(12), 91, false, true},
 		{"rbf:gamma=0.3", m, 3, new(6), 84, false, true},
 		{"expr:2*exp(-r^2/4)", m, 2, new(5), 21, false, true},
+		{"expr:1/(1+exp(-t))", m, 2, new(1), 3, false, false},
 		{"tanh", m, 2, new(1), 3, false, false},
 	} {
 		t.Run(fmt.Sprint(c.spec, "/", c.basis), func(t *testing.T) {
@@ -147,6 +148,8 @@ func TestFeaturesRefuse(t *testing.T) {
 		{"expr:max(t,-2)", unit, monomial, mercer.ErrInput, "no polynomial"},
 		{"abspoly:degree=1", unit, cut, mercer.ErrInput, "Taylor"},
 		{"vovkinf", testkit.Column(1, 2), cut, mercer.ErrInput, "no finite value"},
+		{"expr:1/(2-t)", testkit.Column(1, 1.7), cut, mercer.ErrInput, "x·y = 2,"},
+		{"expr:exp(-min(r^2,5))", unit, cut, mercer.ErrInput, "neither"},
 		{"vovkinf:gamma=1", unitPoints(5, 6), nil, mercer.ErrInput, "t = 1"},
 		{"poly", testkit.Column(1, math.NaN()), monomial, mercer.ErrInput, "row 2 is not finite"},
 		{"poly", testkit.Column(1, 1e200), monomial, mercer.ErrInput, "row 2 overflow"},

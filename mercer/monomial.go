@@ -23,8 +23,8 @@ func (p problem) offSphere() (g interval.Real, ok bool) {
 		return g, false
 	case !p.def.Formula.Uses(form.OpR):
 		return interval.Zero, true
-	case p.def.Formula.Uses(form.OpT):
-		return g, false
+	case slices.ContainsFunc([]form.Op{form.OpT, form.OpAbs, form.OpMin, form.OpMax}, p.def.Formula.Uses):
+		return g, false // p.k has lost any kink beyond r = 2
 	}
 	g, ok = p.k.Gaussian()
 	return g, ok && g.Sign() > 0
@@ -91,6 +91,9 @@ func horner(b []interval.Real, t interval.Real) interval.Real {
 
 // seriesError returns the largest |k(t) − Σ b[m]·tᵐ| for |t| ≤ reach.
 func (p problem) seriesError(b []interval.Real, reach float64) (float64, error) {
+	if at, found := p.poleWithin(reach); found {
+		return 0, p.outOfReach(at)
+	}
 	scaled := make([]float64, len(b)) // b[m]·reachᵐ, either factor of which may leave float64
 	for m, c := range b {
 		scaled[m] = working.Mul(c, working.PowInt(interval.Float(reach), m)).Float64()
@@ -108,9 +111,32 @@ func (p problem) seriesError(b []interval.Real, reach float64) (float64, error) 
 		return k.Value - sum
 	})
 	if math.IsInf(largest, 0) {
-		return 0, fault.Input("kernel %s has no finite value at x·y = %.6g, which points of this length can reach", p.def.Spec, reach*math.Cos(at))
+		return 0, p.outOfReach(reach * math.Cos(at))
 	}
 	return largest, nil
+}
+
+// poleWithin looks for a |t| ≤ reach near which the function has no bound, since a
+// grid would step over it. It halves each interval until that has a bound.
+func (p problem) poleWithin(reach float64) (at float64, found bool) {
+	const halvings, maxIntervals = 50, 512
+	mids, radius := []float64{0}, reach
+	for i := 0; i < halvings && len(mids) <= maxIntervals; i++ {
+		var halves []float64
+		for _, mid := range mids {
+			if !p.k.At(working, interval.Float(mid).Widen(math.Log2(radius))).Known() {
+				halves = append(halves, mid+radius/2, mid-radius/2)
+			}
+		}
+		if mids, radius = halves, radius/2; len(mids) == 0 {
+			return 0, false
+		}
+	}
+	return mids[0], true
+}
+
+func (p problem) outOfReach(t float64) error {
+	return fault.Input("kernel %s has no finite value at x·y = %.6g, which points of this length can reach", p.def.Spec, t)
 }
 
 // monomials is the family exp(−g·‖x‖²)·√(n!/α!)·x^α with |α| = n, whose products
