@@ -20,6 +20,9 @@ func closedForm(f symbolic.Power, d, degree int) (mu []interval.Real, integrable
 	// μ₀ = Γ(d/2)/√π times a ratio of Γ, and μ_(n+stride) = μₙ·(p−n)/(p+n+d+stride−2).
 	top, bottom, stride := plus(1, 1).Shift(-1), plus(d, 1).Shift(-1), 2
 	first := w.Mul(f.Scale, w.Quo(w.Gamma(half(d)), w.Sqrt(w.Pi())))
+	if f.Side != 0 {
+		first = first.Shift(-1)
+	}
 	if f.Slope != 0 {
 		top, bottom, stride = plus(d-1, 2), plus(d-1, 1), 1
 		first = w.Mul(first, w.Pow(interval.Int(2), plus(d-2, 1)))
@@ -33,6 +36,9 @@ func closedForm(f symbolic.Power, d, degree int) (mu []interval.Real, integrable
 		mu[n] = interval.Zero
 		if below := n - stride; below >= 0 {
 			mu[n] = w.Mul(mu[below], w.Quo(plus(-below, 1), plus(n+d-2, 1)))
+		} else if f.Side != 0 { // μ₁ is the mean of t·k, and so ±μ₀ for the exponent p+1
+			ratio := w.Quo(w.Gamma(plus(2, 1).Shift(-1)), w.Gamma(plus(d+1, 1).Shift(-1)))
+			mu[n] = w.Mul(w.Scale(first, f.Side, 1), ratio)
 		}
 		if f.Slope < 0 {
 			mu[n] = mu[n].Neg()

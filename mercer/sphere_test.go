@@ -23,6 +23,8 @@ func TestSphereRoutesAgree(t *testing.T) {
 		{"poly:degree=0.5", "expr:exp(log(1+t)/2)", 2, 30},
 		{"vovkinf:gamma=1", "expr:exp(-log(1-t))", 5, 12},
 		{"abspoly:degree=1", "expr:max(t,-t)", 7, 20},
+		{"expr:max(t,0)^1.5", "expr:((t+abs(t))/2)^1.5", 2, 12},
+		{"expr:3*max(0,-2*t)^0.5-t", "expr:3*sqrt(abs(t)-t)-t", 9, 12},
 		{"laplace", "expr:exp(-r)+abs(t)*t-t*abs(t)", 3000, 24},
 		{"tanh:gamma=0.5", "expr:1-2/(1+exp(t+2))+0*abs(t)", 40, 25},
 	} {
@@ -36,6 +38,21 @@ func TestSphereRoutesAgree(t *testing.T) {
 		for n, want := range plain.Terms {
 			got := disguised.Terms[n]
 			testkit.Near(t, fmt.Sprint(c.disguised, " n=", n), got.Mu, want.Mu, min(got.Error+want.Error, 1e-12*math.Abs(want.Mu)))
+		}
+	}
+}
+
+// max(t, 0)^p is half of tᵖ plus a function of the other parity.
+func TestPowersOfARampHaveExactZeros(t *testing.T) {
+	for _, d := range []int{3, 784} {
+		square := sphere(t, "expr:t^2/2", d, 9).Terms
+		for n, got := range sphere(t, "expr:max(t,0)^2", d, 9).Terms {
+			if n%2 == 0 {
+				testkit.Near(t, fmt.Sprint("d=", d, " n=", n), got.Mu, square[n].Mu, 1e-15*square[n].Mu)
+			}
+			if !got.Resolved || (got.Sign == 0) != (n%2 == 0 && n > 2) {
+				t.Errorf("d=%d: %+v", d, got)
+			}
 		}
 	}
 }

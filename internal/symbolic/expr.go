@@ -77,6 +77,9 @@ func (e *Expr) multipleOf(den int64) (n int, ok bool) {
 
 func (e *Expr) linear() bool { return e.poly != nil && e.poly.Degree() == 1 }
 
+// proportional reports whether e is c·t, for a rational c other than zero.
+func (e *Expr) proportional() bool { return e.linear() && e.poly.Num[0].Sign() == 0 }
+
 func (e *Expr) equal(f *Expr) bool {
 	if e.poly != nil && f.poly != nil {
 		return e.poly.equal(f.poly)

@@ -55,7 +55,7 @@ func (e *Expr) exponentialFamily() bool {
 			return false
 		}
 		exponent := varying[0].args[0]
-		if !exponent.linear() || exponent.poly.Num[0].Sign() != 0 {
+		if !exponent.proportional() {
 			return false
 		}
 		g, odd := exponent.poly.Coefficient(1), scale.rational()

@@ -12,6 +12,7 @@ import (
 type Power struct {
 	Scale    interval.Real
 	Slope    int
+	Side     int // if ±1, |t|^Exponent is kept only where t has this sign, as in max(t, 0)
 	Exponent *big.Rat
 }
 
@@ -39,8 +40,12 @@ func (e *Expr) power() (Power, bool) {
 	switch {
 	case p.Exponent == nil:
 		return p, false
-	case base.op == opAbs && base.args[0].linear() && base.args[0].poly.Num[0].Sign() == 0:
+	case base.op == opAbs && base.args[0].proportional():
 		factor = base.args[0].poly.Coefficient(1)
+		factor.Abs(factor)
+	case base.ramp() != nil && p.Exponent.Sign() > 0:
+		factor = base.ramp()
+		p.Side = factor.Sign()
 		factor.Abs(factor)
 	case base.linear() && base.poly.Num[0].Sign() > 0 && base.poly.Num[0].CmpAbs(base.poly.Num[1]) == 0:
 		factor, p.Slope = base.poly.Coefficient(0), base.poly.Num[1].Sign()
@@ -49,6 +54,18 @@ func (e *Expr) power() (Power, bool) {
 	}
 	p.Scale = precise.Mul(scale.Constant(), power(precise, precise.Rat(factor.Num(), factor.Denom()), exponent))
 	return p, true
+}
+
+// ramp returns c if e is max(c·t, 0), and otherwise nil.
+func (e *Expr) ramp() *big.Rat {
+	if e.op == opMax {
+		for i, arg := range e.args {
+			if other := e.args[1-i].rational(); arg.proportional() && other != nil && other.Sign() == 0 {
+				return arg.poly.Coefficient(1)
+			}
+		}
+	}
+	return nil
 }
 
 // Gaussian returns g if e is a constant times exp(−g·r²), with r² = 2 − 2t.

@@ -162,7 +162,7 @@ func (e *Expr) Refutation() *Refutation {
 	}
 	floor := int(new(big.Int).Quo(p.Num(), p.Denom()).Int64())
 	switch {
-	case base.op == opAbs && base.args[0].linear() && base.args[0].poly.Num[0].Sign() == 0:
+	case base.op == opAbs && base.args[0].proportional():
 		return &Refutation{floor/2*2 + 4, true, "|t|^p is Mercer only for even p (Example 1)"}
 	case base.linear() && !p.IsInt() && base.poly.Num[0].Sign() > 0 && base.poly.Num[0].CmpAbs(base.poly.Num[1]) >= 0:
 		if base.poly.Num[1].Sign() < 0 {
