@@ -123,7 +123,7 @@ func parseArguments(e *env, args []string) (command, error) {
 	}
 	parsed, err := parser.Parse(args)
 	switch {
-	case answered:
+	case answered, e.printed.err != nil:
 		return nil, e.printed.failure()
 	case err != nil:
 		help := "kgpu --help"

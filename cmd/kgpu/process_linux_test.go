@@ -142,6 +142,19 @@ func TestReaderMayStopEarly(t *testing.T) {
 	}
 }
 
+func TestHelpNeedsNoReader(t *testing.T) {
+	reader, writer, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer writer.Close()
+	reader.Close()
+	var messages strings.Builder
+	if status := run(t.Context(), []string{"gram", "--help"}, &env{stdout: writer, stderr: &messages}); status != exitDone || messages.Len() > 0 {
+		t.Errorf("exit %d: %s", status, &messages)
+	}
+}
+
 func TestGramStreamsWithinMemory(t *testing.T) {
 	if testing.Short() {
 		t.Skip("writes 512 MB, and the race detector's own memory would count")
