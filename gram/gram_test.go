@@ -51,6 +51,13 @@ func TestCallersFunctions(t *testing.T) {
 	}
 }
 
+func TestFillIsSymmetricThoughAFuncIsNot(t *testing.T) {
+	lopsided := kernel.Func("lopsided", func(x, y []float64) float64 { return x[0]*y[0] + 1e-15*x[0] })
+	k := mat.NewDense(5, 5, nil)
+	must(t, open(t, lopsided, gram.ViewOf(testkit.Wave(5, 1)), nil).Fill(t.Context(), gram.ViewOf(k)))
+	testkit.MatrixNear(t, "the transpose", k.T(), k, 0)
+}
+
 func TestNewCopiesThePoints(t *testing.T) {
 	x := testkit.Column(1, 2)
 	m := open(t, kernel.Linear(), gram.ViewOf(x), nil)

@@ -49,10 +49,15 @@ func TestForRaisesAPanicInTheCaller(t *testing.T) {
 func TestTurnsKeepTheirOrder(t *testing.T) {
 	turns, planted := NewTurns(3), errors.New("planted")
 	var seen [3][]int
+	nextInQueue := make(chan struct{})
 	err := For(t.Context(), 16, 400, func(_, task int) error {
 		return turns.Task(func() error {
-			if task == 300 {
+			switch task {
+			case 300:
+				<-nextInQueue
 				return planted // the tasks after it must not wait for ever
+			case 303:
+				close(nextInQueue)
 			}
 			for range task % 7 {
 				runtime.Gosched()
