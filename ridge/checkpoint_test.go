@@ -14,6 +14,9 @@ import (
 )
 
 func TestInterruptedSolveResumes(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes hundreds of passes, too many for -short")
+	}
 	x, y := testkit.Gaussian(200, 5, 1), testkit.Gaussian(200, 2, 2)
 	for _, ridges := range [][]float64{{0.1}, {0.1, 1}} {
 		whole := fit(t, "laplace", x, y, ridge.Settings{Method: ridge.CG, Rank: 20}, ridges...)

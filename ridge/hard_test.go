@@ -221,6 +221,9 @@ func TestConjugateGradientsMatchCholeskyOnRandomProblems(t *testing.T) {
 }
 
 func TestPreconditionerCutsIterations(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes hundreds of passes, too many for -short")
+	}
 	x, y := testkit.Gaussian(400, 3, 1), testkit.Gaussian(400, 1, 2)
 	with := fit(t, "rbf:gamma=0.3", x, y, ridge.Settings{Method: ridge.CG}, 0.01)
 	without := fit(t, "rbf:gamma=0.3", x, y, ridge.Settings{Method: ridge.CG, Rank: -1}, 0.01)

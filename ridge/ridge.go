@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"runtime"
 	"slices"
 
 	"gonum.org/v1/gonum/mat"
@@ -76,9 +77,13 @@ func Fit[T float32 | float64](ctx context.Context, k kernel.Kernel, x gram.View[
 		return nil, err
 	}
 	result, err := fit[T](ctx, &points[T]{kernel: k, x: x}, y, s)
-	if result != nil {
-		result.Model.Kernel, result.Model.Points = k, clone(x)
+	if result == nil {
+		return nil, err
 	}
+	if x.Rows*x.Cols > 1<<23 {
+		runtime.GC() // so that a large copy takes K's place, and does not raise the peak
+	}
+	result.Model.Kernel, result.Model.Points = k, clone(x)
 	return result, err
 }
 

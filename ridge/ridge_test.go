@@ -95,6 +95,9 @@ func TestEverySolverMatchesADenseSolve(t *testing.T) {
 		"rbf:gamma=0.3": ridge.Cholesky, "ntk:depth=2": ridge.Cholesky, "linear": ridge.Primal, "vovk": ridge.Primal,
 		"poly:degree=3,gamma=0.2,coef0=2": ridge.Primal, "poly:degree=5,gamma=0.1": ridge.Primal, "poly:degree=6,gamma=0.1": ridge.Cholesky,
 	} {
+		if testing.Short() && spec != "linear" {
+			continue
+		}
 		k := kernel.MustParse(spec)
 		alpha := plainSolve(t, k, x, y, r)
 		logDet, _ := mat.LogDet(plainGram(k, x, x, r))

@@ -114,8 +114,6 @@ func runFit[T form.Float](e *env, c *fitCommand) error {
 	if err != nil {
 		return err
 	}
-	e.inputBytes += int64(len(x.Data)) * bytesPer[T]() // the device's copy, and then the model's
-	e.limitHeap()
 	result, err := ridge.Fit(e.ctx, k, x.view(), targets, settings)
 	if result == nil {
 		return err

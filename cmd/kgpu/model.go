@@ -24,12 +24,18 @@ type modelFile struct {
 	name    string // for messages
 	content io.ReaderAt
 	size    int64
-	close   func() error
+	file    *os.File // nil for standard input
+}
+
+func (f *modelFile) close() {
+	if f.file != nil {
+		f.file.Close()
+	}
 }
 
 func openModel(e *env, path string) (*modelFile, error) {
 	defer e.pauseClock()()
-	f := &modelFile{name: dataset.Name(path), close: func() error { return nil }}
+	f := &modelFile{name: dataset.Name(path)}
 	err := f.open(e, path)
 	if err != nil {
 		err = fault.Input("cannot read the model: %w", err)
@@ -51,7 +57,7 @@ func (f *modelFile) open(e *env, path string) error {
 		if err != nil {
 			return err
 		}
-		f.close, stream = file.Close, file
+		f.file, stream = file, file
 		if info, err := file.Stat(); err == nil && (info.Mode().IsRegular() || info.Mode()&os.ModeDevice != 0) {
 			f.content, f.size = file, info.Size()
 			return nil
@@ -64,7 +70,7 @@ func (f *modelFile) open(e *env, path string) error {
 
 func loadModel[M any](e *env, f *modelFile, load func(io.ReaderAt, int64) (*M, error)) (*M, error) {
 	defer e.pauseClock()()
-	e.inputBytes += 2 * f.size // a device copies the points
+	e.inputBytes += 3 * f.size // a device keeps up to two copies of the points
 	e.limitHeap()
 	m, err := load(f.content, f.size)
 	if err != nil {
