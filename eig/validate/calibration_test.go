@@ -16,7 +16,7 @@ import (
 	"github.com/kgpu/kgpu/kernel"
 )
 
-var seedsPerTrial = flag.Int("seeds", 50, "seeds for each kernel and dimension of a calibration")
+var seedsPerTrial = flag.Int("seeds", 50, "seeds for each kernel and dimension of a calibration, doubled where N is small")
 
 // A trial is a kernel in one dimension. off is the same with a parameter 5% too
 // large, or empty for a kernel without one, whose scale is then 5% too large.
@@ -171,9 +171,9 @@ func TestCalibrationOfDetection(t *testing.T) {
 }
 
 // Few points are the harder case for the thresholds, which hold as N grows.
+// A kernel that 500 do not resolve gets the number that its verdict asks for.
 func TestCalibrationOfFalseAlarms(t *testing.T) {
 	testkit.Long(t)
-	const n = 500
 	harder := []trial{
 		{spec: "linear", dim: 3}, {spec: "laplace", dim: 2}, {spec: "arccos:order=0", dim: 3}, {spec: "rbf:gamma=8", dim: 3},
 		{spec: "tanh:coef0=-1", dim: 4}, {spec: "matern", dim: 4}, {spec: "rbf", dim: 20}, {spec: "exp", dim: 100},
@@ -183,12 +183,15 @@ func TestCalibrationOfFalseAlarms(t *testing.T) {
 			var all tally
 			for _, c := range slices.Concat(trials, harder) {
 				var one tally
-				p := planFor(t, c.spec, domain, n, c.dim)
-				for range *seedsPerTrial {
-					seed := uint64(len(all.strains) + len(one.strains))
-					one.add(t, p.judge(eigenvaluesFor(t, c.spec, must(Sample[float64](domain, n, c.dim, seed))(t), p)))
+				p := planFor(t, c.spec, domain, 500, c.dim)
+				if p.neededN > 0 {
+					p = planFor(t, c.spec, domain, p.neededN, c.dim)
 				}
-				t.Logf("%s, d=%d, %d blocks: %v", c.spec, c.dim, len(p.checks), one)
+				for range 2 * *seedsPerTrial {
+					seed := uint64(len(all.strains) + len(one.strains))
+					one.add(t, p.judge(eigenvaluesFor(t, c.spec, must(Sample[float64](domain, p.n, c.dim, seed))(t), p)))
+				}
+				t.Logf("%s, d=%d, N=%d, %d blocks: %v", c.spec, c.dim, p.n, len(p.checks), one)
 				all.merge(one)
 			}
 			t.Logf("all: %v", all)
