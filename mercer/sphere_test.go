@@ -26,6 +26,7 @@ func TestSphereRoutesAgree(t *testing.T) {
 		{"expr:max(t,0)^1.5", "expr:((t+abs(t))/2)^1.5", 2, 12},
 		{"expr:3*max(0,-2*t)^0.5-t", "expr:3*sqrt(abs(t)-t)-t", 9, 12},
 		{"laplace", "expr:exp(-r)+abs(t)*t-t*abs(t)", 3000, 24},
+		{"laplace", "expr:exp(-r)+0*abs(t)", 784, 200},
 		{"tanh:gamma=0.5", "expr:1-2/(1+exp(t+2))+0*abs(t)", 40, 25},
 	} {
 		if testing.Short() && i > 0 {

@@ -165,7 +165,7 @@ func (p problem) byTaylor(ctx context.Context, degree int) (best []interval.Real
 	rest, terms, limit := p.newRemainder(ctx, degree), degree+20, degree+1000
 	if rest.terms(max(0, p.k.Constant().Upper())-accurateBits, limit) > limit {
 		// A singularity at t = 1 leaves bₘ above about k(1)/m⁴.
-		terms, limit = 0, degree*3/2+100
+		terms, limit = 0, degree*5/2+100
 		for _, n := range []int{0, degree} {
 			leading := leadingMonomials(working, p.d, n)[n].Size()
 			terms = max(terms, rest.termsFor(rest.total+leading-4*math.Log2(float64(n+2))-accurateBits-10, n, limit))
