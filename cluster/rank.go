@@ -54,6 +54,10 @@ func join(ctx context.Context) (*rank, error) {
 }
 
 func (r *rank) runTasks() {
+	// The others take the first step unasked, so listening before it would lose their replies.
+	first := <-r.tasks
+	first()
+
 	tick := time.NewTicker(listenEvery)
 	defer tick.Stop()
 	for {

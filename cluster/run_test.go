@@ -32,7 +32,7 @@ import (
 // Each test starts this binary on several ranks, which act out a scenario.
 var scenarios = map[string]func(){
 	"example": ExampleRun, "products": actProducts, "failures": actFailures, "interrupt": actInterrupt,
-	"no device": actNoDevice, "idle": actIdle,
+	"no device": actNoDevice, "idle": actIdle, "late start": cluster.ActLateStart,
 }
 
 func TestMain(m *testing.M) {
@@ -247,6 +247,8 @@ func actNoDevice() {
 		fmt.Printf("%.7s %v\n", err, errors.Is(err, cluster.ErrInput))
 	}
 }
+
+func TestEarlyRepliesAreNotLost(t *testing.T) { mpitest.Play(t, 2, "late start", "started <nil>") }
 
 func TestIdleRankLeavesItsCoreFree(t *testing.T) { mpitest.Play(t, 2, "idle", "busy false") }
 
