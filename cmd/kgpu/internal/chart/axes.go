@@ -47,6 +47,19 @@ func counting(axis *plot.Axis, first, last int) {
 	})
 }
 
+// countingByDecades labels an axis of heights with 1, 2, 5, 10, … up to last.
+func countingByDecades(axis *plot.Axis, last int) {
+	var ticks plot.ConstantTicks
+	for decade := 1; decade <= last; decade *= 10 {
+		for _, digit := range []int{1, 2, 5} {
+			if n := digit * decade; n <= last {
+				ticks = append(ticks, plot.Tick{Value: math.Log10(float64(n)), Label: strconv.Itoa(n)})
+			}
+		}
+	}
+	axis.Min, axis.Max, axis.Tick.Marker = 0, math.Log10(float64(last)), ticks
+}
+
 // roundStep returns the least of 1, 2, 5, 10, 20, … that cuts span into at most ten parts.
 func roundStep(span float64) float64 {
 	for power := 1.0; ; power *= 10 {

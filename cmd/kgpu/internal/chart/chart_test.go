@@ -91,6 +91,7 @@ var gallery = map[string]struct {
 	"wide range": {eigenvalues(1e300, 1, 1e-300), []string{"300", "−300"}},
 	"kernels":    {spectra(geometric("exp:gamma=1", 0.1, 1), geometric("expr:t^2-t", -0.3, 1)), []string{"exp:gamma=1", "expr:t^2-t", "negative"}},
 	"ball":       {spectra(geometric("exp", 0.2, 3)), []string{"further radial modes"}},
+	"power law":  {spectra(Spectrum{"ntk", []Term{{0, 0, 1}, {9, 0, 1e-3}, {200, 0, 1e-7}}}), []string{"degree n + 1", "5", "200"}},
 	"no terms":   {spectra(Spectrum{Name: "expr:0"}), []string{"expr:0"}},
 	"staircase": {func(w io.Writer, f Format) error {
 		steps := []Step{{0, 1, 1, "n = 0", false}, {1, 3, 0.3, "n = 1", true}, {4, 2, -0.01, "n = 2", false}}

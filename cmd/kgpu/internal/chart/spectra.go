@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"image/color"
 	"io"
+	"math"
 
 	"gonum.org/v1/plot/plotter"
 	"gonum.org/v1/plot/vg"
@@ -16,9 +17,9 @@ type signed struct {
 	zeros                   int
 }
 
-func (s *signed) add(x int, value float64) {
+func (s *signed) add(x, value float64) {
 	y, drawable := height(value)
-	point := plotter.XY{X: float64(x), Y: y}
+	point := plotter.XY{X: x, Y: y}
 	switch {
 	case !drawable:
 		s.zeros++
@@ -50,7 +51,7 @@ func dotRadius(n int) vg.Length {
 
 func ranked(values []float64) (s signed) {
 	for i, value := range values {
-		s.add(i+1, value)
+		s.add(float64(i+1), value)
 	}
 	return s
 }
@@ -85,8 +86,11 @@ type Term struct {
 	Mu     float64 // left out if 0 or NaN
 }
 
+const manyDegrees = 50
+
 // Spectra plots the magnitudes of each kernel's eigenvalues against their
 // degree. Each radial mode has its own line, and all but the first are dashed.
+// From manyDegrees on, both axes are logarithmic, so that a power law is straight.
 func Spectra(w io.Writer, format Format, title string, kernels []Spectrum) error {
 	f := newFigure(title, "degree n", "eigenvalue μ")
 	lastDegree, anyNegative, anyRadial := 0, false, false
@@ -95,13 +99,17 @@ func Spectra(w io.Writer, format Format, title string, kernels []Spectrum) error
 			lastDegree = max(lastDegree, term.Degree)
 		}
 	}
+	place := func(n int) float64 { return float64(n) }
+	if lastDegree >= manyDegrees {
+		place = func(n int) float64 { return math.Log10(float64(n + 1)) }
+	}
 	for i, kernel := range kernels {
 		modes := make([]signed, 1)
 		for _, term := range kernel.Terms {
 			for len(modes) <= term.Radial {
 				modes = append(modes, signed{})
 			}
-			modes[term.Radial].add(term.Degree, term.Mu)
+			modes[term.Radial].add(place(term.Degree), term.Mu)
 		}
 		c := palette[i%len(palette)]
 		for radial, mode := range modes {
@@ -126,7 +134,12 @@ func Spectra(w io.Writer, format Format, title string, kernels []Spectrum) error
 		f.Y.Label.Text = "eigenvalue |μ|"
 		f.explainNegative()
 	}
-	counting(&f.X, 0, lastDegree)
+	if lastDegree >= manyDegrees {
+		f.X.Label.Text = "degree n + 1"
+		countingByDecades(&f.X, lastDegree+1)
+	} else {
+		counting(&f.X, 0, lastDegree)
+	}
 	logarithmic(&f.Y)
 	return f.write(w, format)
 }
