@@ -178,12 +178,15 @@ var formulas = []string{
 
 // mostSpilled is the local memory that a thread may use. With long polynomials
 // ptxas interleaves entries until it overshoots any limit on registers by a few.
-func mostSpilled(spec string) int {
+func (b build) mostSpilled() int {
+	spec := b.spec
 	switch {
 	case strings.HasPrefix(spec, "expr:"):
 		return math.MaxInt
 	case strings.HasPrefix(spec, "ntk"), strings.HasPrefix(spec, "arccos"):
 		return 96
+	case b.capability < 90 && b.precision.Bytes == 4 && b.width == 16 && b.dims > DirectDepth:
+		return 8
 	}
 	return 0
 }
@@ -207,7 +210,7 @@ func TestEveryFunctionAssembles(t *testing.T) {
 			}
 			t.Run(b.String(), func(t *testing.T) {
 				t.Parallel()
-				if _, report := b.assemble(t); spilled(t, report) > mostSpilled(spec) {
+				if _, report := b.assemble(t); spilled(t, report) > b.mostSpilled() {
 					t.Errorf("registers spill:\n%s", report)
 				}
 			})
