@@ -127,9 +127,9 @@ func (m *Matrix[T]) bestBlock(s *Settings) int {
 	bytes := form.PrecisionOf[T]().Bytes
 	stored := !s.Recompute && float64(m.n)*float64(m.n)/2*float64(bytes) <= float64(s.Memory)
 	switch name, _ := m.plan.Device(); {
-	case strings.HasPrefix(name, "cuda"), !stored && m.d > 128:
+	case !stored && m.d > 128:
 		return 32
-	case stored && bytes == 8:
+	case stored && bytes == 8 && !strings.HasPrefix(name, "cuda"):
 		return 8
 	}
 	return 16
