@@ -15,7 +15,7 @@ type numberFormat struct {
 
 func (t *target) format() numberFormat {
 	if t.size == 4 {
-		return numberFormat{23, 127, 1e-7, 1e5}
+		return numberFormat{23, 127, 1.2e-7, 1e5}
 	}
 	return numberFormat{52, 1023, 2e-16, 1e9}
 }
@@ -71,7 +71,7 @@ func (f *formula) splitExp2(a value, slope func() value, bits int) (power, r, p 
 	r = f.timesPlus(a, slope(), minusK)
 	power = f.shifted(biased, f.format().mantissa-bits)
 	if bits > 0 {
-		power = f.op(opXor, power, f.pick(biased, fractionalPowers(bits)))
+		power = f.op(opXor, power, f.pick(biased, f.fractionalPowers(bits)))
 	}
 	ln2, _ := new(big.Rat).SetString("0.6931471805599453094172321214581766")
 	slopeOfExp2 := hypergeometric(ln2, func(n int) *big.Rat { return product(ln2, ratio(1, n+1)) })[:20]
@@ -80,23 +80,23 @@ func (f *formula) splitExp2(a value, slope func() value, bits int) (power, r, p 
 }
 
 // fractionalPowers returns, for each fraction j/2^bits, the bits that turn the
-// float64 1 + j/2^bits into 2^(j/2^bits).
-func fractionalPowers(bits int) (patterns []uint64) {
+// number 1 + j/2^bits into 2^(j/2^bits).
+func (f *formula) fractionalPowers(bits int) (patterns []uint64) {
 	for j := range 1 << bits {
 		power := new(big.Float).SetPrec(200).SetFloat64(math.Ldexp(1, j))
 		for range bits {
 			power.Sqrt(power)
 		}
 		rounded, _ := power.Float64()
-		patterns = append(patterns, math.Float64bits(rounded)^math.Float64bits(1+math.Ldexp(float64(j), -bits)))
+		patterns = append(patterns, f.table.bits(rounded)^f.table.bits(1+math.Ldexp(float64(j), -bits)))
 	}
 	return patterns
 }
 
 func (f *formula) exp2(a value) value {
 	bits := 0
-	if f.set == "avx512" && f.size == 8 { // a table of 16 halves the degree
-		bits = 4
+	if f.set == "avx512" { // a table in two registers halves the degree
+		bits = math.Ilogb(float64(2 * f.lanes()))
 	}
 	a = f.op(opMin, f.parameter("r"), f.op(opMax, f.parameter("q"), a))
 	power, r, p := f.splitExp2(a, func() value { return f.parameter("p") }, bits)
