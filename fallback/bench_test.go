@@ -3,6 +3,7 @@ package fallback
 import (
 	"fmt"
 	"math"
+	"runtime/debug"
 	"testing"
 
 	"github.com/kgpu/kgpu/internal/backend"
@@ -57,12 +58,17 @@ func BenchmarkFill(b *testing.B) {
 }
 
 func benchmarkFill[T form.Float](b *testing.B) {
-	for _, n := range []int{8192, 8191} {
-		for _, d := range []int{3, 32, 128, 784} {
-			b.Run(fmt.Sprintf("n=%d,d=%d", n, d), func(b *testing.B) {
-				job, dst := sphereJob[T](b, "rbf", n, d), backend.NewView[T](n, n)
-				memory.Advise(dst.Data)
-				fastest(b, func() error { return planOf(b, job).Fill(b.Context(), dst) })
+	const n = 8192
+	for _, spec := range []string{"poly", "rbf", "ntk"} {
+		for _, d := range []int{3, 8, 16, 32, 128, 784} {
+			b.Run(fmt.Sprintf("%s,d=%d", spec, d), func(b *testing.B) {
+				job := sphereJob[T](b, spec, n, d)
+				fastest(b, func() error {
+					b.StopTimer()
+					debug.FreeOSMemory() // so that the output is fresh
+					b.StartTimer()
+					return planOf(b, job).Fill(b.Context(), backend.View[T]{Rows: n, Cols: n, Data: memory.Make[T](n * n), Stride: n})
+				})
 			})
 		}
 	}

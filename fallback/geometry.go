@@ -59,7 +59,9 @@ func newGeometry[T form.Float](def *form.Def, set *simd.Set[T], x backend.View[T
 	case def.NeedsDistance():
 		fraction, exponent := math.Frexp(def.Scale)
 		g.exact, g.rest = math.Ldexp(1, exponent-1), 4*fraction*fraction
-		g.centre, g.dots = x.Mean(), def.NeedsDot()
+		step := x.Rows/1024 + 1 // any point amid the others will do as the centre
+		g.centre = backend.View[T]{Rows: ceilDiv(x.Rows, step), Cols: x.Cols, Data: x.Data, Stride: step * x.Stride}.Mean()
+		g.dots = def.NeedsDot()
 		g.plain = g.exact > p.Huge || g.exact < 1/p.Huge
 		g.measure = expandedDistance
 		if g.differencesPay(x) {

@@ -35,8 +35,18 @@ type summary struct {
 	limit        float64 // the largest
 }
 
-func (s summary) with(other summary) summary {
-	return summary{s.extreme || other.extreme, max(s.norm, other.norm), max(s.radius, other.radius), max(s.limit, other.limit)}
+// include extends s over other. A NaN is ignored, since it comes with extreme.
+func (s *summary) include(other *summary) {
+	s.extreme = s.extreme || other.extreme
+	if other.norm > s.norm {
+		s.norm = other.norm
+	}
+	if other.radius > s.radius {
+		s.radius = other.radius
+	}
+	if other.limit > s.limit {
+		s.limit = other.limit
+	}
 }
 
 func (p *points[T]) blocks() int { return len(p.summary) }
@@ -53,7 +63,7 @@ func (p *points[T]) id(i int) int {
 func (p *points[T]) extent() (all summary) {
 	for _, block := range p.summary {
 		if !block.extreme {
-			all = all.with(block)
+			all.include(&block)
 		}
 	}
 	return all
@@ -86,7 +96,8 @@ func (g *geometry[T]) prepare(ctx context.Context, threads int, x backend.View[T
 			if keep && i < x.Rows {
 				copy(p.raw.Row(i), point)
 			}
-			p.summary[i/edge] = p.summary[i/edge].with(g.place(p, i, point, scratch))
+			placed := g.place(p, i, point, scratch)
+			p.summary[i/edge].include(&placed)
 		}
 		return nil
 	})
@@ -111,10 +122,11 @@ func (g *geometry[T]) place(p *points[T], i int, x, scratch []T) summary {
 	}
 	switch g.measure {
 	case expandedDistance, differenceDistance:
-		for k, v := range x {
-			scratch[k] = v * T(g.exact)
+		length := s.norm
+		if math.IsInf(length, 0) { // its square overflows
+			length = form.Direction(scratch, x)
 		}
-		s.extreme = s.extreme || !(math.Sqrt(squaredNorm(scratch)) <= largest)
+		s.extreme = s.extreme || !(length*g.exact <= largest)
 		norm := g.centred(scratch, x)
 		s.radius, s.limit = math.Sqrt(norm), g.safeDistance(norm)
 		s.extreme = s.extreme || !(s.radius <= largest)

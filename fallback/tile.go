@@ -44,8 +44,8 @@ func (s *source[T]) width(at region) int {
 func (s *source[T]) tile(ctx context.Context, w *worker[T], at region) (simd.Tile[T], error) {
 	t := simd.Tile[T]{Rows: at.rows, Cols: at.blocks * edge, Data: w.tile[:at.rows*at.blocks*edge]}
 	both := s.rows.summary[at.row/edge]
-	for _, block := range s.columns.summary[at.block:][:at.blocks] {
-		both = both.with(block)
+	for b := range at.blocks {
+		both.include(&s.columns.summary[at.block+b])
 	}
 	if s.program == nil || both.extreme {
 		for i := range t.Data {
@@ -85,6 +85,9 @@ func (s *source[T]) tile(ctx context.Context, w *worker[T], at region) (simd.Til
 	return t, ctx.Err()
 }
 
+// cachedDimensions is up to where the next block needs no prefetching.
+const cachedDimensions = 8
+
 // multiply sets dst to the dot products of a region, or its squared distances.
 func (s *source[T]) multiply(dst []T, at region, rows, columns []T, differences bool) {
 	blockSize := s.d * edge
@@ -102,7 +105,9 @@ func (s *source[T]) multiply(dst []T, at region, rows, columns []T, differences 
 			s.set.RowTimesBlocks(&p, at.blocks, blockSize)
 			continue
 		}
-		p.Ahead = p.B[p.Depth*edge : min(len(p.B), 2*p.Depth*edge)]
+		if s.d > cachedDimensions {
+			p.Ahead = p.B[p.Depth*edge : min(len(p.B), 2*p.Depth*edge)]
+		}
 		s.set.Multiply(&p)
 	}
 }

@@ -44,9 +44,9 @@ type Settings struct {
 	Device *device.Device
 	// Threads is how many threads one call uses; the default is GOMAXPROCS.
 	Threads int
-	// Memory bounds working storage on the host, in bytes: stored tiles and
-	// buffers, but not points and results. The default is half of the machine's
-	// memory, or of the cgroup's limit.
+	// Memory bounds working storage, in bytes: stored tiles and buffers, but not
+	// points and results. It bounds the tiles stored on each GPU too. The default
+	// is half of the machine's memory, or of the cgroup's limit.
 	Memory int64
 	// Recompute stops Apply from ever storing K.
 	Recompute bool
