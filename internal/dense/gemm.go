@@ -114,7 +114,9 @@ func (w *workspace) accumulate(set *simd.Set[float64], c strided, alpha float64,
 	// Packing pays when the copy is used many times.
 	packA := c.cols > 2*edge && a.across != 1
 	packB := b.across != 1 || b.cols != c.cols || c.rows > edge && b.down > 2*edge
-	panel := func(j int) strided { return strided{b.rows, min(edge, c.cols-j), w.b[j*b.rows:], min(edge, c.cols-j), 1} }
+	panel := func(j int) strided {
+		return strided{b.rows, min(edge, c.cols-j), w.b[j*b.rows:], min(edge, c.cols-j), 1}
+	}
 	if packB {
 		for j := 0; j < c.cols; j += edge {
 			panel(j).pack(b.part(0, j, b.rows, edge))

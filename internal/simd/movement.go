@@ -80,7 +80,7 @@ func (s *Set[T]) Separation(x, y []T, p, q T, lanes *[MaxLanes]T) (sum float64) 
 		x, y = x[n:], y[n:]
 	}
 	for i := range x {
-		difference := float64(T(p*x[i]) - T(q*y[i]))
+		difference := float64(T(p*x[i]) - T(q*y[i])) //nolint:unconvert // Converting forbids a fused operation.
 		sum += difference * difference
 	}
 	return sum
