@@ -28,21 +28,40 @@ func goTool(t *testing.T, dir string, args ...string) string {
 	return strings.TrimSpace(string(out))
 }
 
-func TestSeparateModuleBuildsAndRuns(t *testing.T) {
+func read(t *testing.T, path string) string {
+	t.Helper()
+	content, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(content)
+}
+
+// runAsModule runs a program in a module of its own, and returns its output.
+func runAsModule(t *testing.T, program string) string {
+	t.Helper()
 	root, dir := goTool(t, ".", "list", "-m", "-f", "{{.Dir}}"), t.TempDir()
 	// Starting from the library's own requirements leaves nothing to look up.
-	for _, from := range []string{filepath.Join(root, "go.mod"), filepath.Join(root, "go.sum"), "testdata/main.go"} {
-		content, err := os.ReadFile(from)
-		if err == nil {
-			err = os.WriteFile(filepath.Join(dir, filepath.Base(from)), content, 0o666)
-		}
-		if err != nil {
+	for name, content := range map[string]string{"go.mod": read(t, "../../go.mod"), "go.sum": read(t, "../../go.sum"), "main.go": program} {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o666); err != nil {
 			t.Fatal(err)
 		}
 	}
 	goTool(t, dir, "mod", "edit", "-module=example.com/client", "-require="+library+"@v0.0.0", "-replace="+library+"="+root)
+	return goTool(t, dir, "run", ".")
+}
+
+func TestProgramInTheReadmePrintsWhatItSays(t *testing.T) {
+	_, program, _ := strings.Cut(read(t, "../../README.md"), "```go\n")
+	program, _, _ = strings.Cut(program, "```")
+	if got := runAsModule(t, program); !strings.Contains(program, "// "+got+"\n") {
+		t.Errorf("the program printed %q", got)
+	}
+}
+
+func TestSeparateModuleBuildsAndRuns(t *testing.T) {
 	// K = [25 9; 9 9] has the eigenvalue 17 + √145, the centred K has 8, and α = (1, 1).
-	if got, want := goTool(t, dir, "run", "."), "29.0416 8.0000 34.0000"; got != want {
+	if got, want := runAsModule(t, read(t, "testdata/main.go")), "29.0416 8.0000 34.0000"; got != want {
 		t.Errorf("the client printed %q, want %q", got, want)
 	}
 }
