@@ -219,6 +219,11 @@ func TestNoDeviceIsAnError(t *testing.T) {
 	}
 }
 
+func TestCompatibilityLibraryOnTheWrongCardIsExplained(t *testing.T) {
+	equal(t, "error", check("cuInit", 804).Error(),
+		"cuInit: the library found is from a forward-compatibility package, which this GPU cannot use (CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE)")
+}
+
 func TestLibraryWithoutAnEntryPointIsTooOld(t *testing.T) {
 	if (machine{define: "-DANCIENT", gorgonia: "undefined symbol: cuDevicePrimaryCtxRelease_v2"}).inChild(t) {
 		wantNoDriver(t, "the NVIDIA driver is too old: its library has no cuDevicePrimaryCtxRelease_v2")

@@ -41,6 +41,7 @@ const (
 	LaunchFailed          Code = 719
 	SystemNotReady        Code = 802
 	SystemDriverMismatch  Code = 803
+	CompatNotSupported    Code = 804
 	Unknown               Code = 999
 )
 
@@ -73,6 +74,7 @@ var codes = map[Code]struct{ name, meaning string }{
 	LaunchFailed:          {"LAUNCH_FAILED", "a kernel failed"},
 	SystemNotReady:        {"SYSTEM_NOT_READY", "a service that the driver needs is not running"},
 	SystemDriverMismatch:  {"SYSTEM_DRIVER_MISMATCH", "the driver's library and kernel module are of different versions"},
+	CompatNotSupported:    {"COMPAT_NOT_SUPPORTED_ON_DEVICE", "the library found is from a forward-compatibility package, which this GPU cannot use"},
 	Unknown:               {"UNKNOWN", "the driver failed and gave no reason"},
 }
 
