@@ -27,6 +27,7 @@ from targets import Case, Timing, targets
 HERE = Path(__file__).resolve().parent
 OVERFLOW_POINTS = 66000  # N² passes 2³², and the triangle 2³¹
 UNAVAILABLE = 77  # the exit status of peers.py for a library that cannot run
+PEER_SHARES = {"PyTorch": 30, "CuPy": 30, "JAX": 40, "torch.compile": 60}
 
 
 class Checks:
@@ -53,8 +54,8 @@ class Checks:
             Step("kgpu: K·V", 20, partial(self.time_kgpu, "apply")),
             Step("kgpu: Gram", 45, partial(self.time_kgpu, "gram")),
             Step("kgpu: eigenpairs", 35, partial(self.time_kgpu, "eig")),
-            *(Step(peer, share, partial(self.time_peer, peer)) for peer, share in (("PyTorch", 30), ("CuPy", 30), ("JAX", 40), ("torch.compile", 60))),
-            Step("Conformance, long", 30, self.long_conformance),
+            *(Step(peer, share, partial(self.time_peer, peer), elastic=True) for peer, share in PEER_SHARES.items()),
+            Step("Conformance, long", 30, self.long_conformance, elastic=True),
         ]
 
     def kgpu(self, step: Step, *args: object) -> Any:
@@ -193,6 +194,8 @@ def main() -> int:
     if args.rehearse:
         preface += "\n\n**A rehearsal on the CPU. Nothing here ran on a GPU, and the times mean nothing.**"
     os.environ.update(KGPU_INTERPRET="1" if args.rehearse else "", KGPU_LONG="", NVIDIA_TF32_OVERRIDE="0")
+    # Later steps reuse what the driver has compiled. A container may have its cache off, or no home to keep it in.
+    os.environ.update(CUDA_CACHE_DISABLE="0", CUDA_CACHE_PATH=str(HERE / "cache"), CUDA_CACHE_MAXSIZE=str(1 << 30))
 
     def write() -> None:
         args.report.write_text(render(preface, steps, checks.targets, checks.timings), encoding="utf-8")

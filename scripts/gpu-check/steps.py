@@ -51,6 +51,7 @@ class Step:
     name: str
     share: float
     check: Callable[[Step], str]
+    elastic: bool = False  # it uses all the time that it is given
 
     verdict: str = "not run"
     remark: str = ""
@@ -84,11 +85,17 @@ class Step:
 
 
 def run_all(steps: Sequence[Step], seconds: float) -> Iterator[Step]:
-    """Yield each step once it has run. Each may use its share of the time that is left."""
+    """Yield each step once it has run. Each may use its share of the time that is left.
+
+    Shares are guesses, and a check that is cut short shows nothing. So a step that
+    is not elastic may take three shares, but at most a third of the later steps' time.
+    """
     end = time.monotonic() + seconds
     for i, step in enumerate(steps):
         start = time.monotonic()
-        step.deadline = start + (end - start) * step.share / sum(later.share for later in steps[i:])
+        later = sum(other.share for other in steps[i + 1 :])
+        borrowed = 0 if step.elastic else min(2 * step.share, later / 3)
+        step.deadline = start + (end - start) * (step.share + borrowed) / (step.share + later)
         try:
             step.verdict, step.remark = "pass", step.check(step)
         except Skipped as reason:

@@ -9,6 +9,7 @@ import tempfile
 import time
 import unittest
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from unittest import mock
@@ -52,6 +53,40 @@ class Machine(unittest.TestCase):
         self.assertIn("| exit status 4: a \\| b |", render("", steps, [], []))
         time.sleep(1.2)
         self.assertFalse(late.exists(), "a child outlived its step")
+
+    def allowances(self, used: float) -> dict[str, float]:
+        """Return the seconds that each step is given, if each uses that part of them."""
+        now, given = 0.0, {}
+
+        def spend(step: Step) -> str:
+            nonlocal now
+            given[step.name] = step.time_left()
+            now += used * step.time_left()
+            return ""
+
+        with mock.patch("time.monotonic", lambda: now):
+            list(run_all([replace(step, check=spend) for step in self.checks.steps()], 450))
+        self.assertLess(now, 450.001)
+        return given
+
+    def test_check_may_outlast_its_share_and_tuning_may_not(self) -> None:
+        steps, given = self.checks.steps(), self.allowances(used=0)
+        self.assertGreater(given["Devices"], 30)
+        self.assertGreater(given["Large sizes"], 30)
+        tuning = steps[[step.name for step in steps].index("PyTorch") :]
+        self.assertAlmostEqual(given["PyTorch"], 450 * tuning[0].share / sum(step.share for step in tuning))
+
+    def test_every_step_gets_time_though_all_hang(self) -> None:
+        self.assertGreater(min(self.allowances(used=1).values()), 1)
+
+    def test_compiled_kernels_are_kept_between_steps(self) -> None:
+        self.program("kgpu", 'echo "cache: $CUDA_CACHE_DISABLE $CUDA_CACHE_PATH"')
+        (self.here / "VERSION").touch()
+        report = self.here / "report.md"
+        os.environ["CUDA_CACHE_DISABLE"] = "1"
+        with mock.patch.object(sys, "argv", ["check.py", "--only", "validate", "--report", str(report)]), mock.patch("builtins.print"):
+            check.main()
+        self.assertIn(f"cache: 0 {self.here / 'cache'}", report.read_text(encoding="utf-8"))
 
     def test_skipped_conformance_is_no_pass(self) -> None:
         for line, want in (("--- SKIP: T", "FAIL: no test ran; 1 skipped"), ("--- PASS: T", "pass: 1 passed, 0 skipped")):
