@@ -58,6 +58,8 @@ def render(preface: str, steps: Sequence[Step], targets: Sequence[Target], timin
         table(["Step", "Verdict", "Seconds", "Remark"], ([s.name, s.verdict, f"{s.seconds:.0f}", s.remark] for s in steps)),
         "## Targets",
         "The targets are set for an H100. A miss is no failure.",
+        "For every library, the times of Gram and K·V leave out allocation and copies to or from the host.",
+        "kgpu writes K in blocks to two buffers in turn, and never holds all of K on the card. The peers write all of it.",
         table(["Work", "kgpu, ms", "Best peer, ms", "Peer", "Speed-up", "Target", "Verdict"], (judge(t, timings) for t in targets)),
         "## The best of each library",
         table(["Work", "Library", "ms", "How"], ([str(t.case), t.who, milliseconds(t), t.how] for t in winners if t)),

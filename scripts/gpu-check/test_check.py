@@ -115,6 +115,9 @@ class Machine(unittest.TestCase):
         self.assertEqual(got, "pass: 1: 1 arrangements timed, 1 failed, 3 not tried for lack of time")
         self.assertEqual(self.checks.timings, [Timing("JAX", GRAM, 1, "a")])
 
+    def test_report_says_what_the_times_leave_out(self) -> None:
+        self.assertRegex(render("", [], [], []), "(?s)leave out allocation and copies.*never holds all of K")
+
     def test_target_is_judged_against_the_fastest_peer(self) -> None:
         ours, slow, fast = (Timing(who, GRAM, seconds, "") for who, seconds in (("kgpu", 2), ("CuPy", 9), ("JAX", 2.5)))
         for timings, want in (([ours, slow], "met"), ([ours, slow, fast], "missed"), ([ours], "no peer"), ([fast], "not timed")):
