@@ -2,11 +2,13 @@ package ridge
 
 import (
 	"math"
+	"slices"
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/kgpu/kgpu/gram"
+	"github.com/kgpu/kgpu/internal/dense"
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/memory"
 )
@@ -164,4 +166,38 @@ func transpose(dst, a *mat.Dense) {
 			}
 		}
 	}
+}
+
+func product(a, b mat.Matrix, threads int) *mat.Dense {
+	rows, _ := a.Dims()
+	_, columns := b.Dims()
+	dst := mat.NewDense(rows, columns, nil)
+	dense.Gemm(dst, 1, a, b, 0, threads)
+	return dst
+}
+
+// whitening takes ZᵀZ, and returns its largest eigenvalue and a mix for which
+// Z·mix is orthonormal. It leaves out eigenvalues below the given share of the
+// largest. The mix is nil if Z is zero or not finite.
+func whitening(square *mat.Dense, share float64) (mix *mat.Dense, largest float64) {
+	values, vectors := eigen(square)
+	first := slices.IndexFunc(values, func(value float64) bool { return value > share*values[len(values)-1] })
+	if first < 0 {
+		return nil, 0
+	}
+	mix = mat.NewDense(len(values), len(values)-first, nil)
+	mix.Apply(func(i, j int, _ float64) float64 { return vectors.At(i, first+j) / math.Sqrt(values[first+j]) }, mix)
+	return mix, values[len(values)-1]
+}
+
+// eigen returns the ascending eigenvalues and the eigenvectors of the symmetric
+// matrix in a's upper triangle, or nil if it is not finite.
+func eigen(a *mat.Dense) ([]float64, *mat.Dense) {
+	var e mat.EigenSym
+	if !finite(mat.Norm(a, 2)) || !e.Factorize(mat.NewSymDense(a.RawMatrix().Rows, a.RawMatrix().Data), true) {
+		return nil, nil
+	}
+	var vectors mat.Dense
+	e.VectorsTo(&vectors)
+	return e.Values(nil), &vectors
 }

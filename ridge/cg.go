@@ -2,7 +2,6 @@ package ridge
 
 import (
 	"context"
-	"math"
 
 	"gonum.org/v1/gonum/mat"
 
@@ -84,7 +83,7 @@ func (c *cg) step(ctx context.Context) (float64, error) {
 func (c *cg) setBasis() {
 	// Below this share of the largest, an eigenvalue of ZᵀZ is mostly rounding.
 	const dependent = 64 * roundoff64
-	n, columns := c.z.Dims()
+	n, _ := c.z.Dims()
 	norms := columnNorms(c.z)
 	for i := range n {
 		row := c.z.RawRowView(i)
@@ -94,36 +93,11 @@ func (c *cg) setBasis() {
 			}
 		}
 	}
-	values, vectors := eigen(c.product(c.z.T(), c.z))
-	first := 0
-	for first < len(values) && values[first] <= dependent*values[columns-1] {
-		first++
+	c.p = nil
+	if mix, _ := whitening(c.product(c.z.T(), c.z), dependent); mix != nil {
+		c.p = reshape(c.forP, n, mix.RawMatrix().Cols)
+		dense.Gemm(c.p, 1, c.z, mix, 0, c.threads)
 	}
-	if c.p = nil; first == len(values) {
-		return
-	}
-	mix := mat.NewDense(columns, columns-first, nil)
-	mix.Apply(func(i, j int, _ float64) float64 { return vectors.At(i, first+j) / math.Sqrt(values[first+j]) }, mix)
-	c.p = reshape(c.forP, n, columns-first)
-	dense.Gemm(c.p, 1, c.z, mix, 0, c.threads)
 }
 
-func (c *cg) product(a, b mat.Matrix) *mat.Dense {
-	rows, _ := a.Dims()
-	_, columns := b.Dims()
-	dst := mat.NewDense(rows, columns, nil)
-	dense.Gemm(dst, 1, a, b, 0, c.threads)
-	return dst
-}
-
-// eigen returns the ascending eigenvalues and the eigenvectors of the symmetric
-// matrix in a's upper triangle, or nil if it is not finite.
-func eigen(a *mat.Dense) ([]float64, *mat.Dense) {
-	var e mat.EigenSym
-	if !finite(mat.Norm(a, 2)) || !e.Factorize(mat.NewSymDense(a.RawMatrix().Rows, a.RawMatrix().Data), true) {
-		return nil, nil
-	}
-	var vectors mat.Dense
-	e.VectorsTo(&vectors)
-	return e.Values(nil), &vectors
-}
+func (c *cg) product(a, b mat.Matrix) *mat.Dense { return product(a, b, c.threads) }

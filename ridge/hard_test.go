@@ -1,12 +1,14 @@
 package ridge_test
 
 import (
+	"fmt"
 	"math"
 	"math/big"
 	"math/rand/v2"
 	"os"
 	"testing"
 
+	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/kgpu/kgpu/gram"
@@ -145,17 +147,20 @@ func TestDependentAndExtremeTargets(t *testing.T) {
 	}
 }
 
-// exactFitted returns K(K + r·I)⁻¹y for the kernel (1 + t)^degree on a line, in
-// rational arithmetic.
-func exactFitted(x, y []float64, degree int, r float64) []float64 {
-	n := len(x)
+// exactFitted returns K(K + r·I)⁻¹y for the kernel (1 + t)^degree, in rational
+// arithmetic.
+func exactFitted(x *mat.Dense, y []float64, degree int, r float64) []float64 {
+	n := len(y)
 	rat := func(v float64) *big.Rat { return new(big.Rat).SetFloat64(v) }
 	a := make([][]*big.Rat, n)
 	for i := range a {
 		for j := range n {
-			entry := rat(1)
+			base, entry := rat(1), rat(1)
+			for c, v := range x.RawRowView(i) {
+				base.Add(base, new(big.Rat).Mul(rat(v), rat(x.At(j, c))))
+			}
 			for range degree {
-				entry.Mul(entry, rat(1+x[i]*x[j]))
+				entry.Mul(entry, base)
 			}
 			a[i] = append(a[i], entry)
 		}
@@ -189,7 +194,7 @@ func TestPrimalWithNearlyCollinearFeatures(t *testing.T) {
 				continue
 			}
 			solved++
-			want := exactFitted(x.RawMatrix().Data, y.RawMatrix().Data, degree, 0x1p-20)
+			want := exactFitted(x, y.RawMatrix().Data, degree, 0x1p-20)
 			testkit.AllNear(t, spec, predict(t, got.Model, x).RawMatrix().Data, want, 1e-5)
 		}
 	}
@@ -251,6 +256,27 @@ func TestVarianceInBatchesAndAtTrainingPoints(t *testing.T) {
 		testkit.AllNear(t, "variance", got, want.RawMatrix().Data, 1e-12)
 		if lowest := mat.Min(testkit.Column(got...)); lowest < 0 {
 			t.Errorf("a variance is %g", lowest)
+		}
+	}
+}
+
+func TestPrimalResidualCoversItsErrorFarFromTheOrigin(t *testing.T) {
+	for _, c := range []struct {
+		degree int
+		offset float64
+	}{{1, 1e15}, {2, 1e7}, {2, 1e8}, {2, 1e3}} {
+		for seed := range uint64(20) {
+			x, y := testkit.Gaussian(8, 2, seed), testkit.Gaussian(8, 1, 100+seed)
+			x.Apply(func(_, _ int, v float64) float64 { return v + c.offset }, x)
+			got, err := tryFit(t, fmt.Sprint("poly:degree=", c.degree), x, y, ridge.Settings{}, 0x1p-30)
+			if err != nil {
+				wantError(t, err, ridge.ErrNotConverged, "larger ridge")
+			}
+			want := exactFitted(x, y.RawMatrix().Data, c.degree, 0x1p-30)
+			miss := floats.Distance(predict(t, got.Model, x).RawMatrix().Data, want, 2) / mat.Norm(y, 2)
+			if !(miss <= 10*got.Residual+1e-9) {
+				t.Errorf("%+v, seed %d: off by %.1e, with residual %.1e and error %v", c, seed, miss, got.Residual, err)
+			}
 		}
 	}
 }

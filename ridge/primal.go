@@ -1,8 +1,10 @@
 package ridge
 
 import (
+	"cmp"
 	"context"
 	"math"
+	"math/rand/v2"
 
 	"gonum.org/v1/gonum/mat"
 
@@ -54,8 +56,9 @@ func eachBlock(ctx context.Context, k source, threads int, do func(phi *mat.Dens
 	return nil
 }
 
-// factorGram factors ΦᵀΦ + ridge·I for the rows that are not held.
-func (s *primal) factorGram(ctx context.Context, ridge float64, held []bool) (f *cholesky.Factor, obstacle, err error) {
+// factorGram factors ΦᵀΦ + ridge·I for the rows that are not held. A distortion
+// above the limit is an obstacle.
+func (s *primal) factorGram(ctx context.Context, ridge float64, held []bool, limit float64) (f *cholesky.Factor, obstacle, err error) {
 	if s.matrix == nil || s.partial != (held != nil) {
 		s.storage.Zero()
 		err := eachBlock(ctx, s.k, s.Threads, func(phi *mat.Dense, lo, hi int) error {
@@ -74,10 +77,65 @@ func (s *primal) factorGram(ctx context.Context, ridge float64, held []bool) (f 
 		cholesky.Mirror(s.storage)
 		s.matrix, s.partial = cholesky.Hold(s.storage, s.Threads), held != nil
 	}
-	if f, obstacle, err = s.factor(ctx, s.matrix, s.features, ridge); obstacle != nil {
-		obstacle = errSingular // a matrix of this form is indefinite only by rounding
+	if f, obstacle, err = s.factor(ctx, s.matrix, s.features, ridge); err != nil {
+		return nil, nil, err
+	}
+	if obstacle != nil {
+		return f, errCollinear, nil // a matrix of this form is indefinite only by rounding
+	}
+	distortion, err := s.distortion(ctx, f, ridge, held)
+	if !(distortion <= limit) {
+		obstacle = errCollinear
 	}
 	return f, obstacle, err
+}
+
+// distortion returns the largest |‖Φz‖² + ridge·‖z‖² − 1| with ‖Uz‖ = 1, among the
+// directions z in which U is weakest. Where the features are dependent to working
+// precision, rounding alone may leave a positive pivot. U is then far too large
+// along z, and hides an error there from both the refinement and the residual.
+func (s *primal) distortion(ctx context.Context, f *cholesky.Factor, ridge float64, held []bool) (float64, error) {
+	const (
+		probes = 8
+		safe   = 1e24 // λ⁻³ for a least eigenvalue λ of 1e-8, which rounding barely moves
+		faint  = 1e-6 // the least share of the weakest direction that one needs to be measured
+	)
+	// Inverse iteration on the matrix scaled to a unit diagonal gives Z, and W = U·Z.
+	diagonal, random := s.matrix.Diagonal(), rand.New(rand.NewPCG(0, 4))
+	z := newDense(s.features, probes)
+	z.Apply(func(i, _ int, _ float64) float64 { return random.NormFloat64() * math.Sqrt(diagonal[i]+ridge) }, z)
+	if err := f.Solve(ctx, z); err != nil {
+		return 0, err
+	}
+	z.Apply(func(i, _ int, v float64) float64 { return v * (diagonal[i] + ridge) }, z)
+	w := mat.DenseCopyOf(z)
+	if err := cmp.Or(f.Forward(ctx, w), f.Solve(ctx, z)); err != nil {
+		return 0, err
+	}
+	mix, largest := whitening(product(w.T(), w, s.Threads), faint)
+	if mix == nil {
+		return math.Inf(1), nil
+	}
+	if largest < safe {
+		return 0, nil
+	}
+	z = product(z, mix, s.Threads)
+	shrunk := zerosLike(z)
+	shrunk.Scale(math.Sqrt(ridge), z)
+	form := product(shrunk.T(), shrunk, s.Threads)
+	err := eachBlock(ctx, s.k, s.Threads, func(phi *mat.Dense, lo, hi int) error {
+		image := product(phi, z, s.Threads)
+		if held != nil {
+			clearRows(image, held[lo:hi])
+		}
+		dense.Gemm(form, 1, image.T(), image, 1, s.Threads)
+		return nil
+	})
+	values, _ := eigen(form)
+	if values == nil {
+		return math.Inf(1), err
+	}
+	return max(1-values[0], values[len(values)-1]-1), err
 }
 
 // solve starts from w = 0 and adds (UᵀU)⁻¹·g, where g = Φᵀ(Y − Φw) − R·w, while
@@ -85,7 +143,7 @@ func (s *primal) factorGram(ctx context.Context, ridge float64, held []bool) (f 
 // lost. ‖U⁻ᵀg‖ bounds the error of Φw, so it serves as the residual.
 func (s *primal) solve(ctx context.Context, ridge float64, held []bool) (*solution, error) {
 	const mostSteps = 30
-	factor, obstacle, err := s.factorGram(ctx, ridge, held)
+	factor, obstacle, err := s.factorGram(ctx, ridge, held, 0.5) // so that each step halves the error
 	if err != nil {
 		return nil, err
 	}
@@ -99,7 +157,7 @@ func (s *primal) solve(ctx context.Context, ridge float64, held []bool) (*soluti
 			return nil, err
 		}
 		scaled := mat.DenseCopyOf(g)
-		if obstacle != nil { // there is no whole U, so the diagonal stands in
+		if obstacle != nil { // there is no sound U, so the diagonal stands in
 			diagonal := s.matrix.Diagonal()
 			scaled.Apply(func(i, _ int, v float64) float64 { return v / math.Sqrt(max(diagonal[i]+ridge, 1e-300)) }, g)
 		} else if err := factor.Forward(ctx, scaled); err != nil {
@@ -114,20 +172,41 @@ func (s *primal) solve(ctx context.Context, ridge float64, held []bool) (*soluti
 			return nil, err
 		}
 		if !finite(mat.Norm(g, 2)) {
-			out.obstacle = errSingular
+			out.obstacle = errCollinear
 			break
 		}
 		out.x.Add(out.x, g)
 	}
-	// Without a ridge, least squares has an answer even where K·α = Y has none.
-	if unfitted := relativeNorm(misfit, norms); ridge == 0 && unfitted > s.accept {
+	switch unfitted := relativeNorm(misfit, norms); {
+	case ridge == 0 && (unfitted > s.accept || out.obstacle != nil):
+		// Least squares has an answer even where K·α = Y has none.
 		out.residual, out.obstacle = unfitted, errSingular
+	case out.obstacle != nil:
+		if out.residual, err = s.dualResidual(ctx, out, y, ridge, held); err != nil {
+			return nil, err
+		}
 	}
 	// With α = (Y − Φw)/R, and by Sylvester's determinant identity:
 	out.normSquared = dot(out.x, out.x)
 	out.dataFit = dot(misfit, misfit)/ridge + out.normSquared
 	out.logDet = factor.LogDet() + float64(n-s.features)*math.Log(ridge)
 	return out, nil
+}
+
+// dualResidual returns the relative residual of α = (Y − Φw)/R, which is −Φg/R.
+// It bounds the error of Φw with no help from U.
+func (s *primal) dualResidual(ctx context.Context, at *solution, y *mat.Dense, ridge float64, held []bool) (float64, error) {
+	r := zerosLike(y)
+	g, err := s.gradient(ctx, at, r, y, ridge, held)
+	if err != nil {
+		return 0, err
+	}
+	err = eachBlock(ctx, s.k, s.Threads, func(phi *mat.Dense, lo, hi int) error {
+		dense.Gemm(rowsOf(r, lo, hi), 1, phi, g, 0, s.Threads)
+		return nil
+	})
+	clearRows(r, held)
+	return relativeNorm(r, columnNorms(y)) / ridge, err
 }
 
 // gradient sets at.fitted = Φw and misfit = Y − Φw, with zeros in the held

@@ -42,8 +42,9 @@ type Result[T float32 | float64] struct {
 	Iterations int
 	// Residual is the largest ‖y − (K + R·I)α‖/‖y‖ of a column, recomputed from
 	// α. In float32 it includes the effect of rounding K, estimated on a sample
-	// of rows. After a primal solve it is that of the normal equations, in the
-	// norm that bounds the error of the fitted values, over ‖y‖.
+	// of rows. After a primal solve that found no singularity it is that of the
+	// normal equations, in the norm that bounds the error of the fitted values,
+	// over ‖y‖.
 	Residual  float64
 	Converged bool
 	// RKHSNorm is √(αᵀKα), with the columns' squares summed. It is NaN if an
@@ -189,11 +190,12 @@ type solution struct {
 	normSquared float64 // αᵀKα
 	dataFit     float64 // yᵀα
 	logDet      float64 // of K + R·I; NaN if unknown
-	obstacle    error   // errSingular, errIndefinite, errIterations or nil
+	obstacle    error   // one of the errors below, or nil
 }
 
 var (
 	errSingular   = errors.New("is singular, or otherwise not positive definite to working precision")
+	errCollinear  = errors.New("is singular to working precision, since the kernel's features are nearly dependent")
 	errIndefinite = errors.New("is indefinite")
 	errIterations = errors.New("needs more iterations")
 )
@@ -219,6 +221,8 @@ func (p *problem) verdict(ridge float64, s *solution) error {
 		cause, remedy = errIndefinite.Error(), "use a Mercer kernel or a larger ridge"
 	case errors.Is(s.obstacle, errSingular):
 		cause, remedy = errSingular.Error(), "use a larger ridge"
+	case errors.Is(s.obstacle, errCollinear):
+		cause, remedy = errCollinear.Error(), "use a larger ridge, or centre and scale the points"
 	case errors.Is(s.obstacle, errIterations):
 		cause = fmt.Sprintf("is not solved after %d iterations", s.iterations)
 		remedy = "allow more iterations, or use a preconditioner of higher rank or a larger ridge"

@@ -140,7 +140,7 @@ func (it *iterative) explainer(ctx context.Context, ridge float64) (explainer, e
 
 // variance is R·φᵀ(ΦᵀΦ + R·I)⁻¹φ for the features φ of each new point.
 func (s *primal) variance(ctx context.Context, at source, ridge float64) ([]float64, error) {
-	factor, obstacle, err := s.factorGram(ctx, ridge, nil)
+	factor, obstacle, err := s.factorGram(ctx, ridge, nil, 0.01) // nothing refines the variance
 	if obstacle != nil {
 		return nil, noVariance(ridge, obstacle)
 	}
