@@ -3,7 +3,6 @@ package ridge
 import (
 	"context"
 	"errors"
-	"math"
 
 	"gonum.org/v1/gonum/mat"
 
@@ -122,8 +121,5 @@ func (p *problem) measure(s *solution, r, y *mat.Dense, ridge float64, held []bo
 	r.Sub(y, s.fitted)
 	addScaled(r, -ridge, s.x)
 	clearRows(r, held)
-	s.residual, s.dataFit, s.normSquared = relativeNorm(r, columnNorms(y)), dot(y, s.x), dot(s.x, s.fitted)
-	if s.normSquared < 0 && -s.normSquared <= p.accept*math.Abs(s.dataFit) {
-		s.normSquared = 0
-	}
+	s.residual, s.dataFit = relativeNorm(r, columnNorms(y)), dot(y, s.x)
 }

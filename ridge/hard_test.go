@@ -6,6 +6,7 @@ import (
 	"math/big"
 	"math/rand/v2"
 	"os"
+	"strings"
 	"testing"
 
 	"gonum.org/v1/gonum/floats"
@@ -277,6 +278,33 @@ func TestPrimalResidualCoversItsErrorFarFromTheOrigin(t *testing.T) {
 			if !(miss <= 10*got.Residual+1e-9) {
 				t.Errorf("%+v, seed %d: off by %.1e, with residual %.1e and error %v", c, seed, miss, got.Residual, err)
 			}
+		}
+	}
+}
+
+func TestRKHSNormIsRightOrNoted(t *testing.T) {
+	x, y := testkit.Gaussian(150, 3, 1), testkit.Gaussian(150, 1, 2)
+	for _, r := range []float64{1, 1e-3, 1e-5, 1e-6} {
+		want := fit(t, "linear", x, y, ridge.Settings{Method: ridge.Primal}, r).RKHSNorm
+		for _, method := range dualMethods {
+			got := fit(t, "linear", x, y, ridge.Settings{Method: method}, r)
+			noted := strings.Contains(fmt.Sprint(got.Notes), "RKHS norm")
+			if right := math.Abs(got.RKHSNorm-want) <= 1e-3*want; !right && !noted || noted && r >= 1e-3 {
+				t.Errorf("%v, ridge %g: norm %g, want %g, with notes %q", method, r, got.RKHSNorm, want, got.Notes)
+			}
+		}
+	}
+}
+
+func TestRKHSNormAtAnyScale(t *testing.T) {
+	x, y := testkit.Gaussian(20, 2, 1), testkit.Gaussian(20, 2, 2)
+	want := fit(t, "poly", x, y, ridge.Settings{}, 0.1).RKHSNorm
+	for _, method := range []ridge.Method{ridge.Cholesky, ridge.CG, ridge.Primal} {
+		for _, scale := range []float64{0, 1e-200, 1e200} {
+			var scaled mat.Dense
+			scaled.Scale(scale, y)
+			got := fit(t, "poly", x, &scaled, ridge.Settings{Method: method}, 0.1)
+			testkit.Near(t, method.String(), got.RKHSNorm, scale*want, 1e-9*scale)
 		}
 	}
 }

@@ -187,8 +187,7 @@ func (s *primal) solve(ctx context.Context, ridge float64, held []bool) (*soluti
 		}
 	}
 	// With α = (Y − Φw)/R, and by Sylvester's determinant identity:
-	out.normSquared = dot(out.x, out.x)
-	out.dataFit = dot(misfit, misfit)/ridge + out.normSquared
+	out.dataFit = dot(misfit, misfit)/ridge + dot(out.x, out.x)
 	out.logDet = factor.LogDet() + float64(n-s.features)*math.Log(ridge)
 	return out, nil
 }

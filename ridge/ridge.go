@@ -48,7 +48,8 @@ type Result[T float32 | float64] struct {
 	Residual  float64
 	Converged bool
 	// RKHSNorm is √(αᵀKα), with the columns' squares summed. It is NaN if an
-	// indefinite kernel makes that sum negative.
+	// indefinite kernel makes that sum negative. Notes says if rounding leaves it
+	// fewer than three digits.
 	RKHSNorm float64
 	// LogMarginalLikelihood is log p(Y) for a Gaussian process with covariance
 	// k and noise of variance R, summed over the columns. It is NaN after
@@ -134,7 +135,14 @@ func fit[T float32 | float64](ctx context.Context, k source, targets Targets, s 
 	}
 	failure := p.verdict(ridge, best)
 	result.Iterations += best.iterations
-	result.Residual, result.Converged, result.RKHSNorm = best.residual, failure == nil, math.Sqrt(best.normSquared)
+	result.Residual, result.Converged = best.residual, failure == nil
+	var doubt string
+	if result.RKHSNorm, doubt, err = p.rkhsNorm(ctx, method, best); err != nil {
+		return nil, err
+	}
+	if doubt != "" && failure == nil {
+		result.Notes = append(result.Notes, doubt)
+	}
 	result.LogMarginalLikelihood = math.NaN()
 	if failure == nil {
 		n := float64(k.size())
@@ -183,14 +191,13 @@ type solver interface {
 }
 
 type solution struct {
-	x           *mat.Dense // α, zero in held rows, or the primal weights
-	fitted      *mat.Dense // f at every row
-	residual    float64
-	iterations  int
-	normSquared float64 // αᵀKα
-	dataFit     float64 // yᵀα
-	logDet      float64 // of K + R·I; NaN if unknown
-	obstacle    error   // one of the errors below, or nil
+	x          *mat.Dense // α, zero in held rows, or the primal weights
+	fitted     *mat.Dense // f at every row
+	residual   float64
+	iterations int
+	dataFit    float64 // yᵀα
+	logDet     float64 // of K + R·I; NaN if unknown
+	obstacle   error   // one of the errors below, or nil
 }
 
 var (
