@@ -20,6 +20,7 @@ import (
 	"github.com/kgpu/kgpu/internal/checkpoint"
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/form"
+	"github.com/kgpu/kgpu/internal/model"
 	"github.com/kgpu/kgpu/kernel"
 )
 
@@ -69,10 +70,11 @@ func Fit[T float32 | float64](ctx context.Context, k kernel.Kernel, x gram.View[
 	if err != nil {
 		return nil, err
 	}
-	points, err := clone(x)
+	points, err := model.CheckPoints(backend.View[T](x))
 	if err != nil {
 		return nil, err
 	}
+	points = model.Clone(points)
 	settings, err := resolve(s, points.Rows, components)
 	if err != nil {
 		return nil, err

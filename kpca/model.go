@@ -11,11 +11,9 @@ import (
 
 	"github.com/kgpu/kgpu/gram"
 	"github.com/kgpu/kgpu/internal/backend"
-	"github.com/kgpu/kgpu/internal/dense"
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/form"
 	"github.com/kgpu/kgpu/internal/model"
-	"github.com/kgpu/kgpu/internal/parallel"
 	"github.com/kgpu/kgpu/kernel"
 )
 
@@ -47,15 +45,15 @@ func (m *Model[T]) Project(ctx context.Context, y gram.View[T], s *gram.Settings
 	if m.Coefficients == nil {
 		return nil, errNotFitted
 	}
-	rows, err := checked(y)
+	rows, err := model.CheckNew(backend.View[T](y), backend.View[T](m.Points), m.Coefficients)
 	if err != nil {
 		return nil, err
 	}
 	z := mat.NewDense(y.Rows, len(m.Offset), nil)
 	if m.precomputed() {
-		err = m.multiply(ctx, z, rows, s)
+		err = model.Multiply(ctx, z, rows, m.Coefficients, cmp.Or(s, &gram.Settings{}).Threads)
 	} else {
-		err = m.applyAt(ctx, z, y, s)
+		err = m.applyAt(ctx, z, rows, s)
 	}
 	if err != nil {
 		return nil, err
@@ -69,16 +67,10 @@ func (m *Model[T]) Project(ctx context.Context, y gram.View[T], s *gram.Settings
 	return z, nil
 }
 
-func (m *Model[T]) applyAt(ctx context.Context, z *mat.Dense, y gram.View[T], s *gram.Settings) error {
-	if y.Cols != m.Points.Cols {
-		return fault.Input("the points have %d columns, but the model's have %d", y.Cols, m.Points.Cols)
-	}
+func (m *Model[T]) applyAt(ctx context.Context, z *mat.Dense, y backend.View[T], s *gram.Settings) error {
 	if m.Normalize {
-		copied, err := clone(y)
-		if y = gram.View[T](copied); err == nil {
-			err = gram.Normalize(y)
-		}
-		if err != nil {
+		y = model.Clone(y)
+		if err := gram.Normalize(gram.View[T](y)); err != nil {
 			return err
 		}
 	}
@@ -87,29 +79,7 @@ func (m *Model[T]) applyAt(ctx context.Context, z *mat.Dense, y gram.View[T], s 
 		return err
 	}
 	defer matrix.Close()
-	return matrix.ApplyAt(ctx, z, y, m.Coefficients)
-}
-
-// multiply sets z = k·Coefficients, widening k to float64 a strip at a time.
-func (m *Model[T]) multiply(ctx context.Context, z *mat.Dense, k backend.View[T], s *gram.Settings) error {
-	const strip = 48
-	n, components := m.Coefficients.Dims()
-	if k.Cols != n {
-		return fault.Input("K(new, training) has %d columns, but the model has %d training rows", k.Cols, n)
-	}
-	threads := parallel.Threads(cmp.Or(s, &gram.Settings{}).Threads)
-	return parallel.For(ctx, threads, (k.Rows+strip-1)/strip, func(_, task int) error {
-		lo, hi := task*strip, min(k.Rows, (task+1)*strip)
-		wide := mat.NewDense(hi-lo, n, nil)
-		for i := range hi - lo {
-			row := wide.RawRowView(i)
-			for j, x := range k.Row(lo + i) {
-				row[j] = float64(x)
-			}
-		}
-		dense.Gemm(z.Slice(lo, hi, 0, components).(*mat.Dense), 1, wide, m.Coefficients, 0, 1)
-		return nil
-	})
+	return matrix.ApplyAt(ctx, z, gram.View[T](y), m.Coefficients)
 }
 
 // Save writes the model as an npz file. It refuses a kernel that calls a Go
@@ -127,7 +97,7 @@ func (m *Model[T]) Save(w io.Writer) error {
 		if f.Kernel, err = model.Spelling(form.Kernel(m.Kernel)); err != nil {
 			return err
 		}
-		if f.Points, err = checked(m.Points); err != nil {
+		if f.Points, err = model.CheckPoints(backend.View[T](m.Points)); err != nil {
 			return err
 		}
 	}
@@ -149,36 +119,4 @@ func Load[T float32 | float64](r io.ReaderAt, size int64) (*Model[T], error) {
 		}
 	}
 	return m, nil
-}
-
-// checked returns x with its stride filled in, if it is a matrix of finite numbers.
-func checked[T float32 | float64](x gram.View[T]) (backend.View[T], error) {
-	v := backend.View[T](x)
-	v.Stride = cmp.Or(v.Stride, v.Cols)
-	if v.Rows < 1 || v.Cols < 1 {
-		return v, fault.Input("there are no points: the matrix is %d×%d", v.Rows, v.Cols)
-	}
-	if v.Stride < v.Cols || len(v.Data) < v.Cols || (len(v.Data)-v.Cols)/v.Stride < v.Rows-1 {
-		return v, fault.Input("%d values with stride %d do not hold a %d×%d matrix", len(v.Data), v.Stride, v.Rows, v.Cols)
-	}
-	for i := range v.Rows {
-		for j, value := range v.Row(i) {
-			if value-value != 0 {
-				return v, fault.Input("row %d, column %d of the points is %v", i+1, j+1, value)
-			}
-		}
-	}
-	return v, nil
-}
-
-func clone[T float32 | float64](x gram.View[T]) (backend.View[T], error) {
-	v, err := checked(x)
-	if err != nil {
-		return v, err
-	}
-	copied := backend.NewView[T](v.Rows, v.Cols)
-	for i := range v.Rows {
-		copy(copied.Row(i), v.Row(i))
-	}
-	return copied, nil
 }

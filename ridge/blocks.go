@@ -7,69 +7,30 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
-	"github.com/kgpu/kgpu/gram"
+	"github.com/kgpu/kgpu/internal/backend"
 	"github.com/kgpu/kgpu/internal/dense"
-	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/memory"
+	"github.com/kgpu/kgpu/internal/model"
 )
 
-func checkPoints[T float32 | float64](x gram.View[T]) error {
-	if x.Rows < 1 || x.Cols < 1 {
-		return fault.Input("there are no points: the matrix is %d×%d", x.Rows, x.Cols)
-	}
-	if stride := strideOf(x); stride < x.Cols || len(x.Data) < x.Cols || (len(x.Data)-x.Cols)/stride < x.Rows-1 {
-		return fault.Input("%d values with stride %d do not hold a %d×%d matrix", len(x.Data), stride, x.Rows, x.Cols)
-	}
-	return checkFinite(x, "the points")
-}
-
-func checkFinite[T float32 | float64](v gram.View[T], name string) error {
-	for i := range v.Rows {
-		for j, value := range row(v, i) {
-			if !finite(float64(value)) {
-				return fault.Input("row %d, column %d of %s is %v", i+1, j+1, name, value)
-			}
-		}
-	}
-	return nil
+func checkFinite(a *mat.Dense, name string) error {
+	return model.CheckFinite(backend.View[float64](a.RawMatrix()), name)
 }
 
 func finite(x float64) bool { return math.Abs(x) <= math.MaxFloat64 }
 
-func strideOf[T float32 | float64](v gram.View[T]) int {
-	if v.Stride == 0 {
-		return v.Cols
-	}
-	return v.Stride
-}
-
-func row[T float32 | float64](v gram.View[T], i int) []T { return v.Data[i*strideOf(v):][:v.Cols] }
-
-// viewRows returns rows lo to hi−1 of v.
-func viewRows[T float32 | float64](v gram.View[T], lo, hi int) gram.View[T] {
-	return gram.View[T]{Rows: hi - lo, Cols: v.Cols, Data: v.Data[lo*strideOf(v):], Stride: strideOf(v)}
-}
-
-func clone[T float32 | float64](v gram.View[T]) gram.View[T] {
-	c := gram.View[T]{Rows: v.Rows, Cols: v.Cols, Data: memory.Make[T](v.Rows * v.Cols), Stride: v.Cols}
-	for i := range v.Rows {
-		copy(row(c, i), row(v, i))
-	}
-	return c
-}
-
 // asDense returns v in float64, sharing its memory if it is so already.
-func asDense[T float32 | float64](v gram.View[T]) *mat.Dense {
+func asDense[T float32 | float64](v backend.View[T]) *mat.Dense {
 	var m mat.Dense
 	if data, ok := any(v.Data).([]float64); ok {
 		raw := m.RawMatrix()
-		raw.Rows, raw.Cols, raw.Data, raw.Stride = v.Rows, v.Cols, data, strideOf(v)
+		raw.Rows, raw.Cols, raw.Data, raw.Stride = v.Rows, v.Cols, data, v.Stride
 		m.SetRawMatrix(raw)
 		return &m
 	}
 	m.ReuseAs(v.Rows, v.Cols)
 	for i := range v.Rows {
-		widen(m.RawRowView(i), row(v, i))
+		widen(m.RawRowView(i), v.Row(i))
 	}
 	return &m
 }

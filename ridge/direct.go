@@ -80,7 +80,7 @@ func (d *direct) solve(ctx context.Context, ridge float64, held []bool) (*soluti
 	if err := solveLeading(ctx, factor, alpha); err != nil {
 		return nil, err
 	}
-	if checkFinite(gram.ViewOf(alpha), "α") != nil {
+	if checkFinite(alpha, "α") != nil {
 		alpha.Zero()
 		obstacle = errSingular
 	}

@@ -1,6 +1,7 @@
 package ridge
 
 import (
+	"cmp"
 	"context"
 	"io"
 
@@ -41,25 +42,17 @@ func (m *Model[T]) precomputed() bool { return m.Points.Rows == 0 }
 // Predict returns f at the rows of y, with a column for each target or class.
 // For a precomputed model, y is K(new, training).
 func (m *Model[T]) Predict(ctx context.Context, y gram.View[T], s *gram.Settings) (*mat.Dense, error) {
-	y, err := m.prepare(y)
+	rows, err := m.prepare(y)
 	if err != nil {
 		return nil, err
 	}
-	var settings gram.Settings
-	if s != nil {
-		settings = *s
-	}
-	threads := parallel.Threads(settings.Threads)
+	threads := parallel.Threads(cmp.Or(s, &gram.Settings{}).Threads)
 	f := newDense(y.Rows, m.outputs().RawMatrix().Cols)
 	switch {
 	case m.precomputed():
-		err = parallel.For(ctx, threads, (y.Rows+pivotBlock-1)/pivotBlock, func(_, task int) error {
-			lo, hi := task*pivotBlock, min(y.Rows, (task+1)*pivotBlock)
-			dense.Gemm(rowsOf(f, lo, hi), 1, asDense(viewRows(y, lo, hi)), m.Coefficients, 0, 1)
-			return nil
-		})
+		err = model.Multiply(ctx, f, rows, m.Coefficients, threads)
 	case m.Weights != nil:
-		err = eachBlock(ctx, &points[T]{kernel: m.Kernel, x: y}, threads, func(phi *mat.Dense, lo, hi int) error {
+		err = eachBlock(ctx, &points[T]{kernel: m.Kernel, x: rows}, threads, func(phi *mat.Dense, lo, hi int) error {
 			if features, weights := phi.RawMatrix().Cols, m.Weights.RawMatrix().Rows; features != weights {
 				return fault.Input("the model is damaged: it has %d weights for %d features", weights, features)
 			}
@@ -67,14 +60,14 @@ func (m *Model[T]) Predict(ctx context.Context, y gram.View[T], s *gram.Settings
 			return nil
 		})
 	default:
-		k := &points[T]{kernel: m.Kernel, x: m.Points}
-		if err = k.open(ctx, &settings); err == nil {
-			defer k.close()
-			err = k.matrix.ApplyAt(ctx, f, y, m.Coefficients)
+		var matrix *gram.Matrix[T]
+		if matrix, err = gram.New(ctx, m.Kernel, m.Points, s); err == nil {
+			defer matrix.Close()
+			err = matrix.ApplyAt(ctx, f, gram.View[T](rows), m.Coefficients)
 		}
 	}
 	if err == nil {
-		err = checkFinite(gram.ViewOf(f), "the predictions")
+		err = checkFinite(f, "the predictions")
 	}
 	if err != nil {
 		return nil, err
@@ -105,27 +98,16 @@ func (m *Model[T]) outputs() *mat.Dense {
 var errNotFitted = fault.Input("the model has not been fitted")
 
 // prepare checks new points, and returns them as the kernel takes them.
-func (m *Model[T]) prepare(y gram.View[T]) (gram.View[T], error) {
+func (m *Model[T]) prepare(y gram.View[T]) (backend.View[T], error) {
 	if m.outputs() == nil {
-		return y, errNotFitted
+		return backend.View[T]{}, errNotFitted
 	}
-	if err := checkPoints(y); err != nil {
-		return y, err
+	rows, err := model.CheckNew(backend.View[T](y), backend.View[T](m.Points), m.outputs())
+	if err != nil || m.precomputed() || !m.Normalize {
+		return rows, err
 	}
-	if m.precomputed() {
-		if n, _ := m.Coefficients.Dims(); y.Cols != n {
-			return y, fault.Input("K(new, training) has %d columns, but the model has %d training rows", y.Cols, n)
-		}
-		return y, nil
-	}
-	if y.Cols != m.Points.Cols {
-		return y, fault.Input("the points have %d columns, but the model's have %d", y.Cols, m.Points.Cols)
-	}
-	if !m.Normalize {
-		return y, nil
-	}
-	y = clone(y)
-	return y, gram.Normalize(y)
+	rows = model.Clone(rows)
+	return rows, gram.Normalize(gram.View[T](rows))
 }
 
 // Save writes the model as an npz file. It refuses a kernel that calls a Go
@@ -143,7 +125,9 @@ func (m *Model[T]) Save(w io.Writer) error {
 		if f.Kernel, err = model.Spelling(form.Kernel(m.Kernel)); err != nil {
 			return err
 		}
-		f.Points = backend.View[T](viewRows(m.Points, 0, m.Points.Rows))
+		if f.Points, err = model.CheckPoints(backend.View[T](m.Points)); err != nil {
+			return err
+		}
 	}
 	return model.Write(w, f)
 }

@@ -19,7 +19,9 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/kgpu/kgpu/gram"
+	"github.com/kgpu/kgpu/internal/backend"
 	"github.com/kgpu/kgpu/internal/fault"
+	"github.com/kgpu/kgpu/internal/model"
 	"github.com/kgpu/kgpu/kernel"
 )
 
@@ -75,17 +77,18 @@ type Trial struct {
 // Fit fits y at the rows of x, of which the model keeps a copy. T is the
 // precision of K's entries; the solve is always in float64.
 func Fit[T float32 | float64](ctx context.Context, k kernel.Kernel, x gram.View[T], y Targets, s *Settings) (*Result[T], error) {
-	if err := checkPoints(x); err != nil {
+	checked, err := model.CheckPoints(backend.View[T](x))
+	if err != nil {
 		return nil, err
 	}
-	result, err := fit[T](ctx, &points[T]{kernel: k, x: x}, y, s)
+	result, err := fit[T](ctx, &points[T]{kernel: k, x: checked}, y, s)
 	if result == nil {
 		return nil, err
 	}
 	if x.Rows*x.Cols > 1<<23 {
 		runtime.GC() // so that a large copy takes K's place, and does not raise the peak
 	}
-	result.Model.Kernel, result.Model.Points = k, clone(x)
+	result.Model.Kernel, result.Model.Points = k, gram.View[T](model.Clone(checked))
 	return result, err
 }
 

@@ -51,7 +51,7 @@ type source interface {
 // points is the source for a kernel and points.
 type points[T float32 | float64] struct {
 	kernel kernel.Kernel
-	x      gram.View[T]
+	x      backend.View[T]
 	matrix *gram.Matrix[T]
 }
 
@@ -65,7 +65,7 @@ func (k *points[T]) roundoff() float64 {
 }
 
 func (k *points[T]) key() string {
-	return checkpoint.Key(backend.View[T](viewRows(k.x, 0, k.x.Rows)), k.kernel.String())
+	return checkpoint.Key(k.x, k.kernel.String())
 }
 
 func (k *points[T]) features(ctx context.Context) (float64, error) {
@@ -78,7 +78,7 @@ func (k *points[T]) features(ctx context.Context) (float64, error) {
 }
 
 func (k *points[T]) phi(ctx context.Context, lo, hi, threads int) (*mat.Dense, error) {
-	features, err := mercer.Features(ctx, k.kernel, asDense(viewRows(k.x, lo, hi)),
+	features, err := mercer.Features(ctx, k.kernel, asDense(k.x.Slice(lo, hi)),
 		&mercer.Settings{Basis: mercer.Monomial, Threads: threads})
 	if err != nil {
 		if lo > 0 && ctx.Err() == nil {
@@ -90,7 +90,7 @@ func (k *points[T]) phi(ctx context.Context, lo, hi, threads int) (*mat.Dense, e
 }
 
 func (k *points[T]) open(ctx context.Context, s *gram.Settings) (err error) {
-	k.matrix, err = gram.New(ctx, k.kernel, k.x, s)
+	k.matrix, err = gram.New(ctx, k.kernel, gram.View[T](k.x), s)
 	return err
 }
 
@@ -103,8 +103,8 @@ func (k *points[T]) rows(ctx context.Context, dst *mat.Dense, index []int) error
 }
 
 // cross sets dst to rows lo to hi−1 of K(Y,X).
-func (k *points[T]) cross(ctx context.Context, dst *mat.Dense, y gram.View[T], lo, hi int) error {
-	err := computeInto(dst, func(v gram.View[T]) error { return k.matrix.Cross(ctx, v, viewRows(y, lo, hi)) })
+func (k *points[T]) cross(ctx context.Context, dst *mat.Dense, y backend.View[T], lo, hi int) error {
+	err := computeInto(dst, func(v gram.View[T]) error { return k.matrix.Cross(ctx, v, gram.View[T](y.Slice(lo, hi))) })
 	if entry, ok := errors.AsType[*gram.EntryError](err); ok {
 		entry.Row += lo
 	}
@@ -113,7 +113,7 @@ func (k *points[T]) cross(ctx context.Context, dst *mat.Dense, y gram.View[T], l
 
 func (k *points[T]) diagonal(ctx context.Context) ([]float64, error) {
 	dst := mat.NewDense(1, k.size(), nil)
-	return dst.RawRowView(0), computeInto(dst, func(v gram.View[T]) error { return k.matrix.Diag(ctx, row(v, 0)) })
+	return dst.RawRowView(0), computeInto(dst, func(v gram.View[T]) error { return k.matrix.Diag(ctx, v.Data[:v.Cols]) })
 }
 
 func (k *points[T]) apply(ctx context.Context, dst, v *mat.Dense) error {
@@ -127,7 +127,7 @@ func (k *points[T]) productError(ctx context.Context, product, v *mat.Dense, thr
 	rows := rand.New(rand.NewPCG(0, 3)).Perm(n)[:min(n, 96)]
 	sample, difference := newDense(len(rows), k.x.Cols), newDense(len(rows), columns)
 	for to, i := range rows {
-		widen(sample.RawRowView(to), row(k.x, i))
+		widen(sample.RawRowView(to), k.x.Row(i))
 		difference.SetRow(to, product.RawRowView(i))
 	}
 	exact, err := gram.New(ctx, k.kernel, gram.ViewOf(sample), &gram.Settings{Threads: threads})
@@ -139,7 +139,7 @@ func (k *points[T]) productError(ctx context.Context, product, v *mat.Dense, thr
 	for lo := 0; lo < n; lo += squareRows {
 		hi := min(n, lo+squareRows)
 		block := rowsOf(cross, 0, hi-lo)
-		err := exact.Cross(ctx, gram.ViewOf(block), gram.ViewOf(asDense(viewRows(k.x, lo, hi))))
+		err := exact.Cross(ctx, gram.ViewOf(block), gram.ViewOf(asDense(k.x.Slice(lo, hi))))
 		if _, outside := errors.AsType[*gram.EntryError](err); outside {
 			// Rounding the points took a pair over the edge of the kernel's
 			// domain, so only the clamped K of the fit exists.
@@ -176,13 +176,13 @@ func computeInto[T float32 | float64](dst *mat.Dense, compute func(gram.View[T])
 	raw := dst.RawMatrix()
 	ratio := 8 / int(unsafe.Sizeof(T(0)))
 	data := unsafe.Slice((*T)(unsafe.Pointer(&raw.Data[0])), ratio*len(raw.Data))
-	view := gram.View[T]{Rows: raw.Rows, Cols: raw.Cols, Data: data, Stride: ratio * raw.Stride}
-	if err := compute(view); err != nil || ratio == 1 {
+	view := backend.View[T]{Rows: raw.Rows, Cols: raw.Cols, Data: data, Stride: ratio * raw.Stride}
+	if err := compute(gram.View[T](view)); err != nil || ratio == 1 {
 		return err
 	}
 	narrow := make([]T, raw.Cols)
 	for i := range raw.Rows {
-		copy(narrow, row(view, i))
+		copy(narrow, view.Row(i))
 		widen(dst.RawRowView(i), narrow)
 	}
 	return nil

@@ -10,7 +10,6 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
-	"github.com/kgpu/kgpu/gram"
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/memory"
 )
@@ -37,7 +36,7 @@ func (p *problem) setTargets(t Targets) error {
 	}
 	if t.Values != nil {
 		p.y = mat.DenseCopyOf(t.Values)
-		if err := checkFinite(gram.ViewOf(p.y), "the targets"); err != nil {
+		if err := checkFinite(p.y, "the targets"); err != nil {
 			return err
 		}
 	} else if err := p.encode(t.Labels); err != nil {

@@ -8,7 +8,9 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/kgpu/kgpu/gram"
+	"github.com/kgpu/kgpu/internal/backend"
 	"github.com/kgpu/kgpu/internal/fault"
+	"github.com/kgpu/kgpu/internal/model"
 )
 
 // Variance returns the Gaussian process's posterior variance of f at the rows
@@ -20,7 +22,7 @@ import (
 // anew, by the method that s and its Memory choose; Ridges, Holdout and
 // Checkpoint are not used. A precomputed model has no variance.
 func (m *Model[T]) Variance(ctx context.Context, y gram.View[T], s *Settings) ([]float64, error) {
-	y, err := m.prepare(y)
+	rows, err := m.prepare(y)
 	if err != nil {
 		return nil, err
 	}
@@ -32,7 +34,11 @@ func (m *Model[T]) Variance(ctx context.Context, y gram.View[T], s *Settings) ([
 		settings = *s
 	}
 	settings.Ridges, settings.Holdout, settings.Checkpoint = []float64{m.Ridge}, 0, ""
-	k := &points[T]{kernel: m.Kernel, x: m.Points}
+	training, err := model.CheckPoints(backend.View[T](m.Points))
+	if err != nil {
+		return nil, err
+	}
+	k := &points[T]{kernel: m.Kernel, x: training}
 	p, err := newProblem(k, &settings)
 	if err != nil {
 		return nil, err
@@ -44,7 +50,7 @@ func (m *Model[T]) Variance(ctx context.Context, y gram.View[T], s *Settings) ([
 	if err != nil {
 		return nil, err
 	}
-	at := &points[T]{kernel: m.Kernel, x: y}
+	at := &points[T]{kernel: m.Kernel, x: rows}
 	switch solver := solver.(type) {
 	case *primal:
 		return solver.variance(ctx, at, m.Ridge)

@@ -1,5 +1,5 @@
-// Package model reads and writes the files of fitted models, which are npz
-// archives. docs/model-files.md describes the format.
+// Package model is what fitted models share: the checks of their points, and
+// their files, which are npz archives. docs/model-files.md describes the format.
 package model
 
 import (
@@ -103,11 +103,7 @@ func putFlag(z *npy.ArchiveWriter, name string, set bool) {
 
 func putMatrix[T form.Float](z *npy.ArchiveWriter, name string, v backend.View[T]) {
 	if v.Stride != v.Cols {
-		packed := backend.NewView[T](v.Rows, v.Cols)
-		for i := range v.Rows {
-			copy(packed.Row(i), v.Row(i))
-		}
-		v = packed
+		v = Clone(v)
 	}
 	npy.Put(z, name, v.Data[:v.Rows*v.Cols], v.Rows, v.Cols)
 }
