@@ -180,7 +180,11 @@ func predictRidge[T form.Float](e *env, job *predictJob) error {
 		}
 	}
 	if !m.Converged {
-		failure = fault.New(fault.ErrNotConverged, "the fit of %s did not converge, so its predictions may be far off", job.file.name)
+		unsolved := fault.New(fault.ErrNotConverged, "the fit of %s did not converge, so its predictions may be far off", job.file.name)
+		if failure != nil {
+			unsolved = fmt.Errorf("%w; %w", unsolved, failure)
+		}
+		failure = unsolved
 	}
 	if m.Weights != nil {
 		report.provenance = e.provenance(job.file.Kernel, "cpu")

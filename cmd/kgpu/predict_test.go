@@ -120,3 +120,9 @@ func TestPredictReadsOnlyWholeModels(t *testing.T) {
 	kgpu(t, "predict", tempPath(t, "absent.npz"), x).fails(exitBadInput, "absent.npz")
 	kgpu(t, "predict", t.TempDir(), x).fails(exitBadInput, "cannot read the model")
 }
+
+func TestPredictSaysWhyThereIsNoVariance(t *testing.T) {
+	x, model := saveMatrix(t, 1, 1.0, 2), tempPath(t, "model.npz")
+	kgpu(t, "fit", x, x, "-k", "tanh:coef0=0", "--ridge", "0.01", "-o", model).exits(exitUndecided)
+	kgpu(t, "predict", model, x, "--variance", tempPath(t, "variance.npy")).fails(exitUndecided, "did not converge", "no variance")
+}
