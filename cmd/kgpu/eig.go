@@ -5,6 +5,7 @@ import (
 	"io"
 	"math"
 	"runtime"
+	"slices"
 	"strings"
 
 	"gonum.org/v1/gonum/mat"
@@ -91,6 +92,14 @@ func checkTop(top, rows int, name string) error {
 	return nil
 }
 
+// checkCheckpoint refuses a checkpoint that one of the open outputs would replace.
+func checkCheckpoint(e *env, path string) error {
+	if path != "" && slices.ContainsFunc(e.outputs, func(o *output) bool { return samePlace(o.path, path) }) {
+		return fault.Input("an output and the checkpoint are both %s", path)
+	}
+	return nil
+}
+
 // explainLimit adds to a solver's advice the flags that follow it.
 func explainLimit(err error) error {
 	if err != nil && hasResult(err) {
@@ -156,6 +165,9 @@ func (c *eigCommand) run(e *env) error {
 	}
 	draw, err := e.createPlot(c.Plot)
 	if err != nil {
+		return err
+	}
+	if err := checkCheckpoint(e, c.Checkpoint); err != nil {
 		return err
 	}
 

@@ -200,3 +200,10 @@ func TestEigAndPCAOnFashionMNIST(t *testing.T) {
 		[]float64{16008.06127253, 2119.45291698, 1093.60711231, 615.36008137, 437.50940005}, 2e-8)
 	testkit.AllNear(t, "pca", solved(t, "pca", x, flags, "--top", "3").Values, []float64{2195.44849973, 1167.18240987, 615.54640996}, 2e-8)
 }
+
+func TestNoOutputReplacesTheCheckpoint(t *testing.T) {
+	x, both := saveMatrix(t, 1, 1.0, 2), tempPath(t, "both.npy")
+	for _, args := range [][]string{{"eig", x, "--top", "1", "--vectors"}, {"pca", x, "--top", "1", "--model"}, {"fit", x, x, "--ridge", "1", "-o"}} {
+		kgpu(t, append(args, both, "-k", "rbf", "--checkpoint", both)...).fails(exitBadInput, "checkpoint", "both.npy")
+	}
+}

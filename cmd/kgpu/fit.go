@@ -86,15 +86,15 @@ func runFit[T form.Float](e *env, c *fitCommand) error {
 	if err != nil {
 		return err
 	}
-	if c.Checkpoint != "" && samePlace(c.Checkpoint, c.Output) {
-		return fault.Input("the model and the checkpoint are both %s", c.Output)
-	}
 	out, err := e.createFile(c.Output)
 	if err != nil {
 		return err
 	}
 	if out == nil {
 		return fault.Input("-o needs the name of a file")
+	}
+	if err := checkCheckpoint(e, c.Checkpoint); err != nil {
+		return err
 	}
 	if c.precomputed() {
 		return c.fitPrecomputed(e, out, settings)

@@ -29,7 +29,7 @@ type modelFile struct {
 
 func (f *modelFile) close() {
 	if f.file != nil {
-		f.file.Close()
+		_ = f.file.Close() // it was only read
 	}
 }
 

@@ -64,6 +64,9 @@ func (c *pcaCommand) run(e *env) (err error) {
 	if job.plot, err = e.createPlot(c.Plot); err != nil {
 		return err
 	}
+	if err := checkCheckpoint(e, c.Checkpoint); err != nil {
+		return err
+	}
 	if c.precomputed() {
 		return pcaOfMatrix(e, job)
 	}
