@@ -34,14 +34,14 @@ func (p *problem) rkhsNorm(ctx context.Context, m Method, s *solution) (norm flo
 			rounding += alpha * alpha * math.Abs(entry)
 		}
 	}
-	rounding *= 8 * p.k.roundoff() * (alphaNorm / fittedNorm)
-	if square < -rounding {
+	rounding *= 2 * p.k.roundoff() * (alphaNorm / fittedNorm)
+	if square < -8*rounding {
 		return math.NaN(), "", nil
 	}
 	root := func(x float64) float64 { return math.Sqrt(max(0, x)) * math.Sqrt(alphaNorm) * math.Sqrt(fittedNorm) }
 	norm = root(square)
-	if doubt := root(square+rounding) - root(square-rounding); doubt > 2e-3*norm {
-		note = fmt.Sprintf("the RKHS norm may be off by %.0e, since with so small a ridge αᵀKα cancels", doubt)
+	if doubt := max(root(max(0, square)+rounding)-norm, norm-root(square-rounding)); doubt > 1e-3*norm {
+		note = fmt.Sprintf("the RKHS norm may be off by %.0e, since αᵀKα cancels at this ridge and precision", doubt)
 	}
 	return norm, note, nil
 }
