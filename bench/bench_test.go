@@ -11,6 +11,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/kgpu/kgpu/device"
+	"github.com/kgpu/kgpu/eig"
 	"github.com/kgpu/kgpu/fallback"
 	"github.com/kgpu/kgpu/gram"
 	"github.com/kgpu/kgpu/internal/backend"
@@ -45,6 +46,45 @@ func TestRightAnswersPassAndSlightlyWrongOnesFail(t *testing.T) {
 				t.Errorf("%s in %s with another kernel: %v", work, precision, err)
 			}
 		}
+	}
+}
+
+// The accuracy promise lets t be rounded, which moves these kernels far.
+func TestKernelsWithAnInfiniteSlopePass(t *testing.T) {
+	for _, spec := range []string{"expr:acos(t)", "expr:sqrt(1-t)", "abspoly:degree=0.1"} {
+		for _, precision := range []string{"f64", "f32"} {
+			for _, work := range []Work{Gram, Apply, Eig} {
+				for _, d := range []int{3, 32} {
+					c := small(work, precision)
+					c.Kernel, c.D = kernel.MustParse(spec), d
+					if _, err := Measure(t.Context(), c, 0, gram.Settings{}, Limits{}); err != nil {
+						t.Errorf("%s, %s, d = %d: %v", spec, precision, d, err)
+					}
+				}
+			}
+		}
+	}
+}
+
+func TestSmallEigenvalueMustBeRightToo(t *testing.T) {
+	c := Case{Work: Eig, Kernel: kernel.Exp(1), Precision: "f64", N: 300, D: 3, Top: 81}
+	w, err := Prepare(t.Context(), c, 1)
+	if err != nil {
+		t.Fatal(err)
+	}
+	k, err := gram.Symmetric(t.Context(), c.Kernel, mat.NewDense(c.N, c.D, w.X.Data), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	r, err := eig.Lanczos(t.Context(), eig.FromSymmetric(k), c.Top, &eig.Settings{Tolerance: Tolerance})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := w.checkPairs(r.Values, r.Vectors); err != nil {
+		t.Error(err)
+	}
+	if r.Values[c.Top-1] *= 2; w.checkPairs(r.Values, r.Vectors) == nil {
+		t.Errorf("%g passed for half of it, beside %g", r.Values[c.Top-1], r.Values[0])
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 	"gonum.org/v1/gonum/stat"
 
+	"github.com/kgpu/kgpu/internal/form"
 	"github.com/kgpu/kgpu/internal/parallel"
 )
 
@@ -24,12 +25,48 @@ func (w *Workload) probe(ctx context.Context) error {
 		w.Probes = append(w.Probes, i*(w.N-1)/(probeCount-1))
 	}
 	w.exact = mat.NewDense(probeCount, w.N, nil)
-	return parallel.For(ctx, parallel.Threads(0), probeCount, func(_, p int) error {
+	def, err := form.Kernel(w.Kernel).Def()
+	if err != nil {
+		return err
+	}
+	strict := def.Radial() || def.Angular() // their promise allows no rounding of x·y
+	var sways [probeCount]float64
+	err = parallel.For(ctx, parallel.Threads(0), probeCount, func(_, p int) error {
+		moved := make([]float64, w.D)
 		for j := range w.N {
-			w.exact.Set(p, j, w.Kernel.Eval(w.X.Row(w.Probes[p]), w.X.Row(j)))
+			x, y := w.X.Row(w.Probes[p]), w.X.Row(j)
+			if strict {
+				w.exact.Set(p, j, w.Kernel.Eval(x, y))
+				continue
+			}
+			value, sway := w.evaluate(x, y, moved)
+			w.exact.Set(p, j, value)
+			sways[p] = max(sways[p], sway)
 		}
 		return nil
 	})
+	w.sway = floats.Max(sways[:])
+	return err
+}
+
+// evaluate returns k(x, y), and how far the rounding of x·y can move it, which
+// is far where k has an infinite slope. If rounding has put x·y outside k's
+// domain, the value is one from just inside.
+func (w *Workload) evaluate(x, y, moved []float64) (value, sway float64) {
+	step := float64(w.D+2) * 0x1p-52
+	if w.Precision == "f32" {
+		step = float64(w.D+2) * 0x1p-23
+	}
+	value = w.Kernel.Eval(x, y)
+	for _, steps := range [...]float64{-1, 1, -4, 4} {
+		near := w.Kernel.Eval(floats.AddScaledTo(moved, x, steps*step, y), y)
+		if math.IsNaN(value) {
+			value = near
+		} else if change := math.Abs(near - value); change < math.Inf(1) {
+			sway = max(sway, change)
+		}
+	}
+	return value, sway
 }
 
 // GramDigest samples a Gram matrix.
@@ -62,16 +99,19 @@ func (w *Workload) slack() float64 {
 
 func (w *Workload) largestEntry() float64 { return floats.Norm(w.exact.RawMatrix().Data, math.Inf(1)) }
 
+// entryBound is the error that the checks allow in an entry of K.
+func (w *Workload) entryBound() float64 { return max(w.slack()*w.largestEntry(), w.sway) }
+
 func (w *Workload) compare(p int, got, want, bound float64) error {
 	if math.Abs(got-want) <= bound {
 		return nil
 	}
-	return fmt.Errorf("%s gave a wrong answer at row %d: %g in place of %g", w.Work, w.Probes[p]+1, got, want)
+	return fmt.Errorf("a wrong answer at row %d: %g in place of %g", w.Probes[p]+1, got, want)
 }
 
 // CheckRow checks that entry gives row Probes[p] of K.
 func (w *Workload) CheckRow(p int, entry func(j int) float64) error {
-	bound := w.slack() * w.largestEntry()
+	bound := w.entryBound()
 	for j, want := range w.exact.RawRowView(p) {
 		if err := w.compare(p, entry(j), want, bound); err != nil {
 			return err
@@ -95,7 +135,7 @@ func (w *Workload) checkProduct(v, got *mat.Dense) error {
 	var want mat.Dense
 	want.Mul(w.exact, v)
 	for j := range v.RawMatrix().Cols {
-		bound := w.slack() * w.largestEntry() * mat.Norm(v.ColView(j), 2)
+		bound := w.entryBound() * mat.Norm(v.ColView(j), 2)
 		for p := range probeCount {
 			if err := w.compare(p, got.At(p, j), want.At(p, j), bound); err != nil {
 				return err
@@ -121,10 +161,11 @@ func (w *Workload) checkPairs(values []float64, vectors *mat.Dense) error {
 			wantLength = math.Sqrt(max(value, 0))
 		}
 		if !(math.Abs(length-wantLength) <= 1e-6*wantLength) {
-			return fmt.Errorf("%s gave a wrong answer: vector %d has length %g, not %g", w.Work, j+1, length, wantLength)
+			return fmt.Errorf("a wrong answer: vector %d has length %g, not %g", j+1, length, wantLength)
 		}
+		bound := max(2*Tolerance*math.Abs(value), w.slack()/100*scale, w.sway) * length
 		for p, r := range residual {
-			if err := w.compare(p, r, 0, max(2*Tolerance, w.slack()/100)*scale*length); err != nil {
+			if err := w.compare(p, r, 0, bound); err != nil {
 				return err
 			}
 		}

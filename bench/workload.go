@@ -109,6 +109,7 @@ type Workload struct {
 
 	seed  uint64
 	exact *mat.Dense // those rows of K, by the kernel's plain definition
+	sway  float64    // the most that the rounding of x·y moves one of their entries
 }
 
 // Prepare draws the inputs of c.
