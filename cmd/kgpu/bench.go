@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 
 	"github.com/kgpu/kgpu/bench"
@@ -26,7 +27,7 @@ type benchCommand struct {
 }
 
 func (*benchCommand) Help() string {
-	return `The limits are the CPU's rate of fused multiply-adds and its memory bandwidth. Each piece of work starts from points on the unit sphere, writes to fresh memory, and has its answer checked. The time is the best of up to three runs.
+	return `The limits are the CPU's rate of fused multiply-adds and its memory bandwidth. Each piece of work starts from points on the unit sphere, writes to fresh memory, and has its answer checked. The time is the best of up to three runs. If a piece fails, those before it are still printed.
 
 The floor is the time that the limits allow for the dot products, the products with V and the memory traffic. It leaves out the function k, so no kernel comes near it in few dimensions. Only the CPU has a floor. A GPU's rates are by the time of its kernels, from device events.
 
@@ -55,16 +56,21 @@ func (c *benchCommand) run(e *env) error {
 	}
 	settings := *e.settings()
 	settings.Progress = nil // Drawing a bar would be timed too.
+	var failed error
 	for i, each := range cases {
 		e.progress("timing", int64(i), int64(len(cases)))
 		m, err := bench.Measure(e.ctx, each, c.Seed, settings, result.Limits)
 		if err != nil {
-			return err
+			failed = fmt.Errorf("%s with %s at N = %d, d = %d: %w", each.Work, each.Kernel, each.N, each.D, err)
+			break
 		}
 		result.Device, result.Results = m.Device, append(result.Results, m)
 	}
+	if len(result.Results) == 0 {
+		return failed
+	}
 	result.Seconds = e.seconds()
-	return e.report(result, result.print)
+	return errors.Join(failed, e.report(result, result.print))
 }
 
 // cases returns every combination of the flags, and refuses a bad one before
@@ -137,22 +143,24 @@ func (r benchResult) print(w io.Writer) {
 	if onGPU {
 		header = append(header, "GPU ms")
 	}
-	figure := func(format string, value float64) string {
-		if value == 0 {
-			return "-"
-		}
-		return fmt.Sprintf(format, value)
-	}
 	t := newTable(w, header...)
 	for _, m := range r.Results {
 		detail := m.Detail()
 		if m.Work == bench.Eig {
 			detail += fmt.Sprintf(", %d passes", m.Passes)
 		}
-		cells := []any{m.Work, m.Kernel, m.N, m.D, detail, m.Device + " " + m.Precision, figure("%.1f", 1e3*m.Seconds),
-			figure("%.2f", m.EntryRate/1e9), figure("%.1f", m.FlopRate/1e9), figure("%.1f", 1e3*m.Floor),
-			figure("%.0f%%", 100*m.Share), figure("%.2f", 1e3*m.DeviceSeconds)}
+		cells := []any{m.Work, m.Kernel, m.N, m.D, detail, m.Device + " " + m.Precision, benchFigure(1e3*m.Seconds, ""),
+			benchFigure(m.EntryRate/1e9, ""), benchFigure(m.FlopRate/1e9, ""), benchFigure(1e3*m.Floor, ""),
+			benchFigure(100*m.Share, "%"), benchFigure(1e3*m.DeviceSeconds, "")}
 		t.row(cells[:len(header)]...)
 	}
 	t.flush()
+}
+
+// benchFigure gives at least three digits, with no exponent, and a dash for 0.
+func benchFigure(value float64, unit string) string {
+	if value == 0 {
+		return "-"
+	}
+	return fmt.Sprintf("%.*f%s", max(0, 2-int(math.Floor(math.Log10(value)))), value, unit)
 }

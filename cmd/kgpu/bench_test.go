@@ -4,6 +4,8 @@ import (
 	"math"
 	"strings"
 	"testing"
+
+	"github.com/kgpu/kgpu/bench"
 )
 
 func TestBenchTimesEveryCombination(t *testing.T) {
@@ -25,6 +27,25 @@ func TestBenchTimesEveryCombination(t *testing.T) {
 	var text strings.Builder
 	if r.print(&text); strings.Count(text.String(), "%\n") != len(r.Results) || !strings.Contains(text.String(), "3 columns") {
 		t.Errorf("the table is\n%s", &text)
+	}
+}
+
+func TestBenchTableKeepsTheDigitsOfSmallFigures(t *testing.T) {
+	var text strings.Builder
+	m := bench.Measurement{Seconds: 12.3456, EntryRate: 4.2e6, FlopRate: 1.5e9, Floor: 2.9e-6, Share: 0.0031}
+	benchResult{Results: []bench.Measurement{m}}.print(&text)
+	if want := "12346 0.00420 1.50 0.00290 0.310%"; !strings.HasSuffix(strings.Join(strings.Fields(text.String()), " "), want) {
+		t.Errorf("the table is\n%s\nwant it to end in %s", &text, want)
+	}
+}
+
+func TestBenchNamesTheCaseThatFailsAndKeepsEarlierRows(t *testing.T) {
+	if testing.Short() {
+		t.Skip("measuring the machine's limits takes seconds")
+	}
+	r := kgpu(t, "bench", "--work", "gram", "--n", "50", "--dim", "3", "-k", "rbf", "-k", "vovkinf:gamma=1", "--device", "cpu").exits(exitBadInput)
+	if !strings.Contains(r.stdout, "rbf:gamma=1") || !strings.Contains(r.stderr, "gram with vovkinf:gamma=1 at N = 50, d = 3") {
+		t.Errorf("got\n%s%s", r.stdout, r.stderr)
 	}
 }
 
