@@ -21,6 +21,9 @@ func drawPlot(w io.Writer, list []standing) error {
 	dots := map[string]plotter.XYs{}
 	for _, s := range list {
 		label := fmt.Sprintf("%s, against %s", s.work, s.against)
+		if s.each == 0 {
+			label += " (target: the mean)"
+		}
 		if !slices.Contains(labels, label) {
 			labels = append(labels, label)
 			dots["target"] = append(dots["target"], plotter.XY{X: cmp.Or(s.each, s.mean), Y: float64(len(labels) - 1)})
@@ -31,7 +34,7 @@ func drawPlot(w io.Writer, list []standing) error {
 		}
 	}
 	p := plot.New()
-	p.Title.Text, p.X.Label.Text = "kgpu's speed as a multiple of each peer's", "one dot for each case"
+	p.Title.Text, p.X.Label.Text = "kgpu's speed beside its targets", "times as fast; one dot for each case"
 	p.Add(plotter.NewGrid())
 	for _, series := range []struct {
 		name  string
@@ -58,9 +61,15 @@ func drawPlot(w io.Writer, list []standing) error {
 	if len(labels) > 0 {
 		p.NominalY(labels...)
 	}
-	p.Y.Min, p.Y.Max = -0.5, float64(len(labels))
-	image, err := p.WriterTo(9*vg.Inch, vg.Inch*(1.2+0.3*vg.Length(len(labels))), "svg")
+	// The legend has a band of its own, where its marks cannot pass for results.
+	const legendRows, margin = 2, vg.Inch / 6
+	p.Y.Min, p.Y.Max, p.Legend.Top = -0.5, float64(len(labels))+legendRows-0.5, true
+	image, err := draw.NewFormattedCanvas(10*vg.Inch, vg.Inch*(1.2+0.3*vg.Length(len(labels)+legendRows)), "svg")
 	if err == nil {
+		canvas := draw.New(image)
+		canvas.SetColor(color.White)
+		canvas.Fill(canvas.Rectangle.Path())
+		p.Draw(draw.Crop(canvas, margin, -margin, margin, -margin))
 		_, err = image.WriteTo(w)
 	}
 	return err
