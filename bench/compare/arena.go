@@ -59,6 +59,9 @@ func (a *arena) play(ctx context.Context, r row) (*result, error) {
 				first, best.Device = t, t.Device
 			}
 			difference, err := disagreement(r.Precision, first.Digest, t.Digest)
+			if err == nil && r.Work == bench.Eig {
+				err = sameValues(first.Digest, t.Digest)
+			}
 			if err != nil {
 				return nil, fmt.Errorf("%s and %s %w", r.contestants[0], name, err)
 			}
@@ -96,6 +99,17 @@ func disagreement(precision string, ours, theirs []float64) (float64, error) {
 		return 0, fmt.Errorf("differ by %.2g of the largest value, or by a NaN", difference)
 	}
 	return difference, nil
+}
+
+// sameValues compares each eigenvalue by its own size, since the last may be a
+// billionth of the first. The absolute part allows for the peers' diagonal.
+func sameValues(ours, theirs []float64) error {
+	for i, value := range theirs {
+		if !(math.Abs(value-ours[i]) <= 1e-7*(math.Abs(ours[i])+1)) {
+			return fmt.Errorf("differ in eigenvalue %d: %g and %g", i+1, ours[i], value)
+		}
+	}
+	return nil
 }
 
 func (a *arena) take(ctx context.Context, name string, w *bench.Workload) (turn, error) {

@@ -88,6 +88,28 @@ func TestPublishingKeepsTheProseAndCanBeRepeated(t *testing.T) {
 	}
 }
 
+func TestPageNamesEachRatioAndWhatWasNotMeasured(t *testing.T) {
+	all := invented()
+	if page := performancePage(all); strings.Contains(page, "Not measured") ||
+		!strings.Contains(page, "| eigsh: 3.00; eigsh on dsymv: 3.00; eigsh on a stored K: 1.00 |") ||
+		!strings.Contains(page, "| the best tuned peer: 3.00; scikit-learn: **3.00** |") {
+		t.Errorf("the page is\n%s", page)
+	}
+	delete(all, "learn rbf f32 d=10 pca top 10")
+	if want := "Not measured: Kernel PCA against KernelPCA in f32."; !strings.Contains(performancePage(all), want) {
+		t.Errorf("the page lacks %q", want)
+	}
+}
+
+func TestSmallEigenvaluesMustAgreeToo(t *testing.T) {
+	ours := []float64{1e4, 1e-5}
+	for theirs, agree := range map[float64]bool{1.001e-5: true, 2e-5: false, 0: false, math.NaN(): false} {
+		if err := sameValues(ours, []float64{1e4, theirs}); (err == nil) != agree {
+			t.Errorf("%g for 1e-5: %v", theirs, err)
+		}
+	}
+}
+
 func TestPeerThatDisagreesIsAnError(t *testing.T) {
 	for _, theirs := range [][]float64{{1, 2.00001}, {1, math.NaN()}, {math.Inf(1), 2}, {1}, {}} {
 		if _, err := disagreement("f64", []float64{1, 2}, theirs); err == nil {

@@ -63,7 +63,8 @@ func rewrite(path, text string) error {
 
 func performancePage(all results) string {
 	rows, _ := all.where(func(row) bool { return true })
-	page := conditions(rows) + summary(all) + "![Each ratio beside its target](" + plotFile + ")\n\n"
+	page := conditions(rows) + summary(all) + unmeasured(all) + "![Each ratio beside its target](" + plotFile + ")\n\n" +
+		"In the tables below, a ratio in bold misses its target.\n\n"
 	for _, group := range groups {
 		if rows, _ := all.where(inGroup(group)); len(rows) > 0 {
 			page += fmt.Sprintf("### %s, N = %d\n\n%s", headings[group], rows[0].row.N, details(rows))
@@ -126,6 +127,21 @@ func summary(all results) string {
 	return table(lines)
 }
 
+// unmeasured names the targets that the summary lacks, because their rows failed
+// or were never run.
+func unmeasured(all results) string {
+	var names []string
+	for _, s := range allStandings(all) {
+		if len(s.ratios) == 0 {
+			names = append(names, fmt.Sprintf("%s against %s in %s", s.work, s.against, s.precision))
+		}
+	}
+	if len(names) == 0 {
+		return ""
+	}
+	return "Not measured: " + strings.Join(names, "; ") + ".\n\n"
+}
+
 // details gives each contestant's time, and each ratio that has a target.
 func details(rows []played) string {
 	var contestants []string
@@ -143,7 +159,7 @@ func details(rows []played) string {
 	if hasFloor(rows[0].row) {
 		header = append(header, "Floor, ms")
 	}
-	lines := [][]string{append(header, "Ratios (targets)")}
+	lines := [][]string{append(header, "Ratio against")}
 	for _, p := range rows {
 		cells := []string{strings.TrimPrefix(p.name(), p.group+" ")}
 		for _, name := range contestants {
@@ -174,10 +190,9 @@ func ratiosOf(p played) string {
 		if t.misses(t.ratio(p)) {
 			ratio = "**" + ratio + "**"
 		}
-		bound, _, _ := strings.Cut(strings.TrimPrefix(t.String(), "each "), ",")
-		parts = append(parts, fmt.Sprintf("%s (%s)", ratio, bound))
+		parts = append(parts, t.against+": "+ratio)
 	}
-	return strings.Join(parts, ", ")
+	return strings.Join(parts, "; ")
 }
 
 // clusterPage checks the cost model of docs/cluster.md against the runs.

@@ -115,7 +115,7 @@ func allRows() []row {
 		}
 	}
 	for _, spec := range []string{"exp", "ntk"} {
-		// Each number of pairs ends a block of equal eigenvalues on that sphere.
+		// Each number of pairs ends a block of equal eigenvalues of exp on that sphere.
 		for _, size := range []struct{ d, top int }{{3, 25}, {3, 100}, {10, 65}} {
 			add("eig", spec, "f64", bench.Case{Work: bench.Eig, N: 10000, D: size.d, Top: size.top}, kgpu, recomputed, eigsh, dsymv)
 		}

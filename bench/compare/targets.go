@@ -59,12 +59,12 @@ var targets = []target{
 	{work: "Eigenpairs, K not stored", against: "eigsh on a stored K", covers: inGroup("eig"), ratio: speedup(recomputed, eigsh), mean: 2},
 	{work: "Ridge regression", against: "KernelRidge", covers: func(r row) bool { return r.Work == bench.Fit }, ratio: speedup(kgpu, sklearn), each: 1.8},
 	{work: "Kernel PCA", against: "KernelPCA", covers: func(r row) bool { return r.Work == bench.PCA }, ratio: speedup(kgpu, sklearn), each: 4},
-	{work: "Two ranks", against: "one", covers: inGroup("ranks"), ratio: speedup(twoRanks, oneRank), each: 1.7},
+	{work: "Two ranks", against: "one rank", covers: inGroup("ranks"), ratio: speedup(twoRanks, oneRank), each: 1.7},
 	{work: "Time of each kernel, per layer", against: "exp", covers: inGroup("kernels"), ratio: costPerLayer, atMost: 3},
 	{work: "Time of expr:exp(t)", against: "exp", covers: inGroup("formula"), ratio: speedup(withExp, kgpu), atMost: 1.5},
 	{work: "Time of one row", against: "reading the points", covers: inGroup("row"), ratio: speedup(reading, oneRow), atMost: 2},
-	{work: "Time of a product", against: "one at N/10", covers: inGroup("scale"), ratio: speedup(tenth, alone), atMost: 110},
-	{work: "Memory of a product", against: "one at N/10", covers: inGroup("scale"), ratio: memoryGrowth, atMost: 10},
+	{work: "Time of a product", against: "the time at N/10", covers: inGroup("scale"), ratio: speedup(tenth, alone), atMost: 110},
+	{work: "Memory of a product", against: "the memory at N/10", covers: inGroup("scale"), ratio: memoryGrowth, atMost: 10},
 	{work: "Memory for 25 eigenpairs", against: "1 GiB", covers: inGroup("large"), ratio: gibibytes, atMost: 1},
 }
 
@@ -88,7 +88,12 @@ type standing struct {
 	expected  int // rows, measured or not
 }
 
-func standings(all results) (list []standing) {
+// standings leaves out the targets with no measured row.
+func standings(all results) []standing {
+	return slices.DeleteFunc(allStandings(all), func(s standing) bool { return len(s.ratios) == 0 })
+}
+
+func allStandings(all results) (list []standing) {
 	for _, t := range targets {
 		for _, precision := range []string{"f64", "f32"} {
 			rows, expected := all.where(func(r row) bool { return r.Precision == precision && t.covers(r) })
@@ -96,7 +101,7 @@ func standings(all results) (list []standing) {
 			for _, p := range rows {
 				s.ratios = append(s.ratios, t.ratio(p))
 			}
-			if len(rows) > 0 {
+			if expected > 0 {
 				list = append(list, s)
 			}
 		}
