@@ -134,6 +134,8 @@ func (a *arena) take(ctx context.Context, name string, w *bench.Workload) (turn,
 			return smallCall[float32](ctx, name, w, a.settings)
 		}
 		return smallCall[float64](ctx, name, w, a.settings)
+	case spectrum:
+		return timeSpectrum(ctx, w)
 	case gonum:
 		return gonumGram(ctx, w)
 	default:

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/kgpu/kgpu/bench"
+	"github.com/kgpu/kgpu/kernel"
 )
 
 // invented gives every row a result in which kgpu takes a second and the others three.
@@ -98,6 +99,20 @@ func TestPageNamesEachRatioAndWhatWasNotMeasured(t *testing.T) {
 	delete(all, "learn rbf f32 d=10 pca top 10")
 	if want := "Not measured: Kernel PCA against KernelPCA in f32."; !strings.Contains(performancePage(all), want) {
 		t.Errorf("the page lacks %q", want)
+	}
+}
+
+func TestSpectrumRowIsTimedAndChecked(t *testing.T) {
+	rows := slices.DeleteFunc(allRows(), func(r row) bool { return r.name() != "spectrum rbf f64 d=784" })
+	if len(rows) != 1 {
+		t.Fatalf("there are %d such rows", len(rows))
+	}
+	if r, err := (&arena{rounds: 1}).play(t.Context(), rows[0]); err != nil || !(r.best(spectrum) > 0) {
+		t.Errorf("%v, %v", r, err)
+	}
+	rows[0].Kernel = kernel.RBF(1000) // which has little weight below degree 200
+	if _, err := (&arena{rounds: 1}).play(t.Context(), rows[0]); err == nil {
+		t.Error("a series far from k(1) passed")
 	}
 }
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -67,7 +68,11 @@ func performancePage(all results) string {
 		"In the tables below, a ratio in bold misses its target.\n\n"
 	for _, group := range groups {
 		if rows, _ := all.where(inGroup(group)); len(rows) > 0 {
-			page += fmt.Sprintf("### %s, N = %d\n\n%s", headings[group], rows[0].row.N, details(rows))
+			heading := headings[group]
+			if group != "spectrum" {
+				heading += fmt.Sprintf(", N = %d", rows[0].row.N)
+			}
+			page += "### " + heading + "\n\n" + details(rows)
 		}
 	}
 	return page
@@ -76,7 +81,8 @@ func performancePage(all results) string {
 var headings = map[string]string{
 	"gram": "Gram matrices", "apply": "K·V", "eig": "Eigenpairs", "learn": "Ridge regression and PCA",
 	"kernels": "K·V with each kernel", "formula": "A formula beside the named kernel", "row": "One row of K",
-	"scale": "K·V at ten times the points", "large": "Eigenpairs of a K that cannot be stored", "ranks": "K·V on single-threaded MPI ranks",
+	"spectrum": "Spectra on the sphere, to degree 200",
+	"scale":    "K·V at ten times the points", "large": "Eigenpairs of a K that cannot be stored", "ranks": "K·V on single-threaded MPI ranks",
 }
 
 // conditions says on what and when the rows were measured. It gives the limits
@@ -95,12 +101,20 @@ func conditions(rows []played) string {
 		"Its limits: %.0f GFLOP/s in f64 and %.0f in f32; %.0f GB/s read, %.0f write, and %.0f into fresh memory.\n",
 		distinct(func(p played) string { return p.Date.Format(time.DateOnly) }),
 		distinct(func(p played) string { return fmt.Sprintf("%d threads of %s", p.Limits.Threads, p.Limits.CPU) }),
-		distinct(func(p played) string { return "`" + strings.Trim(strings.TrimPrefix(p.Device, "mpi:1"), "()") + "`" }),
+		cmp.Or(distinct(deviceOf), "`cpu`"),
 		l.Flops64/1e9, l.Flops32/1e9, l.Read/1e9, l.Write/1e9, l.Fresh/1e9)
 	if peers := distinct(func(p played) string { return p.Peers }); peers != "" {
 		text += "The peers: " + peers + ".\n"
 	}
 	return text + "\n"
+}
+
+// deviceOf is empty for work that uses no device.
+func deviceOf(p played) string {
+	if p.Device == "" {
+		return ""
+	}
+	return "`" + strings.Trim(strings.TrimPrefix(p.Device, "mpi:1"), "()") + "`"
 }
 
 func table(lines [][]string) string {

@@ -10,7 +10,7 @@ import (
 )
 
 // groups are the sets of rows that -groups selects, in the order of the page.
-var groups = []string{"gram", "apply", "eig", "learn", "kernels", "formula", "row", "scale", "large", "ranks"}
+var groups = []string{"gram", "apply", "eig", "learn", "kernels", "formula", "spectrum", "row", "scale", "large", "ranks"}
 
 // The contestants. The first few are kgpu itself.
 const (
@@ -19,6 +19,7 @@ const (
 	withExp    = "kgpu with exp"
 	alone      = "kgpu in its own process"
 	tenth      = "the same at N/10"
+	spectrum   = "spectrum"
 	oneRow     = "one row"
 	reading    = "reading the points"
 	oneRank    = "one rank"
@@ -123,6 +124,11 @@ func allRows() []row {
 	for _, precision := range []string{"f64", "f32"} {
 		add("learn", "rbf", precision, bench.Case{Work: bench.Fit, N: 10000, D: 32, Columns: 1}, kgpu, sklearn)
 		add("learn", "rbf", precision, bench.Case{Work: bench.PCA, N: 10000, D: 10, Top: 10}, kgpu, sklearn)
+	}
+	for _, spec := range []string{"rbf", "laplace", "ntk:depth=2", "expr:1/(2-t)"} {
+		for _, d := range []int{2, 784, 10000} {
+			add("spectrum", spec, "f64", bench.Case{Work: bench.Gram, N: 1, D: d}, spectrum) // The one point gives k(1).
+		}
 	}
 	add("scale", "rbf", "f64", bench.Case{Work: bench.Apply, N: 100000, D: 3, Columns: 1}, alone, tenth)
 	add("large", "exp", "f64", bench.Case{Work: bench.Eig, N: 200000, D: 3, Top: 25}, alone)

@@ -62,6 +62,7 @@ var targets = []target{
 	{work: "Two ranks", against: "one rank", covers: inGroup("ranks"), ratio: speedup(twoRanks, oneRank), each: 1.7},
 	{work: "Time of each kernel, per layer", against: "exp", covers: inGroup("kernels"), ratio: costPerLayer, atMost: 3},
 	{work: "Time of expr:exp(t)", against: "exp", covers: inGroup("formula"), ratio: speedup(withExp, kgpu), atMost: 1.5},
+	{work: "Time of a spectrum to degree 200", against: "one second", covers: inGroup("spectrum"), ratio: func(p played) float64 { return p.best(spectrum) }, atMost: 1},
 	{work: "Time of one row", against: "reading the points", covers: inGroup("row"), ratio: speedup(reading, oneRow), atMost: 2},
 	{work: "Time of a product", against: "the time at N/10", covers: inGroup("scale"), ratio: speedup(tenth, alone), atMost: 110},
 	{work: "Memory of a product", against: "the memory at N/10", covers: inGroup("scale"), ratio: memoryGrowth, atMost: 10},
