@@ -64,7 +64,7 @@ func (e *env) createArrayOrKernel(path, format string) (*output, error) {
 		return nil, nil
 	}
 	plain, compressed := strings.CutSuffix(strings.ToLower(path), ".gz")
-	if info, err := os.Stat(path); format == "" && filepath.Ext(plain) == "" && (isStandardOutput(path) || err == nil && !info.Mode().IsRegular()) {
+	if format == "" && filepath.Ext(plain) == "" && (isStandardOutput(path) || atomicfile.InPlace(path)) {
 		format = "csv"
 	}
 	chosen, err := dataset.FormatOf(format, filepath.Ext(plain))

@@ -135,6 +135,15 @@ func TestPipesAreWrittenInPlace(t *testing.T) {
 	}
 }
 
+func TestOpenDescriptorsAreWrittenInPlace(t *testing.T) {
+	inTempDir(t)
+	printed, err := shell(t, `echo 1 >log; echo 2 | kgpu gram - -k linear -q -o /dev/stderr 2>>log >/dev/null
+		echo 3 | kgpu gram - -k linear -o /dev/fd/3 --format csv 3>>log >/dev/null; cat log`).CombinedOutput()
+	if err != nil || string(printed) != "1\n4\n9\n" {
+		t.Errorf("got %q, %v", printed, err)
+	}
+}
+
 func TestReaderMayStopEarly(t *testing.T) {
 	printed, err := shell(t, "kgpu sample --dim 1 --n 100000 -o - | head -n 1").CombinedOutput()
 	if err != nil || strings.TrimPrefix(string(printed), "-") != "1\n" {

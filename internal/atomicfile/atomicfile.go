@@ -23,7 +23,7 @@ var ErrDisk = errors.New("disk failed")
 // A File is an output in the making. Until Commit its bytes go to a hidden file
 // beside the destination, which stays as it was. The hidden file exists only
 // from the first Write, so a process that is killed before then leaves nothing.
-// Pipes and devices cannot be replaced, and are written in place.
+// Pipes, devices and open descriptors cannot be replaced, and are written in place.
 type File struct {
 	name        string      // as the caller spelled it
 	destination string      // with links followed; empty if written in place
@@ -57,10 +57,16 @@ func (f *File) check() (err error) {
 		return err
 	case f.earlier.IsDir():
 		return errors.New("it is a directory")
+	case InPlace(f.name):
+		flags := os.O_WRONLY
+		if f.earlier.Mode().IsRegular() {
+			flags |= os.O_APPEND
+		}
+		f.file, err = os.OpenFile(f.name, flags, 0)
+		return err
 	default:
 		// This also respects an earlier file that is read-only.
-		f.file, err = os.OpenFile(f.name, os.O_WRONLY, 0)
-		if err != nil || !f.earlier.Mode().IsRegular() {
+		if f.file, err = os.OpenFile(f.name, os.O_WRONLY, 0); err != nil {
 			return err
 		}
 		f.file.Close()
@@ -72,6 +78,17 @@ func (f *File) check() (err error) {
 	}
 	defer f.Discard()
 	return f.createHidden()
+}
+
+// InPlace reports whether path cannot be replaced: it is a pipe or a device, or
+// names an open descriptor, which the shell may have pointed at a log.
+func InPlace(path string) bool {
+	directory, _ := filepath.Split(path)
+	if path == "/dev/stdout" || path == "/dev/stderr" || directory == "/dev/fd/" || directory == "/proc/self/fd/" {
+		return true
+	}
+	info, err := os.Stat(path)
+	return err == nil && !info.Mode().IsRegular()
 }
 
 func (f *File) createHidden() (err error) {
