@@ -52,7 +52,7 @@ func runApply[T form.Float](e *env, c *applyCommand) error {
 	if err != nil {
 		return err
 	}
-	v, err := loadPaired(e, c.V, &c.inputFlags, x.Rows)
+	v, err := loadPaired(e, c.V, &c.inputFlags, x)
 	if err != nil {
 		return err
 	}

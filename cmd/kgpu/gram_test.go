@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -65,6 +66,10 @@ func TestGramPairsFilesByTheirColumns(t *testing.T) {
 	printsExactly(cross("a,b,kind\n1,2,cat\n", "a,b\n3,4\n", "--target", "kind"), "11\n")
 	printsExactly(cross("1\n2\n3\n", "4\n5\n6\n", "--limit", "1", "--limit-y", "2"), "4,5\n")
 	printsExactly(cross("1,2,3,4\n", "5,6,7,8\n", "--target", "-1", "--drop", "1", "--drop", "-2"), "12\n")
+	printsExactly(cross("id,a,kind\n1,2,cat\n", "id,a\n3,4\n", "--target", "kind", "--drop", "id"), "8\n")
+	if got := cross("a,b\n1,2\n", "a,c\n3,4\n").exits(exitDone); !strings.Contains(got.stderr, `feature 2 is "c"`) {
+		t.Errorf("a renamed column is not noted: %q", got.stderr)
+	}
 	cross("a,b\n1,2\n", "b,a\n3,4\n").fails(exitBadInput, "same order")
 	cross("1,2\n", "1,2,3\n").fails(exitBadInput, "3 features", "has 2")
 }
@@ -103,6 +108,22 @@ func TestApplyMultiplies(t *testing.T) {
 	kgpuWithInput(t, "1\n2\n3\n", "apply", x, "-", "-k", "linear", "-o", "-").fails(exitBadInput, "2 points", "has 3")
 	kgpuWithInput(t, "1\n", "apply", "-", "-", "-k", "linear", "-o", "-").fails(exitBadInput, "only one input")
 	kgpuWithInput(t, "1e300\n1\n", "apply", x, "-", "-k", "linear", "--precision", "f32", "-o", "-").fails(exitBadInput, "f64")
+}
+
+// pandas writes a series without a name under the header 0.
+func TestPairedRowsAreNotShiftedByAHeader(t *testing.T) {
+	const n = 1500
+	x, v := saveMatrix(t, 1, slices.Repeat([]float64{1}, n)...), saveText(t, "v.csv", "0\n"+strings.Repeat("2\n", n))
+	printsExactly(kgpu(t, "apply", x, v, "-k", "linear", "-o", "-", "--limit", "2"), "4\n4\n")
+	printsExactly(kgpu(t, "apply", x, v, "-k", "linear", "-o", "-"), strings.Repeat("3000\n", n))
+
+	text := saveText(t, "x.csv", strings.Repeat("1\n", n))
+	for _, args := range [][]string{{"apply", text, v}, {"gram", text, "--labels", v, "--format", "libsvm"}} {
+		got := kgpu(t, append(args, "-k", "linear", "-o", "-", "--limit", "2")...).exits(exitDone)
+		if !strings.Contains(got.stderr, "v.csv: line 1") {
+			t.Errorf("%s: a possible header is not noted: %q", args[0], got.stderr)
+		}
+	}
 }
 
 // libsvmScore trains and tests LIBSVM on kernels that gram writes with the two

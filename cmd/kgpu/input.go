@@ -56,7 +56,11 @@ func loadOtherPoints[T form.Float](e *env, path string, f *inputFlags, limit row
 	if err := y.expect(x.Cols, x.name); err != nil {
 		return nil, err
 	}
-	return y, y.expectNames(x.Columns, x.name)
+	if err := y.expectNames(x.Columns, x.name); err != nil {
+		return nil, err
+	}
+	y.noteRenamed(e, x.Columns, x.name)
+	return y, nil
 }
 
 // loadPrecomputed reads a square matrix. --limit takes its leading block.
@@ -68,27 +72,25 @@ func loadPrecomputed[T form.Float](e *env, path string, f *inputFlags) (*points[
 	if err != nil {
 		return nil, err
 	}
-	if a.Rows == int(f.Limit) && a.Cols > a.Rows {
-		a.Narrow(a.Rows)
+	if a.Rows > a.Cols || a.FileRows != 0 && a.FileRows != a.Cols {
+		return nil, fault.Input("%s: -k precomputed needs a square matrix, not %d×%d", a.name, max(a.Rows, a.FileRows), a.Cols)
 	}
-	if a.Rows != a.Cols {
-		return nil, fault.Input("%s: -k precomputed needs a square matrix, not %d×%d", a.name, a.Rows, a.Cols)
+	if a.Rows < a.Cols {
+		a.Narrow(a.Rows)
 	}
 	return a, nil
 }
 
-// loadPaired reads numbers that have one row for each of the rows of X.
-func loadPaired(e *env, path string, f *inputFlags, rows int) (*points[float64], error) {
+// loadPaired reads numbers that have one row for each of the rows of x.
+func loadPaired[T form.Float](e *env, path string, f *inputFlags, x *points[T]) (*points[float64], error) {
 	o := f.pairedOptions()
-	if f.Limit == 0 {
-		o.PairedRows = rows
-	}
+	o.PairedRows = x.FileRows
 	v, err := loadTable[float64](e, path, o, false)
 	if err != nil {
 		return nil, err
 	}
-	if v.Rows != rows {
-		return nil, notPaired(path, v.Rows, rows)
+	if v.Rows != x.Rows {
+		return nil, notPaired(path, v.Rows, x.Rows)
 	}
 	return v, nil
 }
@@ -124,13 +126,12 @@ func notPaired(path string, rows, want int) error {
 
 func (f *inputFlags) options() dataset.Options {
 	o := f.pairedOptions()
-	o.Target, o.Drop = f.Target, f.Drop
-	o.Header = choices[f.Header]
+	o.Paired, o.Target, o.Drop, o.Header = false, f.Target, f.Drop, choices[f.Header]
 	return o
 }
 
 func (f *inputFlags) pairedOptions() dataset.Options {
-	return dataset.Options{Limit: int(f.Limit), DecimalComma: choices[f.Decimal], ZeroBased: choices[f.FirstIndex]}
+	return dataset.Options{Paired: true, Limit: int(f.Limit), DecimalComma: choices[f.Decimal], ZeroBased: choices[f.FirstIndex]}
 }
 
 // choices gives the meaning of the values of --header, --decimal and --first-index.
@@ -205,4 +206,14 @@ func (p *points[T]) expectNames(names []string, owner string) error {
 		}
 	}
 	return nil
+}
+
+// noteRenamed notes the first column whose name is not that of owner's.
+func (p *points[T]) noteRenamed(e *env, names []string, owner string) {
+	for j := range min(len(p.Columns), len(names)) {
+		if p.Columns[j] != names[j] {
+			e.note("feature %d is %.40q in %s, but %.40q in %s", j+1, p.Columns[j], p.name, names[j], owner)
+			return
+		}
+	}
 }

@@ -111,12 +111,16 @@ func readArrayLabels(s *source) (*Labels, error) {
 	switch kind := s.array.Type.Kind; {
 	case s.array.Type.IsText():
 		texts, err = readElements(s, rows, npy.ReadStrings)
-	case kind == 'i' && s.array.Type.Size == 8:
+	case kind != 'f' && s.array.Type.Size == 8:
 		// Identifiers can be too long for a float64.
 		var integers []int64
 		integers, err = readElements(s, rows, npy.Read[int64])
 		for _, n := range integers {
-			texts = append(texts, strconv.FormatInt(n, 10))
+			if kind == 'u' {
+				texts = append(texts, strconv.FormatUint(uint64(n), 10))
+			} else {
+				texts = append(texts, strconv.FormatInt(n, 10))
+			}
 		}
 	default:
 		t := &Table[float64]{Rows: rows}

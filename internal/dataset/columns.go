@@ -1,6 +1,7 @@
 package dataset
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -31,6 +32,7 @@ func count(roles []role, r role) int {
 // assignRoles marks the columns of o.Target and o.Drop in roles. names may be nil.
 func (o *Options) assignRoles(roles []role, names []string) ([]role, error) {
 	onlyFeatures := count(roles, feature) == o.Features
+	var absent error
 	for _, choice := range []struct {
 		flag      string
 		selectors []string
@@ -41,11 +43,19 @@ func (o *Options) assignRoles(roles []role, names []string) ([]role, error) {
 				continue
 			}
 			j, err := findColumn(selector, names, len(roles))
-			if err != nil {
-				return nil, fault.Input("%s %s: %w", choice.flag, selector, err)
+			if err == nil {
+				roles[j] = choice.role
+				continue
 			}
-			roles[j] = choice.role
+			err = fault.Input("%s %s: %w", choice.flag, selector, err)
+			if o.Features == 0 || slices.Contains(names, selector) {
+				return nil, err
+			}
+			absent = cmp.Or(absent, err)
 		}
+	}
+	if absent != nil && count(roles, feature) != o.Features {
+		return nil, absent
 	}
 	return roles, nil
 }

@@ -42,11 +42,12 @@ type Options struct {
 	DecimalComma Choice
 	ZeroBased    Choice // LIBSVM indices count from 0
 
-	// Features is the number of features expected, if known. A file of just that
-	// width need not have the columns of Target and Drop.
+	// Features is the number of features expected, if known. A file that comes to
+	// that width need not have all the columns of Target and Drop.
 	Features int
-	// PairedRows is the number of rows in the file that this one is paired with,
-	// if known. It settles whether a doubtful first row is a header.
+	// Paired says that the file has a row for each row of another. PairedRows is
+	// their number, if known, which settles whether a doubtful first row is a header.
+	Paired     bool
 	PairedRows int
 
 	Stdin io.Reader         // what the path "-" reads

@@ -16,11 +16,7 @@ import (
 // Targets matter, and every column of delimited text is one of them.
 func readText[T form.Float](s *source, labels bool) (*Table[T], error) {
 	lines := newLineReader(s)
-	atLeast := 0
-	if labels {
-		atLeast = s.PairedRows + 2 // Only their count can tell a header from a label.
-	}
-	sample, whole := lines.peek(atLeast)
+	sample, whole := lines.peek(s.PairedRows + 2) // Only their count can tell some headers from data.
 	if len(sample) == 0 || lines.err != nil && s.Limit == 0 {
 		if lines.err != nil {
 			return nil, lines.err
@@ -33,6 +29,9 @@ func readText[T form.Float](s *source, labels bool) (*Table[T], error) {
 	l, err := s.findLayout(sample, whole, labels)
 	if err != nil {
 		return nil, err
+	}
+	if l.names == nil {
+		l.names = s.namesInComment(l, lines.ahead)
 	}
 	roles, err := s.rolesOf(l, labels)
 	if err != nil {
@@ -62,14 +61,19 @@ func (s *source) rolesOf(l *layout, labels bool) ([]role, error) {
 			roles[j] = target
 		}
 	}
-	if l.index {
-		roles[l.margin] = dropped
+	for j := range l.index {
+		roles[l.margin+j] = dropped
 	}
 	roles, err := s.assignRoles(roles, l.names)
-	if err == nil && l.index && roles[l.margin] == dropped {
-		s.note("column %d has no name, and is dropped as an index", l.margin+1)
+	if err != nil {
+		return nil, err
 	}
-	return roles, err
+	for j := l.margin; j < l.margin+l.index; j++ {
+		if roles[j] == dropped {
+			s.note("column %d has no name, and is dropped as an index", j+1)
+		}
+	}
+	return roles, nil
 }
 
 type delimitedReader[T form.Float] struct {

@@ -42,7 +42,8 @@ func trimEmpty(cells [][]byte, keep int) [][]byte {
 }
 
 // chooseDelimiter returns the delimiter that makes the most cells numbers, and
-// the sample split by it. Ties go to the one that is least often part of a cell.
+// the sample split by it. Ties go to one that leaves no text in the last row, then
+// to one that splits all rows alike, then to the one least often part of a cell.
 func (s *source) chooseDelimiter(sample []line, labels bool) (byte, []row) {
 	var best struct {
 		delimiter byte
@@ -64,8 +65,11 @@ func (s *source) chooseDelimiter(sample []line, labels bool) (byte, []row) {
 		score := 0
 		for _, r := range rows {
 			if len(r.cells) > 1 || r.padded > 1 {
-				score += 2 * r.numbers
+				score += 4 * r.numbers
 			}
+		}
+		if last.padded > 1 && last.numbers == len(last.cells) {
+			score += 2
 		}
 		if delimiter != spaces && last.padded > 1 && !slices.ContainsFunc(rows, func(r row) bool { return r.padded != last.padded }) {
 			score++

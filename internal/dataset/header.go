@@ -2,6 +2,7 @@ package dataset
 
 import (
 	"bytes"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,7 +19,7 @@ type layout struct {
 	numeric   []bool   // the columns that are mostly numbers
 	margin    int      // the empty columns on the left
 	names     []string // nil without a header
-	index     bool     // the first column after the margin names the rows
+	index     int      // the columns after the margin that name the rows
 	above     []row    // the title and the header
 	data      []row    // the rest of the sample; not empty
 }
@@ -67,7 +68,7 @@ func (s *source) findLayout(sample []line, whole, labels bool) (*layout, error) 
 			s.note("line %d (%.40q) is skipped as a title", r.number, r.text)
 		}
 	}
-	if l.names == nil && l.data[0].padded > l.width {
+	if l.names == nil && len(l.data[0].cells) == l.width && l.data[0].padded > l.width {
 		s.note("column %d is empty, and is ignored", l.width+1)
 	}
 	return l, nil
@@ -143,16 +144,40 @@ func (s *source) findHeader(l *layout, rows []row, whole, labels bool) (int, err
 		return -1, nil
 	case len(r.cells[l.margin]) == 0 && countsFromZero(r.cells[l.margin+1:]) && l.numbersRows(rows[first+1:], 0):
 		return first, nil
-	case !countsFromZero(r.cells) || s.Header == No:
+	case s.Header == No:
 		return -1, nil
 	case s.PairedRows > 0 && whole:
-		if len(rows)-first-1 == s.PairedRows {
+		if countsFromZero(r.cells) && len(rows)-first-1 == s.PairedRows {
 			return first, nil
 		}
-	case l.width > 1 && (l.width > 2 || len(rows) > 10) && len(rows) > 2 && !slices.ContainsFunc(rows[first+1:], hasOnlyIntegers):
-		return -1, fault.Input("line %d counts from 0, as the column names of pandas do; say whether it is a header with --header yes or --header no", r.number)
+		return -1, nil
 	}
-	return -1, nil
+	return -1, s.checkNumberedNames(rows[first], rows[first+1:])
+}
+
+// checkNumberedNames examines a first row that is about to be read as data. If it
+// counts up, as pandas' default names and years do, that is an error where data
+// would hardly do so, and a note where it might.
+func (s *source) checkNumberedNames(first row, rest []row) error {
+	const longRun, manyRows = 8, 10
+	start, length := countingRun(first.cells)
+	next, nextLength := countingRun(rest[0].cells)
+	if length == 0 || length > 1 && nextLength == length && next == start+length {
+		return nil
+	}
+	advice := "say whether it is a header with --header yes or --header no"
+	if s.Paired {
+		advice = "put a # before it if it is a header"
+	}
+	width, aboveFractions := len(first.cells), !slices.ContainsFunc(rest, hasOnlyIntegers)
+	switch {
+	case countsFromZero(first.cells) && (length >= longRun || aboveFractions && len(rest) > 1 && (width > 2 || width == 2 && len(rest) >= manyRows)):
+		return fault.Input("line %d counts from 0, as the column names of pandas do; %s", first.number, advice)
+	case s.Paired && s.Limit == 0: // The number of rows will tell.
+	case length > 2, aboveFractions && (length > 1 || start == 0), s.Paired && start == 0:
+		s.note("line %d (%.40q) is read as data, but may number the columns; %s", first.number, first.text, advice)
+	}
+	return nil
 }
 
 // usualNames are headers that no one would call a class.
@@ -196,8 +221,10 @@ func (l *layout) isNames(r row) bool {
 
 // namesAColumn reports whether r has a cell that --target or --drop names.
 func (s *source) namesAColumn(r row, width int) bool {
+	selectors := slices.Concat(s.Target, s.Drop)
+	selectors = append(selectors, splitLists(selectors, nil)...)
 	return len(r.cells) == width && slices.ContainsFunc(r.cells, func(cell []byte) bool {
-		return isName(cell) && (slices.Contains(s.Target, string(cell)) || slices.Contains(s.Drop, string(cell)))
+		return slices.Contains(selectors, string(cell)) && isName(cell)
 	})
 }
 
@@ -224,12 +251,14 @@ func (l *layout) isTitle(r row) bool {
 }
 
 // checkShortHeader examines a title of several cells, just above the data. R
-// writes no name for the column of row names; any other misfit is an error.
+// writes no name for the column of row names, and between spaces pandas' empty
+// name is only an indent. Any other misfit is an error.
 func (l *layout) checkShortHeader(r row) error {
 	cells := len(r.cells) - l.margin
 	quotedRowNames := bytes.HasPrefix(r.text, []byte(`"`)) && bytes.HasPrefix(l.data[0].text, []byte(`"`)) && !bytes.HasSuffix(l.data[0].text, []byte(`"`))
+	indented := l.delimiter == spaces && r.text[0] == ' ' && len(l.data) > 1 && l.numbersRows(l.data, 0)
 	switch {
-	case len(r.cells) == l.width-1 && l.margin == 0 && (quotedRowNames || cells > 1 && len(l.data) > 2 && l.numbersRows(l.data, 1)):
+	case len(r.cells) == l.width-1 && l.margin == 0 && (quotedRowNames || indented || cells > 1 && len(l.data) > 2 && l.numbersRows(l.data, 1)):
 		r.cells = append([][]byte{nil}, r.cells...)
 		l.setNames(r)
 	case cells > 1 && l.delimiter != spaces:
@@ -239,13 +268,39 @@ func (l *layout) checkShortHeader(r row) error {
 }
 
 func (l *layout) setNames(header row) {
-	for _, cell := range header.cells {
-		l.names = append(l.names, string(cell))
-	}
+	l.names = header.names()
 	l.width = len(l.names)
 	l.margin = min(l.margin, l.width-1)
 	l.numeric = append(l.numeric, make([]bool, max(0, l.width-len(l.numeric)))...)
-	l.index = l.width > l.margin+1 && (l.names[l.margin] == "" || l.names[l.margin] == "Unnamed: 0")
+	for l.margin+l.index < l.width-1 && indexName.MatchString(l.names[l.margin+l.index]) {
+		l.index++
+	}
+}
+
+// indexName matches what pandas writes above an index: nothing at first, and
+// "Unnamed: 0" once it has read that file and saved it again.
+var indexName = regexp.MustCompile(`^(?:Unnamed: 0(?:\.\d+)*)?$`)
+
+// namesInComment returns the cells of the comment just above the first row, where
+// numpy.savetxt puts a header, if --target or --drop names one of them.
+func (s *source) namesInComment(l *layout, ahead []line) []string {
+	at := slices.IndexFunc(ahead, func(each line) bool { return each.number == l.data[0].number })
+	if at < 1 || !isComment(ahead[at-1].text) {
+		return nil
+	}
+	_, text, _ := bytes.Cut(ahead[at-1].text, []byte("#"))
+	if r := splitRows([]line{{text: text}}, l.delimiter)[0]; s.namesAColumn(r, l.width) {
+		return r.names()
+	}
+	return nil
+}
+
+func (r row) names() []string {
+	names := make([]string, len(r.cells))
+	for j, cell := range r.cells {
+		names[j] = string(cell)
+	}
+	return names
 }
 
 // numbersRows reports whether the first column counts up from the given number.
@@ -258,13 +313,26 @@ func (l *layout) numbersRows(rows []row, from int) bool {
 	return true
 }
 
+// countingRun returns the first and the count of the whole numbers in cells, if
+// they rise by one and all else is names. Otherwise the count is 0.
+func countingRun(cells [][]byte) (start, length int) {
+	for _, cell := range cells {
+		if length == 0 {
+			start, _ = strconv.Atoi(string(cell)) // What is no integer fails the next test.
+		}
+		if string(cell) == strconv.Itoa(start+length) {
+			length++
+		} else if !isName(cell) {
+			return 0, 0
+		}
+	}
+	return start, length
+}
+
 // countsFromZero reports whether cells are 0, 1, 2 and so on, perhaps followed by names.
 func countsFromZero(cells [][]byte) bool {
-	n := 0
-	for n < len(cells) && string(cells[n]) == strconv.Itoa(n) {
-		n++
-	}
-	return n > 0 && !slices.ContainsFunc(cells[n:], func(cell []byte) bool { return !isName(cell) })
+	_, length := countingRun(cells)
+	return length > 0 && string(cells[0]) == "0"
 }
 
 func hasOnlyIntegers(r row) bool {

@@ -48,6 +48,7 @@ func TestLabelsInEveryForm(t *testing.T) {
 		{"+1 1:2\n-1\n", Options{}, "1/-1"},
 		{idxFile(0x08, []uint32{3}, []uint8{9, 0, 3}), Options{Limit: 2}, "9/0"},
 		{npyFile("<i8", false, "(2,)", []int64{-1, 1<<53 + 1}), Options{}, "-1/9007199254740993"},
+		{npyFile("<u8", false, "(2,)", []uint64{1<<63 + 1, 1<<63 + 2}), Options{}, "9223372036854775809/9223372036854775810"},
 		{npyFile(">U2", false, "(2,)", []int32{'é', 0, '猫', 'x'}), Options{}, "é/猫x"},
 		{npyFile("|S2", false, "(2,)", []byte("a\x00bc")), Options{}, "a/bc"},
 	} {
@@ -88,6 +89,7 @@ func TestColumnsAreChosenByNameOrNumber(t *testing.T) {
 	}
 	wantTable(t, file, Options{Drop: []string{"id,kind", "b,c"}}, 1, 1, 3)
 	wantTable(t, "a,b\n1,2\n", Options{Target: []string{"kind"}, Drop: []string{"1"}, Features: 2}, 2, 1, 2)
+	wantTable(t, "id,a,b\n7,1,2\n", Options{Target: []string{"kind"}, Drop: []string{"id"}, Features: 2}, 2, 1, 2)
 
 	for _, c := range []struct{ content, selector, phrase string }{
 		{file, "knid", "id, a, b,c, kind"},

@@ -62,49 +62,52 @@ const plain = "1.5,-2,3\n4,0.25,6\n"
 
 // sameNumbers are ways to save plain.
 var sameNumbers = map[string]string{
-	"plain":                    plain,
-	"no final newline":         "1.5,-2,3\n4,0.25,6",
-	"CRLF and byte-order mark": "\ufeff1.5,-2,3\r\n4,0.25,6\r\n",
-	"CR":                       "1.5,-2,3\r4,0.25,6\r",
-	"UTF-16LE":                 utf16(unicode.LittleEndian, "a\tb\tc\r\n1.5\t-2\t3\r\n4\t0.25\t6\r\n"),
-	"UTF-16BE":                 utf16(unicode.BigEndian, plain),
-	"Latin-1 header":           "gr\xf6\xdfe,\xe9t\xe9,c\n" + plain,
-	"gzip":                     gzipped(plain),
-	"semicolons":               "1.5;-2;3\n4;0.25;6\n",
-	"tabs":                     "1.5\t-2\t3\n4\t0.25\t6\n",
-	"bars":                     "1.5|-2|3\n4|0.25|6\n",
-	"aligned":                  "  1.5   -2     3\n  4      0.25  6  \n",
-	"tabs and spaces":          "1.5 -2\t3\n4\t0.25 6\n",
-	"spaces after commas":      "1.5, -2, 3\n4 , 0.25 ,\u00a06\n",
-	"decimal commas":           "1,5;-2;3\n4;0,25;6\n",
-	"decimal commas and tabs":  "1,5\t-2\t3\n4\t0,25\t6\n",
-	"decimal commas, spaces":   "1,5 -2 3\n4 0,25 6\n",
-	"quoted decimal commas":    "\"1,5\",-2,3\n4,\"0,25\",6\n",
-	"all quoted":               "\"1.5\",\"-2\",\"3\"\n\"4\",\"0.25\",\"6\"\n",
-	"spellings":                "+1.50,−2,3.\n0.4D+01,.25,6E0\n",
-	"comments":                 "# it's 5\" wide, 1,2\n1.5,-2,3 # first\n  # 7,8,9\n4,0.25,6\n",
-	"comments after spaces":    "1.5 -2 3 # first\n4 0.25 6\n",
-	"empty rows":               "\n\n1.5,-2,3\n,,\n  \n\"\",\"\",\"\"\n4,0.25,6\n\n",
-	"trailing delimiters":      "a,b,c,\n1.5,-2,3,\n4,0.25,6,,\n",
-	"margin":                   ",a,b,c\n,1.5,-2,3\n,4,0.25,6\n",
-	"header":                   "a,b,c\n" + plain,
-	"header like missing":      "RI,Na,Mg\n" + plain,
-	"header with line break":   "\"a\nb\",\"c, d\",\"e \"\"f\"\"\"\n" + plain,
-	"header with spaces":       "sepal length sepal width area\n1.5 -2 3\n4 0.25 6\n",
-	"title":                    "Results for 2024\n" + plain,
-	"title and header":         "2024 results,,\nExported,2024-01-02,\n\na,b,c\n" + plain,
-	"title as wide as header":  "Results, final, checked\n\na,b,c\n" + plain,
-	"title above spaces":       "Table 1 revised\na b c\n1.5 -2 3\n4 0.25 6\n",
-	"separator hint":           "sep=;\na;b;c\n1,5;-2;3\n4;0,25;6\n",
-	"pandas index":             ",a,b,c\n7,1.5,-2,3\n2,4,0.25,6\n",
-	"pandas index of text":     ",a,b,c\nx,1.5,-2,3\ny,4,0.25,6\n",
-	"pandas index, saved anew": "Unnamed: 0,a,b,c\n0,1.5,-2,3\n1,4,0.25,6\n",
-	"pandas defaults":          ",0,1,2\n0,1.5,-2,3\n1,4,0.25,6\n",
-	"R write.csv":              "\"\",\"a\",\"b\",\"c\"\n\"1\",1.5,-2,3\n\"2\",4,0.25,6\n",
-	"R write.table":            "\"a\" \"b\" \"c\"\n\"1\" 1.5 -2 3\n\"2\" 4 0.25 6\n",
-	"LIBSVM":                   "+1 1:1.5 2:-2 3:3 \n-1 qid:4 3:6 1:4 2:0.25 # note\n",
-	"LIBSVM from 0":            "1 0:1.5 1:-2 2:3\n1 0:4 1:0.25 2:6\n",
-	"LIBSVM without labels":    "1:1.5 2:-2 3:3\n1:4 2:0.25 3:6\n",
+	"plain":                      plain,
+	"no final newline":           "1.5,-2,3\n4,0.25,6",
+	"CRLF and byte-order mark":   "\ufeff1.5,-2,3\r\n4,0.25,6\r\n",
+	"CR":                         "1.5,-2,3\r4,0.25,6\r",
+	"UTF-16LE":                   utf16(unicode.LittleEndian, "a\tb\tc\r\n1.5\t-2\t3\r\n4\t0.25\t6\r\n"),
+	"UTF-16BE":                   utf16(unicode.BigEndian, plain),
+	"Latin-1 header":             "gr\xf6\xdfe,\xe9t\xe9,c\n" + plain,
+	"gzip":                       gzipped(plain),
+	"semicolons":                 "1.5;-2;3\n4;0.25;6\n",
+	"tabs":                       "1.5\t-2\t3\n4\t0.25\t6\n",
+	"bars":                       "1.5|-2|3\n4|0.25|6\n",
+	"aligned":                    "  1.5   -2     3\n  4      0.25  6  \n",
+	"tabs and spaces":            "1.5 -2\t3\n4\t0.25 6\n",
+	"spaces after commas":        "1.5, -2, 3\n4 , 0.25 ,\u00a06\n",
+	"decimal commas":             "1,5;-2;3\n4;0,25;6\n",
+	"decimal commas and tabs":    "1,5\t-2\t3\n4\t0,25\t6\n",
+	"decimal commas, spaces":     "1,5 -2 3\n4 0,25 6\n",
+	"quoted decimal commas":      "\"1,5\",-2,3\n4,\"0,25\",6\n",
+	"all quoted":                 "\"1.5\",\"-2\",\"3\"\n\"4\",\"0.25\",\"6\"\n",
+	"spellings":                  "+1.50,−2,3.\n0.4D+01,.25,6E0\n",
+	"comments":                   "# it's 5\" wide, 1,2\n1.5,-2,3 # first\n  # 7,8,9\n4,0.25,6\n",
+	"comments after spaces":      "1.5 -2 3 # first\n4 0.25 6\n",
+	"empty rows":                 "\n\n1.5,-2,3\n,,\n  \n\"\",\"\",\"\"\n4,0.25,6\n\n",
+	"trailing delimiters":        "a,b,c,\n1.5,-2,3,\n4,0.25,6,,\n",
+	"margin":                     ",a,b,c\n,1.5,-2,3\n,4,0.25,6\n",
+	"header":                     "a,b,c\n" + plain,
+	"header like missing":        "RI,Na,Mg\n" + plain,
+	"header with line break":     "\"a\nb\",\"c, d\",\"e \"\"f\"\"\"\n" + plain,
+	"header with spaces":         "sepal length sepal width area\n1.5 -2 3\n4 0.25 6\n",
+	"title":                      "Results for 2024\n" + plain,
+	"title and header":           "2024 results,,\nExported,2024-01-02,\n\na,b,c\n" + plain,
+	"title as wide as header":    "Results, final, checked\n\na,b,c\n" + plain,
+	"title above spaces":         "Table 1 revised\na b c\n1.5 -2 3\n4 0.25 6\n",
+	"separator hint":             "sep=;\na;b;c\n1,5;-2;3\n4;0,25;6\n",
+	"pandas index":               ",a,b,c\n7,1.5,-2,3\n2,4,0.25,6\n",
+	"pandas index of text":       ",a,b,c\nx,1.5,-2,3\ny,4,0.25,6\n",
+	"pandas index, saved anew":   "Unnamed: 0,a,b,c\n0,1.5,-2,3\n1,4,0.25,6\n",
+	"pandas index, saved often":  ",Unnamed: 0.1,Unnamed: 0,a,b,c\n0,0,0,1.5,-2,3\n1,1,1,4,0.25,6\n",
+	"pandas index of two levels": ",,a,b,c\n0,7,1.5,-2,3\n0,8,4,0.25,6\n",
+	"pandas index, spaces":       " a b c\n0 1.5 -2 3\n1 4 0.25 6\n",
+	"pandas defaults":            ",0,1,2\n0,1.5,-2,3\n1,4,0.25,6\n",
+	"R write.csv":                "\"\",\"a\",\"b\",\"c\"\n\"1\",1.5,-2,3\n\"2\",4,0.25,6\n",
+	"R write.table":              "\"a\" \"b\" \"c\"\n\"1\" 1.5 -2 3\n\"2\" 4 0.25 6\n",
+	"LIBSVM":                     "+1 1:1.5 2:-2 3:3 \n-1 qid:4 3:6 1:4 2:0.25 # note\n",
+	"LIBSVM from 0":              "1 0:1.5 1:-2 2:3\n1 0:4 1:0.25 2:6\n",
+	"LIBSVM without labels":      "1:1.5 2:-2 3:3\n1:4 2:0.25 3:6\n",
 }
 
 func TestSameNumbersInEveryForm(t *testing.T) {
@@ -143,6 +146,51 @@ func TestThousandsSeparators(t *testing.T) {
 	wantTable(t, "1,234;2,345\n", Options{}, 2, 1.234, 2.345)
 	wantTable(t, "1.234;0.5\n", Options{}, 2, 1.234, 0.5)
 	wantTable(t, "1.234,2.345\n", Options{}, 2, 1.234, 2.345)
+}
+
+func TestTwoColumnsOfDecimalCommasBetweenSpaces(t *testing.T) {
+	wantTable(t, "1,5 2,5\n3,5 4,5\n", Options{}, 2, 1.5, 2.5, 3.5, 4.5)
+}
+
+func TestCommentedHeaderNamesColumns(t *testing.T) {
+	wantTable(t, "# trial 7\n# a b c\n1 2 3\n# x y z\n4 5 6\n", Options{Target: []string{"b"}}, 2, 1, 3, 4, 6)
+	wantTable(t, "#a,b,c\n1,2,3\n", Options{Drop: []string{"a,c"}}, 1, 2)
+	if got := wantTable(t, "# two words\n1 2\n", Options{}, 2, 1, 2); got.Columns != nil {
+		t.Errorf("a comment gave the names %q", got.Columns)
+	}
+}
+
+func notesOf(t *testing.T, content string, o Options) string {
+	var notes []string
+	o.Note = func(text string) { notes = append(notes, text) }
+	_, _ = readString[float64](t, content, o)
+	return strings.Join(notes, "\n")
+}
+
+func TestDataThatLooksLikeNamesIsNoted(t *testing.T) {
+	for content, want := range map[string]bool{
+		"0,1,2\n5,6,7\n8,9,10\n":                   true,
+		"0,1\n0.5,0.6\n0.8,0.9\n":                  true,
+		"0\n0.5\n0.8\n":                            true,
+		"2019,2020,2021\n5,3,8\n":                  true,
+		"1,2,3\n4,5,6\n":                           false,
+		"0,1\n1,0\n":                               false,
+		"1\n0.5\n":                                 false,
+		"0,1,2,3,4,5,6,7\n8,9,10,11,12,13,14,15\n": false,
+	} {
+		if notes := notesOf(t, content, Options{}); strings.Contains(notes, "--header yes") != want {
+			t.Errorf("%q: notes %q", content, notes)
+		}
+		if notes := notesOf(t, content, Options{Header: No}); notes != "" {
+			t.Errorf("%q with no header: notes %q", content, notes)
+		}
+	}
+}
+
+func TestLongRowIsNotCalledEmpty(t *testing.T) {
+	if notes := notesOf(t, "1,2,3\n4,5\n6,7\n", Options{}); notes != "" {
+		t.Errorf("notes: %q", notes)
+	}
 }
 
 var refused = []struct {
@@ -184,6 +232,7 @@ var refused = []struct {
 	{"all below one", "0,173\n0,5\n", []string{"line 1", "--decimal comma"}},
 	{"one name, two columns", "x\n0,5\n1,5\n", []string{"line 2", "--decimal comma"}},
 	{"pandas names or data", "0,1,2\n0.5,1.5,2.5\n3.5,4,5\n", []string{"line 1", "--header"}},
+	{"pandas names above integers", "0,1,2,3,4,5,6,7\n0,0,9,255,0,0,3,0\n", []string{"line 1", "--header"}},
 	{"open quote", "1,2\n\"3,4\n5,6\n", []string{"line 2", "never closed"}},
 	{"binary", "\x89HDF\x00\x01", []string{"binary"}},
 	{"truncated gzip", gzipped(plain)[:25], []string{"truncated"}},
