@@ -106,6 +106,8 @@ func parseArguments(e *env, args []string) (command, error) {
 		kong.Writers(e.stdout, e.stderr),
 		kong.Exit(func(int) { answered = true }),
 		kong.WithHyphenPrefixedParameters(true),
+		kong.KindMapper(reflect.Int, kong.MapperFunc(decodeDecimal)),
+		kong.KindMapper(reflect.Uint64, kong.MapperFunc(decodeDecimal)),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, FlagsLast: true, WrapUpperBound: 110}),
 		kong.Vars{"version": fmt.Sprintf("kgpu %s %s %s/%s", version(), runtime.Version(), runtime.GOOS, runtime.GOARCH)},
 	}

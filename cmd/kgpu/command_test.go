@@ -81,6 +81,19 @@ func TestBadUsageNamesItsCause(t *testing.T) {
 	}
 }
 
+func TestLeadingZerosAreNotOctal(t *testing.T) {
+	var got struct{ N, Seed int }
+	kgpu(t, "sample", "--dim", "1", "--n", "010", "--seed", "09", "-o", tempPath(t, "x.npy"), "--json").exits(exitDone).decode(&got)
+	if got.N != 10 || got.Seed != 9 {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestLimitDoesNotMakeAMatrixSquare(t *testing.T) {
+	wide := saveMatrix(t, 3, 1.0, 0, 0, 0, 1, 0)
+	kgpu(t, "eig", wide, "-k", "precomputed", "--top", "1", "--limit", "2").fails(exitBadInput, "2×3")
+}
+
 func TestTextFromAFileCannotSteerTheTerminal(t *testing.T) {
 	o := kgpuWithInput(t, "\"a\x1b[2J\nb\",c\n1,2\n", "gram", "-", "-k", "rbf", "--target", "d", "-o", "-")
 	if o.fails(exitBadInput, "[2J"); strings.Contains(o.stderr, "\x1b") {

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"reflect"
+	"strconv"
 
 	"github.com/alecthomas/kong"
 	"github.com/dustin/go-humanize"
@@ -38,6 +40,23 @@ func (f *computeFlags) check() error {
 	const mostThreads = 4096
 	if f.Threads < 0 || f.Threads > mostThreads {
 		return fault.Input("--threads must be from 1 to %d, not %d", mostThreads, f.Threads)
+	}
+	return nil
+}
+
+// decodeDecimal reads an integer flag. Kong's own decoder takes 010 for 8.
+func decodeDecimal(ctx *kong.DecodeContext, target reflect.Value) error {
+	token, err := ctx.Scan.PopValue("number")
+	if err != nil {
+		return err
+	}
+	text := token.String()
+	if n, err := strconv.ParseInt(text, 10, 0); err == nil && target.CanInt() {
+		target.SetInt(n)
+	} else if n, err := strconv.ParseUint(text, 10, 64); err == nil && target.CanUint() {
+		target.SetUint(n)
+	} else {
+		return fmt.Errorf("%q is not a whole number, or is out of range", text)
 	}
 	return nil
 }
