@@ -162,18 +162,18 @@ func (s *source) checkNumberedNames(first row, rest []row) error {
 	const longRun, manyRows = 8, 10
 	start, length := countingRun(first.cells)
 	next, nextLength := countingRun(rest[0].cells)
-	if length == 0 || length > 1 && nextLength == length && next == start+length {
+	goesOn, countWillTell := length > 1 && nextLength == length && next == start+length, s.Paired && s.Limit == 0
+	if length == 0 || goesOn || countWillTell {
 		return nil
 	}
 	advice := "say whether it is a header with --header yes or --header no"
 	if s.Paired {
-		advice = "put a # before it if it is a header"
+		advice = "if it is a header put a # before it, and if not write a decimal point in it"
 	}
 	width, aboveFractions := len(first.cells), !slices.ContainsFunc(rest, hasOnlyIntegers)
 	switch {
 	case countsFromZero(first.cells) && (length >= longRun || aboveFractions && len(rest) > 1 && (width > 2 || width == 2 && len(rest) >= manyRows)):
 		return fault.Input("line %d counts from 0, as the column names of pandas do; %s", first.number, advice)
-	case s.Paired && s.Limit == 0: // The number of rows will tell.
 	case length > 2, aboveFractions && (length > 1 || start == 0), s.Paired && start == 0:
 		s.note("line %d (%.40q) is read as data, but may number the columns; %s", first.number, first.text, advice)
 	}
