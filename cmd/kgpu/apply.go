@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"io"
-	"math"
 
 	"gonum.org/v1/gonum/mat"
 
@@ -94,31 +93,12 @@ func runApply[T form.Float](e *env, c *applyCommand) error {
 		return err
 	}
 
-	rounded, err := roundTo[T](gram.ViewOf(product))
-	if err != nil {
-		return err
-	}
+	shape := []int{y.Rows, v.Cols}
 	if v.Vector {
-		err = writeVector(out, rounded.Data)
-	} else {
-		err = writeMatrix(out, rounded)
+		shape = shape[:1]
 	}
-	if err != nil {
+	if err := writeRounded[T](out, gram.ViewOf(product), shape...); err != nil {
 		return err
 	}
 	return e.report(result, func(w io.Writer) { fmt.Fprintf(w, "%d×%d product: %s\n", y.Rows, v.Cols, result.provenance) })
-}
-
-// roundTo returns m, whose rows are contiguous, in the precision T.
-func roundTo[T form.Float](m gram.View[float64]) (gram.View[T], error) {
-	if same, ok := any(m).(gram.View[T]); ok {
-		return same, nil
-	}
-	rounded := gram.View[T]{Rows: m.Rows, Cols: m.Cols, Data: make([]T, len(m.Data)), Stride: m.Cols}
-	for at, x := range m.Data {
-		if rounded.Data[at] = T(x); math.IsInf(float64(T(x)), 0) {
-			return rounded, fault.Input("row %d, column %d of the product is %g, too large for f32; use --precision f64", at/m.Cols+1, at%m.Cols+1, x)
-		}
-	}
-	return rounded, nil
 }

@@ -4,14 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"math"
-	"slices"
 
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/kgpu/kgpu/gram"
-	"github.com/kgpu/kgpu/internal/dataset"
-	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/mercer"
 )
 
@@ -77,7 +73,7 @@ func (c *featuresCommand) run(e *env) error {
 		Seconds         float64 `json:"seconds"`
 	}{k.String(), c.Basis, x.Rows, x.Cols, features.Degrees[phi.Cols-1], phi.Cols, features.TruncationError, e.seconds()}
 	if c.Precision == "f32" {
-		err = writeSingle(out, phi)
+		err = writeRounded[float32](out, phi, phi.Rows, phi.Cols)
 	} else {
 		err = writeMatrix(out, phi)
 	}
@@ -88,23 +84,4 @@ func (c *featuresCommand) run(e *env) error {
 		fmt.Fprintf(w, "%d×%d %s features of %s up to degree %d, truncation error %.3g\n",
 			x.Rows, phi.Cols, c.Basis, oneLine(result.Kernel), result.Degree, result.TruncationError)
 	})
-}
-
-// writeSingle writes phi in f32, without a second copy of it.
-func writeSingle(out *output, phi gram.View[float64]) error {
-	w := dataset.NewWriter[float32](out, out.format, phi.Rows, phi.Cols)
-	block := gram.View[float32]{Cols: phi.Cols, Stride: phi.Cols}
-	for values := range slices.Chunk(phi.Data, phi.Cols*(1+1<<18/phi.Cols)) {
-		block.Rows, block.Data = len(values)/phi.Cols, block.Data[:0]
-		for _, v := range values {
-			if math.Abs(v) > math.MaxFloat32 {
-				return fault.Input("a feature is %g, too large for f32; use --precision f64", v)
-			}
-			block.Data = append(block.Data, float32(v))
-		}
-		if err := writeRows(out, w, block); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"compress/gzip"
 	"io"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -139,6 +140,27 @@ func writeVector[T form.Float](o *output, v []T) error {
 		return nil
 	}
 	return writeRows(o, dataset.NewWriter[T](o, o.format, len(v)), gram.View[T]{Rows: len(v), Cols: 1, Data: v, Stride: 1})
+}
+
+// writeRounded writes m, whose rows are contiguous, as an array of that shape in
+// the precision T. It makes no second copy of m.
+func writeRounded[T form.Float](o *output, m gram.View[float64], shape ...int) error {
+	const blockEntries = 1 << 18
+	if at := slices.IndexFunc(m.Data, func(x float64) bool { return math.IsInf(float64(T(x)), 0) }); at >= 0 {
+		return fault.Input("row %d, column %d of the result is %g, too large for f32; use --precision f64", at/m.Cols+1, at%m.Cols+1, m.Data[at])
+	}
+	w := dataset.NewWriter[T](o, o.format, shape...)
+	block := gram.View[T]{Cols: m.Cols, Stride: m.Cols}
+	for values := range slices.Chunk(m.Data, m.Cols*(1+blockEntries/m.Cols)) {
+		block.Rows, block.Data = len(values)/m.Cols, block.Data[:0]
+		for _, x := range values {
+			block.Data = append(block.Data, T(x))
+		}
+		if err := writeRows(o, w, block); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func writeRows[T form.Float](o *output, w *dataset.Writer[T], rows gram.View[T]) error {

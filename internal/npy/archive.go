@@ -115,6 +115,17 @@ func Put[T Number](a *ArchiveWriter, name string, data []T, shape ...int) {
 	a.put(name, func(w io.Writer) error { return Write(w, data, shape...) })
 }
 
+// PutRows adds a matrix whose rows are stride elements apart, without copying it.
+func PutRows[T Number](a *ArchiveWriter, name string, data []T, rows, cols, stride int) {
+	a.put(name, func(w io.Writer) error {
+		err := WriteHeader(w, TypeOf[T](), rows, cols)
+		for i := 0; i < rows && err == nil; i++ {
+			_, err = w.Write(Bytes(data[i*stride:][:cols]))
+		}
+		return err
+	})
+}
+
 // PutStrings adds an array of text.
 func PutStrings(a *ArchiveWriter, name string, data []string, shape ...int) {
 	a.put(name, func(w io.Writer) error { return WriteStrings(w, data, shape...) })
