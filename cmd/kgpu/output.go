@@ -182,6 +182,17 @@ func (e *env) stdoutTaken() bool {
 	return slices.ContainsFunc(e.outputs, func(o *output) bool { return o.file == nil })
 }
 
+func (e *env) flushOutputs() error {
+	for _, o := range e.outputs {
+		if o.file != nil {
+			if err := o.file.Flush(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
 func (e *env) commitOutputs() error {
 	var files []*atomicfile.File
 	for _, o := range e.outputs {

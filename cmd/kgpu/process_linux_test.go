@@ -189,3 +189,10 @@ func TestGramStreamsWithinMemory(t *testing.T) {
 		t.Errorf("%d bytes written, with a peak of %d MiB", int64(most)+rest, kiB>>10)
 	}
 }
+
+func TestFullDiskPrintsNoResult(t *testing.T) {
+	got := kgpuWithInput(t, "1\n", "gram", "-", "-k", "linear", "-o", "/dev/full", "--json")
+	if got.fails(exitResource, "no space"); got.stdout != "" {
+		t.Errorf("printed %q", got.stdout)
+	}
+}

@@ -23,6 +23,9 @@ import (
 // calling text. If an output has taken standard output, it goes to standard error.
 func (e *env) report(result any, text func(w io.Writer)) error {
 	e.bar.clear()
+	if err := e.flushOutputs(); err != nil {
+		return err
+	}
 	w := e.stdout
 	if e.stdoutTaken() {
 		if w = e.stderr; e.flags.Quiet && !e.flags.JSON {

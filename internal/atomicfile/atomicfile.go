@@ -156,6 +156,14 @@ func (f *File) Write(p []byte) (int, error) {
 	return n, f.failed(ErrDisk, err)
 }
 
+// Flush empties the buffer, so that a full disk shows before Commit.
+func (f *File) Flush() error {
+	if f.buffer == nil {
+		return nil
+	}
+	return f.failed(ErrDisk, f.buffer.Flush())
+}
+
 // Expect returns an error of kind ErrDisk if size bytes are known not to fit.
 func (f *File) Expect(size int64) error {
 	if free, known := freeSpace(f.directory() + "."); f.destination != "" && known && uint64(size) > free {
