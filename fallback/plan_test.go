@@ -1,11 +1,14 @@
 package fallback
 
 import (
+	"errors"
 	"runtime"
 	"testing"
 
 	"github.com/kgpu/kgpu/internal/backend"
+	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/form"
+	"github.com/kgpu/kgpu/internal/memory"
 	"github.com/kgpu/kgpu/internal/testkit"
 )
 
@@ -17,6 +20,14 @@ func allocatedBy(t *testing.T, do func() error) int64 {
 	}
 	runtime.ReadMemStats(&after)
 	return int64(after.TotalAlloc - before.TotalAlloc)
+}
+
+func TestPointsWhoseCopiesCannotFitAreRefused(t *testing.T) {
+	job := sphereJob[float64](t, "exp", 1, 1000)
+	job.X.Rows, job.X.Stride = int(memory.Total()/8000/2), 0 // one row, again and again
+	if _, err := cpu("go").Plan64(t.Context(), job); !errors.Is(err, fault.ErrMemory) {
+		t.Errorf("got %v, want ErrMemory", err)
+	}
 }
 
 // Storing K, all or some, must respect Memory and change no bit.

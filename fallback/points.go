@@ -5,7 +5,10 @@ import (
 	"math"
 	"slices"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/kgpu/kgpu/internal/backend"
+	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/form"
 	"github.com/kgpu/kgpu/internal/memory"
 	"github.com/kgpu/kgpu/internal/parallel"
@@ -73,6 +76,9 @@ func ceilDiv(a, b int) int { return (a + b - 1) / b }
 
 // prepare packs x. The result refers to x itself unless it is to keep a copy.
 func (g *geometry[T]) prepare(ctx context.Context, threads int, x backend.View[T], keep bool) (*points[T], error) {
+	if err := g.checkRoom(x, keep); err != nil {
+		return nil, err
+	}
 	blocks := ceilDiv(x.Rows, edge)
 	p := &points[T]{raw: x, summary: make([]summary, blocks)}
 	if keep {
@@ -101,6 +107,21 @@ func (g *geometry[T]) prepare(ctx context.Context, threads int, x backend.View[T
 		}
 		return nil
 	})
+}
+
+// checkRoom refuses points whose copies cannot fit in memory beside them.
+func (g *geometry[T]) checkRoom(x backend.View[T], keep bool) error {
+	rows := float64(x.Rows)
+	for _, copied := range []bool{keep, g.dots, g.measure != nothing} {
+		if copied {
+			rows += float64(ceilDiv(x.Rows, edge) * edge)
+		}
+	}
+	if need := rows * float64(g.d*g.precision.Bytes); need > float64(memory.Total()) {
+		return fault.New(fault.ErrMemory, "%d points of %d coordinates need %s with their packed copies; this machine has %s",
+			x.Rows, g.d, humanize.IBytes(uint64(need)), humanize.IBytes(uint64(memory.Total())))
+	}
+	return nil
 }
 
 // place makes x point i of p.

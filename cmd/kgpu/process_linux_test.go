@@ -60,6 +60,11 @@ func TestFailedWriteKeepsTheEarlierFile(t *testing.T) {
 	wantOnlyFile(t, "k.npy", "earlier")
 }
 
+func TestLimitOnAddressSpaceIsRespected(t *testing.T) {
+	inTempDir(t)
+	childOf(t, "ulimit -v 4000000; exec kgpu sample --dim 3 --n 200000000 -o /dev/null --format npy").start().wait().fails(exitResource, "need 4.47 GiB")
+}
+
 func TestInterruptLeavesNoLitter(t *testing.T) {
 	x := pointsFile(t, testkit.Wave(8000, 3))
 	inTempDir(t)

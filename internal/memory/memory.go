@@ -12,11 +12,11 @@ import (
 )
 
 // Total returns the memory that this process may use, in bytes: the machine's,
-// or its cgroup's limit if that is lower.
+// or less under a limit on its cgroup or its address space.
 func Total() int64 { return total() }
 
 var total = sync.OnceValue(func() int64 {
-	bytes := system.TotalMemory()
+	bytes := min(system.TotalMemory(), addressSpace())
 	if limit, err := memlimit.FromCgroup(); err == nil && limit > 0 {
 		bytes = min(bytes, limit)
 	}
