@@ -19,13 +19,13 @@ type output[T form.Float] struct {
 // open readies dst. Threads first touch a large one in disjoint parts, since
 // two that meet on a fresh page would each clear one.
 func (p *plan[T]) open(ctx context.Context, dst backend.View[T]) (output[T], error) {
-	const page, part = 4 << 10, 16 << 20
+	const page, twoHugePages, cache = 4 << 10, 4 << 20, 16 << 20
 	rowBytes := dst.Cols * p.precision.Bytes
-	out := output[T]{dst, p.set, dst.Rows*rowBytes > part}
+	out := output[T]{dst, p.set, dst.Rows*rowBytes > cache}
 	if !out.large {
 		return out, nil
 	}
-	rows := ceilDiv(part, rowBytes)
+	rows := ceilDiv(twoHugePages, rowBytes)
 	return out, parallel.For(ctx, p.threads, ceilDiv(dst.Rows, rows), func(_, task int) error {
 		for i := task * rows; i < min((task+1)*rows, dst.Rows); i++ {
 			for j, row := 0, dst.Row(i); j < len(row); j += page / p.precision.Bytes {

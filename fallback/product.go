@@ -15,9 +15,6 @@ const mostColumns = 192
 func (p *plan[T]) inGroups(ctx context.Context, dst, v backend.View[float64],
 	sweep func(ctx context.Context, dst backend.View[float64], v vectors[T]) error,
 ) error {
-	for i := range dst.Rows {
-		clear(dst.Row(i))
-	}
 	buffer, ok := p.vectors.Get().(*[]T)
 	if !ok {
 		buffer = new([]T)
@@ -32,10 +29,14 @@ func (p *plan[T]) inGroups(ctx context.Context, dst, v backend.View[float64],
 		out.Cols, out.Data = in.Cols, dst.Data[first:]
 		l := layoutOf(p.set, in.Cols)
 		*buffer = resized(*buffer, blocks*edge*l.columns())
-		packed, parts := vectors[T]{l, *buffer}, stripes{blocks, 64}
+		packed, parts := vectors[T]{l, *buffer}, stripes{blocks, max(widestStripe, 256/in.Cols)}
+		outParts := stripes{out.Rows, ceilDiv(out.Rows, parts.count())}
 		err := parallel.For(ctx, p.threads, parts.count(), func(_, part int) error {
 			lo, hi := parts.span(part)
 			packed.load(in, lo, hi)
+			for i, end := outParts.span(part); i < end; i++ {
+				clear(out.Row(i))
+			}
 			return nil
 		})
 		if err == nil {

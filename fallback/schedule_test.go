@@ -32,8 +32,9 @@ func TestTriangleListsEachTaskOnceWithItsTurns(t *testing.T) {
 
 // Each thread takes the next task when it is free, and a task costs its tiles.
 func TestWorkSplitsEvenlyOver64Threads(t *testing.T) {
-	for _, n := range []int{2000, 8192, 10000, 30000, 200_000} {
-		schedule, busy, total := newTriangle(ceilDiv(n, edge), backend.Share{Hi: n}, widestStripe, 64), make([]int, 64), 0
+	for _, c := range []struct{ n, side int }{{2000, widestStripe}, {8192, widestStripe}, {10000, widestStripe}, {30000, widestStripe}, {200_000, widestStripe}, {8192, 8}, {30000, 4}} {
+		n := c.n
+		schedule, busy, total := newTriangle(ceilDiv(n, edge), backend.Share{Hi: n}, c.side, 64), make([]int, 64), 0
 		for task := range schedule.tasks() {
 			busy[slices.Index(busy, slices.Min(busy))] += schedule.tiles(task)
 			total += schedule.tiles(task)
