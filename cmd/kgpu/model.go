@@ -145,12 +145,7 @@ func loadNewPoints[T form.Float](e *env, path string, flags inputFlags, f *model
 	if err := x.expectNames(f.Columns, f.name); err != nil {
 		return nil, err
 	}
-	for j, name := range x.Columns {
-		if name != f.Columns[j] {
-			e.note("feature %d is %.40q in %s, but was %.40q in the fit", j+1, name, x.name, f.Columns[j])
-			break
-		}
-	}
+	x.noteRenamed(e, f.Columns, "the fit")
 	return x, nil
 }
 
