@@ -62,7 +62,7 @@ func newPlan[T form.Float](ctx context.Context, c cpu, job backend.Job[T]) (back
 		return nil, err
 	}
 	p := &plan[T]{name: c.Name(), threads: job.Threads, memory: job.Memory, source: newSource(g, x, x)}
-	p.schedule = newTriangle(x.blocks(), job.Share, widestStripe, job.Threads)
+	p.schedule = newTriangle(x.blocks(), job.Share, g.widestSide(), job.Threads)
 	p.store = &store[T]{never: job.Recompute}
 	return p, nil
 }

@@ -5,7 +5,6 @@ import (
 
 	"github.com/kgpu/kgpu/internal/backend"
 	"github.com/kgpu/kgpu/internal/form"
-	"github.com/kgpu/kgpu/internal/parallel"
 	"github.com/kgpu/kgpu/internal/simd"
 )
 
@@ -16,24 +15,9 @@ type output[T form.Float] struct {
 	large bool // it will not stay in the cache, so writes go past it
 }
 
-// open readies dst. Threads first touch a large one in disjoint parts, since
-// two that meet on a fresh page would each clear one.
-func (p *plan[T]) open(ctx context.Context, dst backend.View[T]) (output[T], error) {
-	const page, twoHugePages, cache = 4 << 10, 4 << 20, 16 << 20
-	rowBytes := dst.Cols * p.precision.Bytes
-	out := output[T]{dst, p.set, dst.Rows*rowBytes > cache}
-	if !out.large {
-		return out, nil
-	}
-	rows := ceilDiv(twoHugePages, rowBytes)
-	return out, parallel.For(ctx, p.threads, ceilDiv(dst.Rows, rows), func(_, task int) error {
-		for i := task * rows; i < min((task+1)*rows, dst.Rows); i++ {
-			for j, row := 0, dst.Row(i); j < len(row); j += page / p.precision.Bytes {
-				row[j] = 0
-			}
-		}
-		return nil
-	})
+func (p *plan[T]) output(dst backend.View[T]) output[T] {
+	const cache = 16 << 20
+	return output[T]{dst, p.set, dst.Rows*dst.Cols*p.precision.Bytes > cache}
 }
 
 // put copies as much of src as fits to the given place.
@@ -50,33 +34,29 @@ func (o output[T]) put(row, column int, src simd.Tile[T]) {
 
 // fillSide is the stripe of Fill, in blocks. In few dimensions it keeps a task's
 // entries in the second cache; in many, reusing the points matters more.
-func fillSide(d int, p *form.Precision) int {
-	if d*p.Bytes > 2048 {
-		return 8
+func (g *geometry[T]) fillSide() int {
+	if g.widestSide() < widestStripe {
+		return g.widestSide()
 	}
-	return 32 / p.Bytes
+	return 32 / g.precision.Bytes
 }
 
 // Fill gathers tiles into strips, and their mirror images into a square, whose
 // rows are long enough to be written to memory at full speed.
 func (p *plan[T]) Fill(ctx context.Context, dst backend.View[T]) error {
-	out, err := p.open(ctx, dst)
-	if err != nil {
-		return err
-	}
-	schedule := newTriangle(p.columns.blocks(), backend.Share{Hi: dst.Rows}, fillSide(p.d, p.precision), p.threads)
+	out := p.output(dst)
+	schedule := newTriangle(p.columns.blocks(), backend.Share{Hi: dst.Rows}, p.fillSide(), p.threads)
 	side := schedule.side * edge
 	return p.each(ctx, schedule.tasks(), (edge+side)*side, func(w *worker[T], task int) error {
 		defer p.set.Fence()
-		i, j := schedule.task(task)
-		rowLo, rowHi := schedule.span(i)
-		lo, hi := schedule.span(j)
+		a := schedule.staggered(task, p.threads)
+		rowLo, rowHi, lo, hi := a.rowLo, a.rowHi, a.lo, a.hi
 		mirror := simd.Tile[T]{Rows: side, Cols: side, Data: w.buffer[edge*side:]}
 		for rowBlock := rowLo; rowBlock < rowHi; rowBlock++ {
-			first := max(lo, rowBlock)
+			first := a.first(rowBlock)
 			strip := simd.Tile[T]{Rows: edge, Cols: (hi - first) * edge, Data: w.buffer}
 			for block := first; block < hi; block++ {
-				t, err := p.tile(ctx, w, p.square(rowBlock, block))
+				t, err := p.tile(ctx, w, p.square(a, rowBlock, block))
 				if err != nil {
 					return err
 				}
@@ -128,20 +108,16 @@ func (p *plan[T]) fillFrom(ctx context.Context, dst backend.View[T], s *source[T
 	if dst.Rows < fewRows {
 		return p.fillRows(ctx, dst, s, []int{0, 1, 2}[:dst.Rows])
 	}
-	out, err := p.open(ctx, dst)
-	if err != nil {
-		return err
-	}
-	schedule := newRectangle(s.rows.blocks(), s.columns.blocks(), p.threads)
+	out := p.output(dst)
+	schedule := newRectangle(s.rows.blocks(), s.columns.blocks(), p.widestSide(), p.threads)
 	return p.each(ctx, schedule.tasks(), schedule.columns.side*tileSize, func(w *worker[T], task int) error {
 		defer p.set.Fence()
-		i, j := schedule.task(task)
-		rowLo, rowHi := schedule.rows.span(i)
-		lo, hi := schedule.columns.span(j)
+		a := schedule.area(task)
+		lo, hi := a.lo, a.hi
 		strip := simd.Tile[T]{Rows: edge, Cols: (hi - lo) * edge, Data: w.buffer}
-		for rowBlock := rowLo; rowBlock < rowHi; rowBlock++ {
+		for rowBlock := a.rowLo; rowBlock < a.rowHi; rowBlock++ {
 			for block := lo; block < hi; block++ {
-				t, err := s.tile(ctx, w, s.square(rowBlock, block))
+				t, err := s.tile(ctx, w, s.square(a, rowBlock, block))
 				if err != nil {
 					return err
 				}
@@ -162,7 +138,7 @@ func (p *plan[T]) fillRows(ctx context.Context, dst backend.View[T], s *source[T
 		lo, hi := tasks.span(task)
 		for block := lo; block < hi; block += edge {
 			for i, row := range index {
-				t, err := s.tile(ctx, w, region{row, 1, block, min(edge, hi-block)})
+				t, err := s.tile(ctx, w, region{row, 1, block, min(edge, hi-block), nil})
 				if err != nil {
 					return err
 				}

@@ -135,11 +135,14 @@ func inFloat32Range(n *form.Node, t, r float64) float64 {
 	}
 }
 
-// staysFinite reports whether instructions in t alone certainly give finite
-// results, so that no tile need be checked.
-func (on arguments) staysFinite(code []instruction) bool {
-	bound := make([]float64, len(code)) // on each value's magnitude
-	bound[0] = on.t * (1 + form.DotSlack(on.d, on.precision.Roundoff))
+// magnitudes bounds each value of a kernel's instructions that is not NaN, and
+// reports whether all are certainly finite, so that no tile need be checked.
+func (on arguments) magnitudes(def *form.Def, code []instruction) (bound []float64, finite bool) {
+	bound, finite = make([]float64, len(code)), !def.NeedsDistance()
+	slack := 1 + form.DotSlack(on.d, on.precision.Roundoff)
+	if bound[0] = on.t * slack; def.NeedsDistance() {
+		bound[0], bound[1] = on.r*on.r*slack*slack, bound[0]
+	}
 	for v := inputs; v < len(code); v++ {
 		in := code[v]
 		switch a, b := bound[in.a], bound[in.b]; in.op {
@@ -153,12 +156,14 @@ func (on arguments) staysFinite(code []instruction) bool {
 			bound[v] = a
 		case simd.Exp2:
 			bound[v] = math.Exp2(math.Abs(in.p) * a)
+		case simd.Sqrt:
+			bound[v], finite = math.Sqrt(a), false
 		default:
-			return false
+			bound[v] = math.Inf(1)
 		}
 		if bound[v] *= 1 + 8*on.precision.Roundoff; !(bound[v] < on.precision.Huge) {
-			return false
+			bound[v], finite = math.Inf(1), false
 		}
 	}
-	return true
+	return bound, finite
 }

@@ -95,7 +95,7 @@ func expectVectorPath[T form.Float](t *testing.T, p *plan[T]) {
 	if !p.def.Angular() && !p.def.Radial() {
 		p.def = &def
 	}
-	if _, err := p.tile(t.Context(), p.worker(), p.square(0, 1)); err != nil || p.program == nil {
+	if _, err := p.tile(t.Context(), p.worker(), p.square(&area{rowHi: 1, lo: 1, hi: 2}, 0, 1)); err != nil || p.program == nil {
 		t.Errorf("%s in %s has no vector path: %v", def.Spec, p.precision.Name, err)
 	}
 }

@@ -56,26 +56,24 @@ func (p *plan[T]) inGroups(ctx context.Context, dst, v backend.View[float64],
 func (p *plan[T]) Apply(ctx context.Context, dst, v backend.View[float64]) error {
 	return p.inGroups(ctx, dst, v, func(ctx context.Context, dst backend.View[float64], v vectors[T]) error {
 		schedule, buffer := p.schedule, sumsSize(v.layout, p.schedule.side)
-		busy := int64((len(v.data) + p.threadsFor(buffer)*(workerSize+buffer)) * p.precision.Bytes)
+		busy := int64((len(v.data) + p.threadsFor(buffer)*(workerSize+p.productsSize()+buffer)) * p.precision.Bytes)
 		kept := p.store.shelves(schedule, p.costs(v.layout), p.memory-busy)
 		turns := parallel.NewTurns(schedule.count())
 		return p.each(ctx, schedule.tasks(), buffer, func(w *worker[T], task int) error {
 			return turns.Task(func() error {
-				s := newSums(p.set, v, schedule.side, w)
-				if err := p.symmetricTask(ctx, w, s, task, kept.claim(task)); err != nil {
+				s, a := newSums(p.set, v, schedule.side, w), schedule.area(task)
+				if err := p.symmetricTask(ctx, w, s, a, kept.claim(task)); err != nil {
 					return err
 				}
 				i, j := schedule.task(task)
 				turnOfI, turnOfJ := schedule.turns(i, j)
-				rowLo, rowHi := schedule.span(i)
-				lo, hi := schedule.span(j)
 				turns.Take(i, turnOfI, func() {
-					if s.ofRow.addTo(dst, rowLo, rowHi); i == j {
-						s.ofColumn.addTo(dst, lo, hi)
+					if s.ofRow.addTo(dst, a.rowLo, a.rowHi); i == j {
+						s.ofColumn.addTo(dst, a.lo, a.hi)
 					}
 				})
 				if i != j {
-					turns.Take(j, turnOfJ, func() { s.ofColumn.addTo(dst, lo, hi) })
+					turns.Take(j, turnOfJ, func() { s.ofColumn.addTo(dst, a.lo, a.hi) })
 				}
 				return nil
 			})
@@ -83,15 +81,12 @@ func (p *plan[T]) Apply(ctx context.Context, dst, v backend.View[float64]) error
 	})
 }
 
-func (p *plan[T]) symmetricTask(ctx context.Context, w *worker[T], s *sums[T], task int, stored shelf[T]) error {
+func (p *plan[T]) symmetricTask(ctx context.Context, w *worker[T], s *sums[T], a *area, stored shelf[T]) error {
 	defer stored.release(p.set)
-	i, j := p.schedule.task(task)
-	rowLo, rowHi := p.schedule.span(i)
-	lo, hi := p.schedule.span(j)
-	for rowBlock := rowLo; rowBlock < rowHi; rowBlock++ {
-		row := place{rowBlock, rowBlock - rowLo}
-		for block := max(lo, rowBlock); block < hi; block++ {
-			at := p.square(rowBlock, block)
+	for rowBlock := a.rowLo; rowBlock < a.rowHi; rowBlock++ {
+		row := place{rowBlock, rowBlock - a.rowLo}
+		for block := a.first(rowBlock); block < a.hi; block++ {
+			at := p.square(a, rowBlock, block)
 			t, ahead, ok := stored.read(at.rows)
 			if !ok {
 				var err error
@@ -100,9 +95,9 @@ func (p *plan[T]) symmetricTask(ctx context.Context, w *worker[T], s *sums[T], t
 				}
 				stored.write(p.set, t)
 			}
-			s.add(t, row, place{block, block - lo}, block > rowBlock, ahead)
+			s.add(t, row, place{block, block - a.lo}, block > rowBlock, ahead)
 		}
-		s.endRow(row, p.square(rowBlock, 0).rows)
+		s.endRow(row, p.height(rowBlock))
 	}
 	return nil
 }
@@ -112,27 +107,25 @@ func (p *plan[T]) ApplyAt(ctx context.Context, dst backend.View[float64], y back
 	if err != nil {
 		return err
 	}
-	schedule := newRectangle(cross.rows.blocks(), cross.columns.blocks(), p.threads)
+	schedule := newRectangle(cross.rows.blocks(), cross.columns.blocks(), p.widestSide(), p.threads)
 	return p.inGroups(ctx, dst, v, func(ctx context.Context, dst backend.View[float64], v vectors[T]) error {
 		turns, side := parallel.NewTurns(schedule.rows.count()), min(schedule.rows.side, schedule.rows.blocks)
 		return p.each(ctx, schedule.tasks(), sumsSize(v.layout, side), func(w *worker[T], task int) error {
 			return turns.Task(func() error {
-				s := newSums(p.set, v, side, w)
-				i, j := schedule.task(task)
-				rowLo, rowHi := schedule.rows.span(i)
-				lo, hi := schedule.columns.span(j)
-				for rowBlock := rowLo; rowBlock < rowHi; rowBlock++ {
-					row := place{rowBlock, rowBlock - rowLo}
-					for block := lo; block < hi; block++ {
-						t, err := cross.tile(ctx, w, cross.square(rowBlock, block))
+				s, a := newSums(p.set, v, side, w), schedule.area(task)
+				for rowBlock := a.rowLo; rowBlock < a.rowHi; rowBlock++ {
+					row := place{rowBlock, rowBlock - a.rowLo}
+					for block := a.lo; block < a.hi; block++ {
+						t, err := cross.tile(ctx, w, cross.square(a, rowBlock, block))
 						if err != nil {
 							return err
 						}
 						s.add(t, row, place{block: block}, false, nil)
 					}
-					s.endRow(row, cross.square(rowBlock, 0).rows)
+					s.endRow(row, cross.height(rowBlock))
 				}
-				turns.Take(i, j, func() { s.ofRow.addTo(dst, rowLo, rowHi) })
+				i, j := schedule.task(task)
+				turns.Take(i, j, func() { s.ofRow.addTo(dst, a.rowLo, a.rowHi) })
 				return nil
 			})
 		})

@@ -1,6 +1,7 @@
 package fallback
 
 import (
+	"math"
 	"slices"
 
 	"github.com/kgpu/kgpu/internal/form"
@@ -74,8 +75,14 @@ func compile[T form.Float](def *form.Def, on arguments) *program[T] {
 		if !ok {
 			return nil
 		}
+		bound, finite := on.magnitudes(def, code)
+		for v, in := range code {
+			if in.op == simd.Exp2 && !math.IsInf(bound[v], 0) {
+				code[v].op = simd.Exp2InRange
+			}
+		}
 		p.allocate(code)
-		p.certain = p.certain || !def.NeedsDistance() && on.staysFinite(code)
+		p.certain = p.certain || finite
 	}
 	return p
 }
@@ -87,7 +94,7 @@ func (p *program[T]) add(in instruction, dst int) {
 		p.operations += 70
 	case in.op > simd.Exp2:
 		p.operations += 40
-	case in.op == simd.Exp2, in.op == simd.Div, in.op == simd.Sqrt:
+	case in.op == simd.Exp2, in.op == simd.Exp2InRange, in.op == simd.Div, in.op == simd.Sqrt:
 		p.operations += 18
 	default:
 		p.operations += 3

@@ -21,6 +21,29 @@ func (s stripes) span(stripe int) (lo, hi int) {
 	return stripe * s.side, min((stripe+1)*s.side, s.blocks)
 }
 
+// area is the tiles of one task, which it takes row by row: those of the row
+// blocks rowLo to rowHi−1 and the column blocks lo to hi−1.
+type area struct {
+	rowLo, rowHi, lo, hi int
+	upper                bool // tiles below the diagonal are left out
+	formed               int  // how many coordinates its worker's products cover
+}
+
+func areaOf(rows, columns stripes, i, j int, upper bool) *area {
+	a := &area{upper: upper}
+	a.rowLo, a.rowHi = rows.span(i)
+	a.lo, a.hi = columns.span(j)
+	return a
+}
+
+// first returns the first column block of a row.
+func (a *area) first(rowBlock int) int {
+	if a.upper {
+		return max(a.lo, rowBlock)
+	}
+	return a.lo
+}
+
 // enoughTasks reports whether the threads will finish at about the same time.
 func enoughTasks(tasks, threads int) bool { return threads == 1 || tasks >= 16*threads }
 
@@ -57,6 +80,11 @@ func (t triangle) task(task int) (i, j int) {
 	return i, i + diagonal
 }
 
+func (t triangle) area(task int) *area {
+	i, j := t.task(task)
+	return areaOf(t.stripes, t.stripes, i, j, true)
+}
+
 // tiles returns how many tiles of the upper triangle a task has.
 func (t triangle) tiles(task int) int {
 	i, j := t.task(task)
@@ -77,11 +105,28 @@ func (t triangle) turns(i, j int) (ofI, ofJ int) {
 	return diagonal + min(diagonal, i-t.lo), ofJ
 }
 
+// staggered returns the area of a task of a whole triangle in another order: by
+// columns, with each diagonal task lead columns early. Such a task is the first
+// to write its rows of K, and waits while the system clears their pages. So no
+// two threads meet on a fresh page, and the others compute meanwhile.
+func (t triangle) staggered(task, lead int) *area {
+	before := func(j int) int { return j*(j-1)/2 + min(j+lead, t.count()) }
+	j := sort.Search(t.count(), func(j int) bool { return before(j) > task }) - 1
+	i := j - (before(j+1) - task)
+	switch {
+	case j < 0:
+		i, j = task, task
+	case i < 0:
+		i, j = j+lead, j+lead
+	}
+	return areaOf(t.stripes, t.stripes, i, j, true)
+}
+
 // rectangle lists every task (i, j), with i changing fastest.
 type rectangle struct{ rows, columns stripes }
 
-func newRectangle(rowBlocks, blocks, threads int) rectangle {
-	for side := widestStripe; ; side /= 2 {
+func newRectangle(rowBlocks, blocks, widest, threads int) rectangle {
+	for side := widest; ; side /= 2 {
 		r := rectangle{stripes{rowBlocks, side}, stripes{blocks, side}}
 		if side == 1 || enoughTasks(r.tasks(), threads) {
 			return r
@@ -92,3 +137,8 @@ func newRectangle(rowBlocks, blocks, threads int) rectangle {
 func (r rectangle) tasks() int { return r.rows.count() * r.columns.count() }
 
 func (r rectangle) task(task int) (i, j int) { return task % r.rows.count(), task / r.rows.count() }
+
+func (r rectangle) area(task int) *area {
+	i, j := r.task(task)
+	return areaOf(r.rows, r.columns, i, j, false)
+}

@@ -30,6 +30,22 @@ func TestTriangleListsEachTaskOnceWithItsTurns(t *testing.T) {
 	}
 }
 
+func TestStaggeredOrderListsEachTaskOnceAfterItsDiagonals(t *testing.T) {
+	for _, blocks := range []int{1, 2, 5, 30} {
+		for _, lead := range []int{1, 2, 7, 64} {
+			schedule, seen := newTriangle(blocks, backend.Share{Hi: blocks * edge}, 1, 1), map[[2]int]bool{}
+			for task := range schedule.tasks() {
+				a := schedule.staggered(task, lead)
+				i, j := a.rowLo, a.lo
+				if i < 0 || i > j || j >= blocks || seen[[2]int{i, j}] || i < j && (!seen[[2]int{i, i}] || !seen[[2]int{j, j}]) {
+					t.Fatalf("%d blocks, lead %d: task %d is (%d,%d), after %v", blocks, lead, task, i, j, seen)
+				}
+				seen[[2]int{i, j}] = true
+			}
+		}
+	}
+}
+
 // Each thread takes the next task when it is free, and a task costs its tiles.
 func TestWorkSplitsEvenlyOver64Threads(t *testing.T) {
 	for _, c := range []struct{ n, side int }{{2000, widestStripe}, {8192, widestStripe}, {10000, widestStripe}, {30000, widestStripe}, {200_000, widestStripe}, {8192, 8}, {30000, 4}} {

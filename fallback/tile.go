@@ -26,13 +26,19 @@ func newSource[T form.Float](g *geometry[T], rows, columns *points[T]) *source[T
 }
 
 // region is where a tile lies: some rows of one block against one block of
-// columns, or a single row against up to edge blocks.
-type region struct{ row, rows, block, blocks int }
+// columns, within an area, or a single row against up to edge blocks.
+type region struct {
+	row, rows, block, blocks int
+	within                   *area
+}
 
 // square returns the region of two whole blocks.
-func (s *source[T]) square(rowBlock, block int) region {
-	return region{rowBlock * edge, min(edge, s.rows.raw.Rows-rowBlock*edge), block, 1}
+func (s *source[T]) square(within *area, rowBlock, block int) region {
+	return region{rowBlock * edge, s.height(rowBlock), block, 1, within}
 }
+
+// height returns how many rows of a block are not padding.
+func (s *source[T]) height(rowBlock int) int { return min(edge, s.rows.raw.Rows-rowBlock*edge) }
 
 // width returns how many columns of a region are not padding.
 func (s *source[T]) width(at region) int {
@@ -58,20 +64,23 @@ func (s *source[T]) tile(ctx context.Context, w *worker[T], at region) (simd.Til
 	if s.measure != nothing {
 		ofRow, ofColumn = ofRow[at.row:], ofColumn[at.block*edge:]
 	}
+	dots := factors[T]{s.rows.forDots, s.columns.forDots, false}
+	first := factors[T]{s.rows.forMeasure, s.columns.forMeasure, s.measure == differenceDistance}
+	if s.measure == nothing {
+		first = dots
+	}
+	if err := s.multiply(ctx, w, t.Data, at, &first); err != nil {
+		return t, err
+	}
 	switch s.measure {
-	case nothing:
-		s.multiply(t.Data, at, s.rows.forDots, s.columns.forDots, false)
-	case differenceDistance:
-		s.multiply(t.Data, at, s.rows.forMeasure, s.columns.forMeasure, true)
 	case expandedDistance:
-		s.multiply(t.Data, at, s.rows.forMeasure, s.columns.forMeasure, false)
 		s.repair(w, t, at, both, s.set.Distances(t, ofRow, ofColumn, w.least))
 	case angle:
-		s.multiply(t.Data, at, s.rows.forMeasure, s.columns.forMeasure, false)
 		s.repair(w, t, at, both, s.set.Gaps(t, w.least))
+	case nothing, differenceDistance:
 	}
 	if s.dots && s.measure != nothing {
-		s.multiply(w.second, at, s.rows.forDots, s.columns.forDots, false)
+		s.multiplySlab(w.second, at, &dots, 0, s.d)
 	}
 	s.program.run(s.set, w, len(t.Data))
 	if s.measure == angle && s.def.NormPower() > 0 {
@@ -83,33 +92,6 @@ func (s *source[T]) tile(ctx context.Context, w *worker[T], at region) (simd.Til
 		}
 	}
 	return t, ctx.Err()
-}
-
-// cachedDimensions is up to where the next block needs no prefetching.
-const cachedDimensions = 8
-
-// multiply sets dst to the dot products of a region, or its squared distances.
-func (s *source[T]) multiply(dst []T, at region, rows, columns []T, differences bool) {
-	blockSize := s.d * edge
-	p := simd.Product[T]{
-		Rows: at.rows, Cols: edge, RowStep: 1, DepthStep: edge, BStride: edge,
-		C: dst, CStride: edge, Alpha: 1, Differences: differences,
-	}
-	if differences {
-		p.Alpha = T(s.rest)
-	}
-	for k := 0; k < s.d; k += s.run {
-		p.Depth, p.Add = min(s.run, s.d-k), k > 0
-		p.A, p.B = rows[at.row/edge*blockSize+k*edge+at.row%edge:], columns[at.block*blockSize+k*edge:]
-		if at.rows == 1 {
-			s.set.RowTimesBlocks(&p, at.blocks, blockSize)
-			continue
-		}
-		if s.d > cachedDimensions {
-			p.Ahead = p.B[p.Depth*edge : min(len(p.B), 2*p.Depth*edge)]
-		}
-		s.set.Multiply(&p)
-	}
 }
 
 // settle asks the plain definition for each entry of t that is not finite.

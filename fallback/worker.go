@@ -17,6 +17,7 @@ type worker[T form.Float] struct {
 	tile, second []T // the measure and then K; x·y for a kernel that needs both
 	least        []T
 	temporaries  []T // of a program
+	products     []T // of an area, if the points have several slabs
 	buffer       []T // of a task
 	lanes        [simd.MaxLanes]T
 	nearest      float64 // bounds the least r² that the task has met
@@ -43,7 +44,7 @@ func resized[T form.Float](s []T, n int) []T {
 // threadsFor returns how many threads can each have a buffer of the given
 // length within half of the plan's memory.
 func (p *plan[T]) threadsFor(buffer int) int {
-	return int(max(1, min(int64(p.threads), p.memory/2/int64((workerSize+buffer)*p.precision.Bytes))))
+	return int(max(1, min(int64(p.threads), p.memory/2/int64((workerSize+p.productsSize()+buffer)*p.precision.Bytes))))
 }
 
 // each runs tasks in parallel, on workers with a buffer of the given length,

@@ -26,9 +26,10 @@ const (
 	Affine // P·a + Q
 	Abs
 	Sqrt
-	Above  // a if a > P, else NaN
-	Beyond // a if |a| > P, else NaN
-	Exp2   // 2^(P·a); results below the least normal number may be 0
+	Above       // a if a > P, else NaN
+	Beyond      // a if |a| > P, else NaN
+	Exp2InRange // Exp2 for results that are certainly normal numbers
+	Exp2        // 2^(P·a); results below the least normal number may be 0
 	Tanh
 	Log // −Inf at 0
 	Sin
@@ -95,6 +96,8 @@ func unary(f func(float64) float64) func(a, _, _, _ float64) float64 {
 	return func(a, _, _, _ float64) float64 { return f(a) }
 }
 
+func exp2(a, _, p, _ float64) float64 { return math.Exp(p * math.Ln2 * a) }
+
 func keepIf(ok bool, a float64) float64 {
 	if ok {
 		return a
@@ -103,27 +106,28 @@ func keepIf(ok bool, a float64) float64 {
 }
 
 var plainPasses = [passCount]func(a, b, p, q float64) float64{
-	Add:     func(a, b, _, _ float64) float64 { return a + b },
-	Sub:     func(a, b, _, _ float64) float64 { return a - b },
-	Mul:     func(a, b, _, _ float64) float64 { return a * b },
-	Div:     func(a, b, _, _ float64) float64 { return a / b },
-	Min:     func(a, b, _, _ float64) float64 { return min(a, b) },
-	Max:     func(a, b, _, _ float64) float64 { return max(a, b) },
-	Affine:  func(a, _, p, q float64) float64 { return p*a + q },
-	Above:   func(a, _, p, _ float64) float64 { return keepIf(a > p, a) },
-	Beyond:  func(a, _, p, _ float64) float64 { return keepIf(math.Abs(a) > p, a) },
-	Exp2:    func(a, _, p, _ float64) float64 { return math.Exp(p * math.Ln2 * a) },
-	Abs:     unary(math.Abs),
-	Sqrt:    unary(math.Sqrt),
-	Tanh:    unary(math.Tanh),
-	Log:     unary(math.Log),
-	Sin:     unary(math.Sin),
-	Cos:     unary(math.Cos),
-	Acos:    func(a, _, _, _ float64) float64 { return math.Atan2(math.Sqrt((1-a)*(1+a)), a) },
-	Asin:    func(a, _, _, _ float64) float64 { return math.Atan2(a, math.Sqrt((1-a)*(1+a))) },
-	ArcCos0: func(a, _, _, _ float64) float64 { return signedGap(a).ArcCos(0) },
-	ArcCos1: func(a, _, _, _ float64) float64 { return signedGap(a).ArcCos(1) },
-	ArcCos2: func(a, _, _, _ float64) float64 { return signedGap(a).ArcCos(2) },
+	Add:         func(a, b, _, _ float64) float64 { return a + b },
+	Sub:         func(a, b, _, _ float64) float64 { return a - b },
+	Mul:         func(a, b, _, _ float64) float64 { return a * b },
+	Div:         func(a, b, _, _ float64) float64 { return a / b },
+	Min:         func(a, b, _, _ float64) float64 { return min(a, b) },
+	Max:         func(a, b, _, _ float64) float64 { return max(a, b) },
+	Affine:      func(a, _, p, q float64) float64 { return p*a + q },
+	Above:       func(a, _, p, _ float64) float64 { return keepIf(a > p, a) },
+	Beyond:      func(a, _, p, _ float64) float64 { return keepIf(math.Abs(a) > p, a) },
+	Exp2:        exp2,
+	Exp2InRange: exp2,
+	Abs:         unary(math.Abs),
+	Sqrt:        unary(math.Sqrt),
+	Tanh:        unary(math.Tanh),
+	Log:         unary(math.Log),
+	Sin:         unary(math.Sin),
+	Cos:         unary(math.Cos),
+	Acos:        func(a, _, _, _ float64) float64 { return math.Atan2(math.Sqrt((1-a)*(1+a)), a) },
+	Asin:        func(a, _, _, _ float64) float64 { return math.Atan2(a, math.Sqrt((1-a)*(1+a))) },
+	ArcCos0:     func(a, _, _, _ float64) float64 { return signedGap(a).ArcCos(0) },
+	ArcCos1:     func(a, _, _, _ float64) float64 { return signedGap(a).ArcCos(1) },
+	ArcCos2:     func(a, _, _, _ float64) float64 { return signedGap(a).ArcCos(2) },
 	NTK: func(a, _, _, _ float64) float64 {
 		angle := signedGap(a)
 		return angle.Cos*angle.ArcCos(0) + angle.ArcCos(1)

@@ -40,6 +40,7 @@ func avx2F64() *routines[float64] {
 	r.passes[Sqrt] = avx2F64PassesSqrt
 	r.passes[Above] = avx2F64PassesAbove
 	r.passes[Beyond] = avx2F64PassesBeyond
+	r.passes[Exp2InRange] = avx2F64PassesExp2InRange
 	r.passes[Exp2] = avx2F64PassesExp2
 	r.passes[Tanh] = avx2F64PassesTanh
 	r.passes[Log] = avx2F64PassesLog
@@ -92,6 +93,7 @@ func avx2F32() *routines[float32] {
 	r.passes[Sqrt] = avx2F32PassesSqrt
 	r.passes[Above] = avx2F32PassesAbove
 	r.passes[Beyond] = avx2F32PassesBeyond
+	r.passes[Exp2InRange] = avx2F32PassesExp2InRange
 	r.passes[Exp2] = avx2F32PassesExp2
 	r.passes[Tanh] = avx2F32PassesTanh
 	r.passes[Log] = avx2F32PassesLog
@@ -144,6 +146,7 @@ func avx512F64() *routines[float64] {
 	r.passes[Sqrt] = avx512F64PassesSqrt
 	r.passes[Above] = avx512F64PassesAbove
 	r.passes[Beyond] = avx512F64PassesBeyond
+	r.passes[Exp2InRange] = avx512F64PassesExp2InRange
 	r.passes[Exp2] = avx512F64PassesExp2
 	r.passes[Tanh] = avx512F64PassesTanh
 	r.passes[Log] = avx512F64PassesLog
@@ -196,6 +199,7 @@ func avx512F32() *routines[float32] {
 	r.passes[Sqrt] = avx512F32PassesSqrt
 	r.passes[Above] = avx512F32PassesAbove
 	r.passes[Beyond] = avx512F32PassesBeyond
+	r.passes[Exp2InRange] = avx512F32PassesExp2InRange
 	r.passes[Exp2] = avx512F32PassesExp2
 	r.passes[Tanh] = avx512F32PassesTanh
 	r.passes[Log] = avx512F32PassesLog
@@ -304,6 +308,9 @@ func avx2F64PassesAbove(dst *float64, a *float64, b *float64, n int, p float64, 
 
 //go:noescape
 func avx2F64PassesBeyond(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+
+//go:noescape
+func avx2F64PassesExp2InRange(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
 
 //go:noescape
 func avx2F64PassesExp2(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
@@ -438,6 +445,9 @@ func avx2F32PassesAbove(dst *float32, a *float32, b *float32, n int, p float32, 
 func avx2F32PassesBeyond(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
 
 //go:noescape
+func avx2F32PassesExp2InRange(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+
+//go:noescape
 func avx2F32PassesExp2(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
 
 //go:noescape
@@ -570,6 +580,9 @@ func avx512F64PassesAbove(dst *float64, a *float64, b *float64, n int, p float64
 func avx512F64PassesBeyond(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
 
 //go:noescape
+func avx512F64PassesExp2InRange(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+
+//go:noescape
 func avx512F64PassesExp2(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
 
 //go:noescape
@@ -700,6 +713,9 @@ func avx512F32PassesAbove(dst *float32, a *float32, b *float32, n int, p float32
 
 //go:noescape
 func avx512F32PassesBeyond(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+
+//go:noescape
+func avx512F32PassesExp2InRange(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
 
 //go:noescape
 func avx512F32PassesExp2(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)

@@ -40,6 +40,7 @@ func neonF64() *routines[float64] {
 	r.passes[Sqrt] = neonF64PassesSqrt
 	r.passes[Above] = neonF64PassesAbove
 	r.passes[Beyond] = neonF64PassesBeyond
+	r.passes[Exp2InRange] = neonF64PassesExp2InRange
 	r.passes[Exp2] = neonF64PassesExp2
 	r.passes[Tanh] = neonF64PassesTanh
 	r.passes[Log] = neonF64PassesLog
@@ -92,6 +93,7 @@ func neonF32() *routines[float32] {
 	r.passes[Sqrt] = neonF32PassesSqrt
 	r.passes[Above] = neonF32PassesAbove
 	r.passes[Beyond] = neonF32PassesBeyond
+	r.passes[Exp2InRange] = neonF32PassesExp2InRange
 	r.passes[Exp2] = neonF32PassesExp2
 	r.passes[Tanh] = neonF32PassesTanh
 	r.passes[Log] = neonF32PassesLog
@@ -200,6 +202,9 @@ func neonF64PassesAbove(dst *float64, a *float64, b *float64, n int, p float64, 
 
 //go:noescape
 func neonF64PassesBeyond(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+
+//go:noescape
+func neonF64PassesExp2InRange(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
 
 //go:noescape
 func neonF64PassesExp2(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
@@ -332,6 +337,9 @@ func neonF32PassesAbove(dst *float32, a *float32, b *float32, n int, p float32, 
 
 //go:noescape
 func neonF32PassesBeyond(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+
+//go:noescape
+func neonF32PassesExp2InRange(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
 
 //go:noescape
 func neonF32PassesExp2(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)

@@ -126,7 +126,7 @@ func testPasses[T form.Float](t *testing.T, s *Set[T]) {
 	for op := range passCount {
 		argument, floor := anything, 0.0 // errors are relative to the result, or to floor
 		switch {
-		case op == Exp2:
+		case op == Exp2 || op == Exp2InRange:
 			argument = uniform(-1, 1)
 		case op == Log || op == Sqrt:
 			argument = spread(1e-30, 1e30)

@@ -51,7 +51,10 @@ func (t *target) passes() {
 	unary("Beyond", func(f *formula, a value) value {
 		return f.ifLess(f.parameter("p"), f.abs(a), a, f.number(math.NaN()))
 	})
-	unary("Exp2", (*formula).exp2)
+	unary("Exp2InRange", (*formula).exp2)
+	unary("Exp2", func(f *formula, a value) value {
+		return f.exp2(f.op(opMin, f.parameter("r"), f.op(opMax, f.parameter("q"), a)))
+	})
 	unary("Tanh", (*formula).tanh)
 	unary("Log", (*formula).log)
 	unary("Sin", func(f *formula, a value) value { return f.sine(a, false) })
@@ -98,7 +101,6 @@ func (f *formula) exp2(a value) value {
 	if f.set == "avx512" { // a table in two registers halves the degree
 		bits = math.Ilogb(float64(2 * f.lanes()))
 	}
-	a = f.op(opMin, f.parameter("r"), f.op(opMax, f.parameter("q"), a))
 	power, r, p := f.splitExp2(a, func() value { return f.parameter("p") }, bits)
 	return f.times(power, f.timesPlus(r, p, f.number(1)))
 }
