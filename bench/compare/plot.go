@@ -68,7 +68,7 @@ func drawPlot(w io.Writer, list []standing) error {
 	if err == nil {
 		canvas := draw.New(image)
 		canvas.SetColor(color.White)
-		canvas.Fill(canvas.Rectangle.Path())
+		canvas.Fill(canvas.Path())
 		p.Draw(draw.Crop(canvas, margin, -margin, margin, -margin))
 		_, err = image.WriteTo(w)
 	}
