@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"runtime/debug"
 	"strings"
 	"testing"
 
@@ -164,22 +165,31 @@ func BenchmarkSymmetric(b *testing.B) {
 	x := testkit.Gaussian(8192, 32, 1)
 	must(b, gram.Normalize(gram.ViewOf(x)))
 	last := math.Exp(floats.Dot(x.RawRowView(8191), x.RawRowView(1)))
-	b.Run("kgpu", func(b *testing.B) {
-		for b.Loop() {
-			k, err := gram.Symmetric(b.Context(), kernel.Exp(1), x, nil)
-			must(b, err)
-			testkit.Near(b, "an entry", k.At(8191, 1), last, 1e-12)
-		}
-	})
-	b.Run("gonum", func(b *testing.B) {
-		for b.Loop() {
-			var k mat.Dense
-			k.Mul(x, x.T())
-			entries := k.RawMatrix().Data
-			for i, t := range entries {
-				entries[i] = math.Exp(t)
+	// Every run gets fresh pages, but none that the machine has never used: a
+	// virtual machine's host can take seconds to supply those.
+	run := func(name string, form func() mat.Matrix) {
+		b.Run(name, func(b *testing.B) {
+			form()
+			for b.Loop() {
+				b.StopTimer()
+				debug.FreeOSMemory()
+				b.StartTimer()
+				testkit.Near(b, "an entry", form().At(8191, 1), last, 1e-12)
 			}
-			testkit.Near(b, "an entry", k.At(8191, 1), last, 1e-12)
+		})
+	}
+	run("kgpu", func() mat.Matrix {
+		k, err := gram.Symmetric(b.Context(), kernel.Exp(1), x, nil)
+		must(b, err)
+		return k
+	})
+	run("gonum", func() mat.Matrix {
+		var k mat.Dense
+		k.Mul(x, x.T())
+		entries := k.RawMatrix().Data
+		for i, t := range entries {
+			entries[i] = math.Exp(t)
 		}
+		return &k
 	})
 }
