@@ -1,6 +1,8 @@
 package fallback
 
 import (
+	"gonum.org/v1/gonum/floats"
+
 	"github.com/kgpu/kgpu/internal/backend"
 	"github.com/kgpu/kgpu/internal/form"
 	"github.com/kgpu/kgpu/internal/simd"
@@ -51,6 +53,11 @@ func (v vectors[T]) load(src backend.View[float64], lo, hi int) {
 
 // addTo adds the leading blocks of v to blocks lo to hi−1 of dst.
 func (v vectors[T]) addTo(dst backend.View[float64], lo, hi int) {
+	if same, ok := any(v.data).([]float64); ok && v.narrow == 0 && dst.Stride == v.wide {
+		to := dst.Data[lo*edge*v.wide : min(hi*edge, dst.Rows)*v.wide]
+		floats.Add(to, same[:len(to)])
+		return
+	}
 	wide := min(v.wide, dst.Cols)
 	for block := range hi - lo {
 		rows := dst.Slice((lo+block)*edge, min((lo+block+1)*edge, dst.Rows))
