@@ -122,14 +122,14 @@ func New[T float32 | float64](ctx context.Context, k kernel.Kernel, x View[T], s
 }
 
 // bestBlock balances the cost of an entry, read or recomputed, against that of
-// multiplying by it.
+// multiplying by it. A GPU and AVX-512 need 16 columns to fill their registers.
 func (m *Matrix[T]) bestBlock(s *Settings) int {
 	bytes := form.PrecisionOf[T]().Bytes
 	stored := !s.Recompute && float64(m.n)*float64(m.n)/2*float64(bytes) <= float64(s.Memory)
 	switch name, _ := m.plan.Device(); {
 	case !stored && m.d > 128:
 		return 32
-	case stored && bytes == 8 && !strings.HasPrefix(name, "cuda"):
+	case stored && bytes == 8 && !strings.HasPrefix(name, "cuda") && !strings.HasPrefix(name, "cpu:avx512"):
 		return 8
 	}
 	return 16

@@ -152,7 +152,7 @@ func TestModelNormalizesACopy(t *testing.T) {
 }
 
 func TestCheckpointContinuesAndKnowsItsProblem(t *testing.T) {
-	k, x := kernel.MustParse("rbf"), testkit.Wave(300, 5)
+	k, x := kernel.MustParse("rbf"), testkit.Wave(400, 5)
 	s := &Settings{Eig: eig.Settings{MaxPasses: 4, Checkpoint: filepath.Join(t.TempDir(), "state")}}
 	partial, err := Fit(t.Context(), k, gram.ViewOf(x), 3, s)
 	wantError(t, err, ErrNotConverged, "passes")

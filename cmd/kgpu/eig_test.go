@@ -128,12 +128,12 @@ func TestEigOnHardInput(t *testing.T) {
 }
 
 func TestEigResidualsAreThoseOfTheVectorsWritten(t *testing.T) {
-	x, k, u, values := eigInput(t, testkit.Wave(300, 5)), tempPath(t, "k.npy"), tempPath(t, "u.csv"), tempPath(t, "values.csv")
+	x, k, u, values := eigInput(t, testkit.Wave(400, 5)), tempPath(t, "k.npy"), tempPath(t, "u.csv"), tempPath(t, "values.csv")
 	kgpu(t, "gram", x, "-k", "laplace", "-o", k).exits(0)
 	run := kgpu(t, "eig", x, "-k", "laplace", "--top", "3", "--max-passes", "2", "--vectors", u, "-o", values, "--json")
 	run.fails(exitUndecided, "did not converge", "--max-passes")
 	var r eigenpairs
-	if run.decode(&r); r.Converged || r.N != 300 || r.D != 5 || r.Passes != 3 {
+	if run.decode(&r); r.Converged || r.N != 400 || r.D != 5 || r.Passes != 3 {
 		t.Errorf("got %+v", r)
 	}
 	testkit.AllNear(t, "the values written", readMatrix(t, values).Data, r.Values, 0)
