@@ -51,6 +51,9 @@ func (a *arena) play(ctx context.Context, r row) (*result, error) {
 			if _, most := r.turns(name, a.rounds); best.Rounds >= most {
 				continue
 			}
+			if r.group == "gram" || r.group == "eig" || r.group == "learn" || r.group == "formula" {
+				recyclePages(3 * r.N * r.N)
+			}
 			t, err := a.take(ctx, name, w)
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", name, err)
@@ -79,6 +82,17 @@ func (a *arena) play(ctx context.Context, r row) (*result, error) {
 	}
 	best.Peers = a.python.versions
 	return best, nil
+}
+
+// recyclePages uses and frees memory for count numbers. A virtual machine may hand
+// free pages to its host, and whoever next touches them waits tens of times longer.
+func recyclePages(count int) {
+	const perPage = 512
+	numbers := memory.Make[float64](count)
+	for i := 0; i < count; i += perPage {
+		numbers[i] = 1
+	}
+	debug.FreeOSMemory()
 }
 
 func hasFloor(r row) bool { return r.group == "gram" || r.group == "apply" || r.group == "eig" }
