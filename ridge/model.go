@@ -28,6 +28,7 @@ type Model[T float32 | float64] struct {
 	Coefficients, Weights *mat.Dense
 	Ridge                 float64
 	Classes               []string // the label of each output; nil for regression
+	Targets               []string // the name of each output of a regression, if known; a file keeps them if there are several
 	Converged             bool     // false if the fit returned ErrNotConverged
 
 	// Normalize makes the methods scale a copy of new points to unit length.
@@ -88,6 +89,14 @@ func (m *Model[T]) Labels(scores *mat.Dense) []string {
 	return labels
 }
 
+// Outputs returns the number of targets or classes.
+func (m *Model[T]) Outputs() int {
+	if m.outputs() == nil {
+		return 0
+	}
+	return m.outputs().RawMatrix().Cols
+}
+
 func (m *Model[T]) outputs() *mat.Dense {
 	if m.Weights != nil {
 		return m.Weights
@@ -118,7 +127,7 @@ func (m *Model[T]) Save(w io.Writer) error {
 	}
 	f := &model.File[T]{
 		Header:       model.Header{Kind: model.Ridge, Kernel: model.Precomputed, Normalize: m.Normalize, Columns: m.Columns},
-		Coefficients: m.Coefficients, Weights: m.Weights, Ridge: m.Ridge, Classes: m.Classes, Converged: m.Converged,
+		Coefficients: m.Coefficients, Weights: m.Weights, Ridge: m.Ridge, Classes: m.Classes, Targets: m.Targets, Converged: m.Converged,
 	}
 	if !m.precomputed() {
 		var err error
@@ -141,7 +150,7 @@ func Load[T float32 | float64](r io.ReaderAt, size int64) (*Model[T], error) {
 	}
 	m := &Model[T]{
 		Points: gram.View[T](f.Points), Coefficients: f.Coefficients, Weights: f.Weights, Ridge: f.Ridge,
-		Classes: f.Classes, Converged: f.Converged, Normalize: f.Normalize, Columns: f.Columns,
+		Classes: f.Classes, Targets: f.Targets, Converged: f.Converged, Normalize: f.Normalize, Columns: f.Columns,
 	}
 	if !m.precomputed() {
 		if m.Kernel, err = kernel.Parse(f.Kernel); err != nil {

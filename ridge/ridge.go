@@ -151,7 +151,7 @@ func fit[T float32 | float64](ctx context.Context, k source, targets Targets, s 
 		n := float64(k.size())
 		result.LogMarginalLikelihood = -(best.dataFit + float64(columns)*(best.logDet+n*math.Log(2*math.Pi))) / 2
 	}
-	result.Model = &Model[T]{Ridge: ridge, Classes: p.classes, Converged: failure == nil}
+	result.Model = &Model[T]{Ridge: ridge, Classes: p.classes, Targets: slices.Clone(targets.Names), Converged: failure == nil}
 	if method == Primal {
 		result.Model.Weights = best.x
 	} else {

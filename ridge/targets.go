@@ -14,9 +14,10 @@ import (
 	"github.com/kgpu/kgpu/internal/memory"
 )
 
-// Targets is what to fit, one row or label to a point. Set one of its fields.
+// Targets is what to fit, one row or label to a point. Set Values or Labels.
 type Targets struct {
 	Values mat.Matrix // Y, for regression
+	Names  []string   // of the columns of Values, if they have any, for the model to keep
 	// Labels, for classification, become one column of 0 and 1 for each
 	// class. Labels that differ as text are different classes.
 	Labels []string
@@ -33,6 +34,9 @@ func (p *problem) setTargets(t Targets) error {
 	}
 	if rows != n || columns == 0 {
 		return fault.Input("there are %d rows of targets for %d points", rows, n)
+	}
+	if t.Names != nil && (t.Values == nil || len(t.Names) != columns) {
+		return fault.Input("the %d names are not one for each column of the targets' values", len(t.Names))
 	}
 	if t.Values != nil {
 		p.y = mat.DenseCopyOf(t.Values)

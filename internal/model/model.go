@@ -3,6 +3,7 @@
 package model
 
 import (
+	"cmp"
 	"io"
 
 	"gonum.org/v1/gonum/mat"
@@ -13,8 +14,9 @@ import (
 	"github.com/kgpu/kgpu/internal/npy"
 )
 
-// Version is the format that Write writes, and the newest that Read reads.
-const Version = 1
+// Version is the newest format that Read reads. Write uses the oldest that holds
+// the model.
+const Version = 2
 
 const formatName = "kgpu model"
 
@@ -50,6 +52,7 @@ type File[T form.Float] struct {
 	Ridge     float64
 	Converged bool
 	Classes   []string   // m, for a classifier
+	Targets   []string   // m, the names of a regression's outputs; kept if m > 1
 	Weights   *mat.Dense // of the monomial features, in place of Coefficients
 }
 
@@ -58,9 +61,16 @@ func Write[T form.Float](w io.Writer, f *File[T]) error {
 	if len(f.Columns) > 0 && f.Kernel != Precomputed && len(f.Columns) != f.Points.Cols {
 		return fault.Input("the model names %d columns, but its points have %d", len(f.Columns), f.Points.Cols)
 	}
+	version := int64(1)
+	if len(f.Targets) > 1 {
+		version = 2
+		if _, outputs := cmp.Or(f.Weights, f.Coefficients).Dims(); outputs != len(f.Targets) {
+			return fault.Input("the model names %d targets, but has %d", len(f.Targets), outputs)
+		}
+	}
 	z := npy.NewArchiveWriter(w)
 	npy.PutStrings(z, "format", []string{formatName})
-	npy.Put(z, "version", []int64{Version})
+	npy.Put(z, "version", []int64{version})
 	npy.PutStrings(z, "kind", []string{f.Kind})
 	npy.PutStrings(z, "kernel", []string{f.Kernel})
 	precision := "f64"
@@ -89,6 +99,9 @@ func Write[T form.Float](w io.Writer, f *File[T]) error {
 	putFlag(z, "converged", f.Converged)
 	if len(f.Classes) > 0 {
 		npy.PutStrings(z, "classes", f.Classes, len(f.Classes))
+	}
+	if len(f.Targets) > 1 {
+		npy.PutStrings(z, "targets", f.Targets, len(f.Targets))
 	}
 	return z.Close()
 }

@@ -114,7 +114,7 @@ func TestWrongArraysAreNamed(t *testing.T) {
 		put    func(io.Writer) error
 		phrase string
 	}{
-		{"version", numbers([]float64{2}), "format version 2, but this kgpu reads only up to version 1"},
+		{"version", numbers([]float64{3}), "format version 3, but this kgpu reads only up to version 2"},
 		{"version", numbers([]float64{0}), "its version is 0"},
 		{"format", nil, "not a kgpu model"},
 		{"kind", text("svm"), `its kind is "svm"`},

@@ -54,6 +54,9 @@ func Read[T form.Float](r io.ReaderAt, size int64, kind string) (*File[T], error
 		if a.has("classes") {
 			f.Classes = a.texts("classes", outputs.Cols)
 		}
+		if a.has("targets") {
+			f.Targets = a.texts("targets", outputs.Cols)
+		}
 	}
 	if a.err != nil {
 		return nil, a.err
@@ -79,7 +82,7 @@ func open(r io.ReaderAt, size int64) (*archive, Header, error) {
 	if version > Version {
 		return nil, Header{}, fault.Input("the model has format version %g, but this kgpu reads only up to version %d: use a newer kgpu", version, Version)
 	}
-	a.require(version == Version, "its version is %g", version)
+	a.require(version >= 1 && version == math.Trunc(version), "its version is %g", version)
 	h := Header{Kind: a.text("kind"), Kernel: a.text("kernel"), Precision: a.text("precision"), Normalize: a.number("normalize") != 0}
 	a.require(h.Kind == Ridge || h.Kind == KPCA, "its kind is %q", h.Kind)
 	a.require(h.Precision == "f64" || h.Precision == "f32", "its precision is %q", h.Precision)
@@ -105,7 +108,7 @@ func (a *archive) requireKnownMembers(r io.ReaderAt, size int64) {
 
 var arrayNames = []string{
 	"format", "version", "kind", "kernel", "precision", "normalize", "columns", "points",
-	"coefficients", "weights", "offset", "values", "ridge", "converged", "classes",
+	"coefficients", "weights", "offset", "values", "ridge", "converged", "classes", "targets",
 }
 
 // archive reads arrays until one is not as it should be. From then on it
