@@ -5,9 +5,6 @@ import (
 	"io"
 	"math"
 
-	"gonum.org/v1/gonum/mat"
-
-	"github.com/kgpu/kgpu/internal/dataset"
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/form"
 	"github.com/kgpu/kgpu/ridge"
@@ -135,31 +132,8 @@ func (c *fitCommand) fitPrecomputed(e *env, out *output, settings *ridge.Setting
 	if result == nil {
 		return err
 	}
+	result.Model.Columns = a.featureNames()
 	return finishFit(e, out, precomputedSpec, a.Rows, result, err)
-}
-
-func fitTargets[T form.Float](e *env, c *fitCommand, x *points[T]) (t ridge.Targets, err error) {
-	labels, err := loadLabels(e, c.Targets, &c.inputFlags, x)
-	switch {
-	case err != nil:
-	case labels == nil:
-		err = fault.Input("there are no targets: give a file of them after %s, or name its column with --target", x.name)
-	case c.Classify:
-		t.Labels, err = labels.Classes()
-	default:
-		if t.Values, err = targetValues(labels); err != nil {
-			err = fmt.Errorf("%w; for class labels, add --classify", err)
-		}
-	}
-	return t, err
-}
-
-func targetValues(labels *dataset.Labels) (*mat.Dense, error) {
-	values, err := labels.Numbers()
-	if err != nil {
-		return nil, err
-	}
-	return mat.NewDense(labels.Rows, labels.Cols, values), nil
 }
 
 type fitReport struct {

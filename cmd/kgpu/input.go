@@ -143,11 +143,8 @@ var choices = map[string]dataset.Choice{
 
 // connect gives o the command's standard input and notes.
 func (e *env) connect(o *dataset.Options, path string) error {
-	if path == "-" {
-		if e.stdinTaken {
-			return fault.Input("only one input can be standard input")
-		}
-		e.stdinTaken = true
+	if err := e.claimInput(path); err != nil {
+		return err
 	}
 	o.Stdin, o.Note = e.stdin, func(text string) { e.note("%s", text) }
 	return nil

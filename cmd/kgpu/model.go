@@ -35,6 +35,9 @@ func (f *modelFile) close() {
 
 func openModel(e *env, path string) (*modelFile, error) {
 	defer e.pauseClock()()
+	if err := e.claimInput(path); err != nil {
+		return nil, err
+	}
 	f := &modelFile{name: dataset.Name(path)}
 	err := f.open(e, path)
 	if err != nil {
@@ -52,7 +55,7 @@ func openModel(e *env, path string) (*modelFile, error) {
 // open reads a pipe whole, since the directory of an npz file is at its end.
 func (f *modelFile) open(e *env, path string) error {
 	stream := e.stdin
-	if e.stdinTaken = path == "-"; !e.stdinTaken {
+	if path != "-" {
 		file, err := os.Open(path)
 		if err != nil {
 			return err

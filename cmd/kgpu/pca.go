@@ -111,6 +111,7 @@ func pcaOfMatrix(e *env, job *pcaJob) error {
 	if result == nil {
 		return err
 	}
+	result.Model.Columns = a.featureNames()
 	return pcaFinish(e, job, precomputedSpec, a.Cols, result, err)
 }
 

@@ -4,14 +4,11 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"slices"
-	"strconv"
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/kgpu/kgpu/gram"
-	"github.com/kgpu/kgpu/internal/dataset"
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/form"
 	"github.com/kgpu/kgpu/internal/model"
@@ -146,7 +143,7 @@ func predictRidge[T form.Float](e *env, job *predictJob) error {
 	if err != nil {
 		return err
 	}
-	truth, err := loadLabels(e, job.Targets, &job.inputFlags, x)
+	truth, err := loadTruth(e, job.predictCommand, x, m)
 	if err != nil {
 		return err
 	}
@@ -164,13 +161,8 @@ func predictRidge[T form.Float](e *env, job *predictJob) error {
 		return nameRows(err, x.name, 0, job.file.name)
 	}
 	report, labels := predictReport{N: x.Rows}, m.Labels(f)
-	if truth != nil && labels != nil {
-		err = report.scoreLabels(e, labels, m.Classes, truth)
-	} else if truth != nil {
-		err = report.scoreValues(f, truth)
-	}
-	if err != nil {
-		return err
+	if truth != nil {
+		report.score(f, labels, truth)
 	}
 	var variance []float64
 	var failure error
@@ -222,53 +214,17 @@ func (job *predictJob) write(f *mat.Dense, labels []string, variance []float64) 
 	return values(job.out)
 }
 
-func (r *predictReport) scoreValues(f *mat.Dense, truth *dataset.Labels) error {
-	want, err := truth.Numbers()
-	if err != nil {
-		return err
-	}
-	if _, columns := f.Dims(); truth.Cols != columns {
-		return fault.Input("the targets have %d columns, but the model predicts %d", truth.Cols, columns)
-	}
-	r.RMSE = new(jsonFloat(floats.Distance(f.RawMatrix().Data, want, 2) / math.Sqrt(float64(len(want)))))
-	return nil
-}
-
-func (r *predictReport) scoreLabels(e *env, predicted, classes []string, truth *dataset.Labels) error {
-	labels, err := truth.Classes()
-	if err != nil {
-		return err
+func (r *predictReport) score(f *mat.Dense, labels []string, truth *ridge.Targets) {
+	if labels == nil {
+		want := mat.DenseCopyOf(truth.Values).RawMatrix().Data
+		r.RMSE = new(jsonFloat(floats.Distance(f.RawMatrix().Data, want, 2) / math.Sqrt(float64(len(want)))))
+		return
 	}
 	var correct int
-	var unseen []string
-	for i, label := range labels {
-		if class, known := classOf(label, classes); !known {
-			unseen = append(unseen, label)
-		} else if class == predicted[i] {
+	for i, label := range truth.Labels {
+		if label == labels[i] {
 			correct++
 		}
 	}
-	if unseen != nil {
-		e.note("%d of the %d labels, such as %.40q, are no class of the model, and count as wrong", len(unseen), len(labels), unseen[0])
-	}
 	r.Correct, r.Accuracy = &correct, new(float64(correct)/float64(len(labels)))
-	return nil
-}
-
-// classOf returns the class with the text of label or, since one file may spell
-// as 1.0 what another spells as 1, with its value.
-func classOf(label string, classes []string) (class string, known bool) {
-	if slices.Contains(classes, label) {
-		return label, true
-	}
-	value, err := strconv.ParseFloat(label, 64)
-	if err != nil || !(math.Abs(value) < 1<<53) {
-		return "", false
-	}
-	for _, class := range classes {
-		if other, err := strconv.ParseFloat(class, 64); err == nil && other == value {
-			return class, true
-		}
-	}
-	return "", false
 }
