@@ -170,6 +170,7 @@ func (e *env) execute(c command) error {
 		e.ctx, e.device = ctx, d
 		defer e.discardOutputs()
 		defer e.bar.clear()
+		e.claimStandardOutput()
 		e.startClock()
 		e.bar.since = e.started
 		err := guard(func() error { return c.run(e) })

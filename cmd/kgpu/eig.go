@@ -5,7 +5,6 @@ import (
 	"io"
 	"math"
 	"runtime"
-	"slices"
 	"strings"
 
 	"gonum.org/v1/gonum/mat"
@@ -88,14 +87,6 @@ func lanczosProgress(e *env, solver *eig.Settings, products *gram.Settings) {
 func checkTop(top, rows int, name string) error {
 	if top > rows {
 		return fault.Input("--top is %d, but %s has only %d rows", top, name, rows)
-	}
-	return nil
-}
-
-// checkCheckpoint refuses a checkpoint that one of the open outputs would replace.
-func checkCheckpoint(e *env, path string) error {
-	if path != "" && slices.ContainsFunc(e.outputs, func(o *output) bool { return samePlace(o.path, path) }) {
-		return fault.Input("an output and the checkpoint are both %s", path)
 	}
 	return nil
 }

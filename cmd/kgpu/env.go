@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"io"
+	"io/fs"
 	"runtime/debug"
 	"time"
 	"unsafe"
@@ -26,6 +27,8 @@ type env struct {
 	printed    checkedWriter
 	bar        progressBar
 	outputs    []*output
+	claims     []claim
+	sources    []fs.FileInfo // the regular files among the inputs
 	stdinTaken bool
 	inputBytes int64
 	started    time.Time // moved forward by the time spent on files

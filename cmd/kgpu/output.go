@@ -4,7 +4,6 @@ import (
 	"compress/gzip"
 	"io"
 	"math"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -18,7 +17,8 @@ import (
 )
 
 // An output is a file that a command writes. It appears when the command ends
-// with a result, provided that something was written to it.
+// with a result, provided that every output of the command was written, and is
+// no more readable than the inputs.
 type output struct {
 	e       *env
 	path    string
@@ -36,11 +36,15 @@ func (e *env) createFile(path string) (*output, error) {
 		return nil, nil
 	}
 	o := &output{e: e, path: path, sink: e.stdout}
-	if slices.ContainsFunc(e.outputs, func(other *output) bool { return samePlace(other.path, path) }) {
-		return nil, fault.Input("two outputs are both %s", path)
-	}
-	if !isStandardOutput(path) {
-		var err error
+	if isStandardOutput(path) {
+		if e.stdoutTaken() {
+			return nil, fault.Input("two outputs are both standard output")
+		}
+	} else {
+		err := e.claimOutput("output", path)
+		if err != nil {
+			return nil, err
+		}
 		if o.file, err = atomicfile.Create(path); err != nil {
 			return nil, err
 		}
@@ -86,16 +90,7 @@ func (e *env) createArrayOrKernel(path, format string) (*output, error) {
 // isStandardOutput includes /dev/stdout, which must not be replaced even when
 // the shell has pointed it at a file.
 func isStandardOutput(path string) bool {
-	return path == "-" || path == "/dev/stdout" || path == "/dev/fd/1"
-}
-
-func samePlace(a, b string) bool {
-	if isStandardOutput(a) || isStandardOutput(b) {
-		return isStandardOutput(a) == isStandardOutput(b)
-	}
-	directoryA, errA := os.Stat(filepath.Dir(a))
-	directoryB, errB := os.Stat(filepath.Dir(b))
-	return a != os.DevNull && errA == nil && errB == nil && os.SameFile(directoryA, directoryB) && filepath.Base(a) == filepath.Base(b)
+	return path == "-" || path == "/dev/stdout" || path == "/dev/fd/1" || path == "/proc/self/fd/1"
 }
 
 // expect fails at once if the disk has no room for a matrix of that size.
@@ -113,6 +108,9 @@ func (o *output) expect(rows, cols int, entryBytes int64) error {
 func (o *output) Write(p []byte) (n int, err error) {
 	const piece = 8 << 20
 	defer o.e.pauseClock()()
+	if !o.written && o.file != nil {
+		o.file.DeriveFrom(o.e.sources...)
+	}
 	o.written = true
 	for chunk := range slices.Chunk(p, piece) {
 		if err := o.e.ctx.Err(); err != nil {
@@ -193,17 +191,32 @@ func (e *env) flushOutputs() error {
 	return nil
 }
 
+// commitOutputs puts the outputs in place. If the command left one unwritten it
+// changes no file, since a new file beside an old one would pass for a pair.
+// What went to a pipe or to standard output cannot be held back, and is completed.
 func (e *env) commitOutputs() error {
+	unwritten := slices.IndexFunc(e.outputs, func(o *output) bool { return !o.written })
 	var files []*atomicfile.File
+	var withheld []string
 	for _, o := range e.outputs {
-		if o.written && o.gzip != nil {
+		if !o.written {
+			continue
+		}
+		if unwritten >= 0 && o.file != nil && !atomicfile.InPlace(o.path) {
+			withheld = append(withheld, o.path)
+			continue
+		}
+		if o.gzip != nil {
 			if err := o.gzip.Close(); err != nil {
 				return err
 			}
 		}
-		if o.written && o.file != nil {
+		if o.file != nil {
 			files = append(files, o.file)
 		}
+	}
+	if withheld != nil {
+		e.note("%s is not written, so neither is %s: a command's outputs change together", e.outputs[unwritten].path, strings.Join(withheld, " or "))
 	}
 	return atomicfile.Commit(files...)
 }

@@ -27,7 +27,9 @@ var ErrDisk = errors.New("disk failed")
 type File struct {
 	name        string      // as the caller spelled it
 	destination string      // with links followed; empty if written in place
-	earlier     fs.FileInfo // of the file to be replaced, or nil
+	like        fs.FileInfo // the file to be replaced, or else a new one beside it
+	sources     []fs.FileInfo
+	private     bool
 	file        *os.File
 	buffer      *bufio.Writer // nil until the first Write
 }
@@ -50,16 +52,16 @@ func Create(path string) (*File, error) {
 
 // check proves that the file can be written, and opens it if that is done in place.
 func (f *File) check() (err error) {
-	f.earlier, err = os.Stat(f.name)
+	f.like, err = os.Stat(f.name)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 	case err != nil:
 		return err
-	case f.earlier.IsDir():
+	case f.like.IsDir():
 		return errors.New("it is a directory")
 	case InPlace(f.name):
 		flags := os.O_WRONLY
-		if f.earlier.Mode().IsRegular() {
+		if f.like.Mode().IsRegular() {
 			flags |= os.O_APPEND
 		}
 		f.file, err = os.OpenFile(f.name, flags, 0)
@@ -72,12 +74,16 @@ func (f *File) check() (err error) {
 		f.file.Close()
 	}
 
-	f.destination = followLinks(f.name)
+	f.destination = FollowLinks(f.name)
 	if _, base := filepath.Split(f.destination); base == "" {
 		return errors.New("it names no file")
 	}
 	defer f.Discard()
-	return f.createHidden()
+	if err := f.createHidden(0o666); err != nil || f.like != nil {
+		return err
+	}
+	f.like, err = f.file.Stat() // This shows the umask, and the group that the directory gives.
+	return err
 }
 
 // InPlace reports whether path cannot be replaced: it is a pipe or a device, or
@@ -91,23 +97,16 @@ func InPlace(path string) bool {
 	return err == nil && !info.Mode().IsRegular()
 }
 
-func (f *File) createHidden() (err error) {
+func (f *File) createHidden(mode fs.FileMode) (err error) {
 	unfinished.Lock()
 	defer unfinished.Unlock()
-	mode := fs.FileMode(0o666)
-	if f.earlier != nil {
-		mode = f.earlier.Mode().Perm()
+	if f.file, err = os.OpenFile(f.hiddenName(), os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode); err == nil {
+		unfinished.files[f] = true
 	}
-	f.file, err = os.OpenFile(f.directory()+".kgpu-"+rand.Text(), os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
-	if err != nil {
-		return err
-	}
-	unfinished.files[f] = true
-	if f.earlier != nil {
-		_ = f.file.Chmod(mode) // This undoes the umask. Some file systems have no modes.
-	}
-	return nil
+	return err
 }
+
+func (f *File) hiddenName() string { return f.directory() + ".kgpu-" + rand.Text() }
 
 // directory is empty or ends in a separator. It is not cleaned, since link/..
 // is not the directory that holds the link.
@@ -122,16 +121,17 @@ func (f *File) start() error {
 		return nil
 	}
 	if f.destination != "" {
-		if err := f.createHidden(); err != nil {
+		if err := f.createHidden(0o600); err != nil {
 			return err
 		}
+		f.grantAccess()
 	}
 	f.buffer = bufio.NewWriterSize(f.file, 1<<18)
 	return nil
 }
 
-// followLinks returns the name that path finally points to, which need not exist.
-func followLinks(path string) string {
+// FollowLinks returns the name that path finally points to, which need not exist.
+func FollowLinks(path string) string {
 	const mostLinks = 255
 	for range mostLinks {
 		target, err := os.Readlink(path)
@@ -170,46 +170,6 @@ func (f *File) Expect(size int64) error {
 		return fault.New(ErrDisk, "cannot write %s: it needs %s, and the disk has %s free", f.name, humanize.IBytes(uint64(size)), humanize.IBytes(free))
 	}
 	return nil
-}
-
-// Commit puts the files in place. None replaces its destination before all are
-// safely on disk; if one fails, the rest are discarded.
-func Commit(files ...*File) error {
-	for _, f := range files {
-		defer f.Discard()
-	}
-	for _, f := range files {
-		if err := f.close(); err != nil {
-			return f.failed(ErrDisk, err)
-		}
-	}
-	unfinished.Lock()
-	defer unfinished.Unlock()
-	for _, f := range files {
-		if f.destination == "" {
-			continue
-		}
-		if err := os.Rename(f.file.Name(), f.destination); err != nil {
-			return f.failed(ErrDisk, err)
-		}
-		delete(unfinished.files, f)
-	}
-	return nil
-}
-
-func (f *File) close() error {
-	if err := f.start(); err != nil {
-		return err
-	}
-	if err := f.buffer.Flush(); err != nil {
-		return err
-	}
-	if f.destination != "" {
-		if err := f.file.Sync(); err != nil {
-			return err
-		}
-	}
-	return f.file.Close()
 }
 
 // Discard abandons the file. After Commit it does nothing.

@@ -86,6 +86,16 @@ func TestOneFailureReplacesNoFile(t *testing.T) {
 	wantFiles(t, "a=old")
 }
 
+func TestFailedRenamePutsEarlierFilesBack(t *testing.T) {
+	withEarlierFile(t)
+	files := []*File{written(t, "a"), written(t, "b"), written(t, "c"), written(t, "d")}
+	must(t, os.Mkdir("c", 0o777))
+	if err := Commit(files...); !errors.Is(err, ErrDisk) || !strings.Contains(err.Error(), "cannot write c") {
+		t.Errorf("got %v", err)
+	}
+	wantFiles(t, "a=old c=")
+}
+
 func TestLinkAndModeAreKept(t *testing.T) {
 	if runtime.GOOS == "windows" {
 		t.Skip("needs Unix links and modes")

@@ -4,7 +4,6 @@ package checkpoint
 
 import (
 	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"time"
@@ -79,12 +78,23 @@ func (f *File) load() (*State, error) {
 func (f *File) Due() bool { return f != nil && !time.Now().Before(f.next) }
 
 // Save replaces the file with s. The old state stays whole until the new one is.
+// Only its owner may read the file: the state reveals the data, and a solver
+// cannot tell who else may see those.
 func (f *File) Save(s *State) error {
 	if f == nil {
 		return nil
 	}
 	start := time.Now()
-	if err := atomicfile.Replace(f.path, func(w io.Writer) error { return f.write(w, s) }); err != nil {
+	out, err := atomicfile.Create(f.path)
+	if err != nil {
+		return err
+	}
+	defer out.Discard()
+	out.MakePrivate()
+	if err := f.write(out, s); err != nil {
+		return err
+	}
+	if err := atomicfile.Commit(out); err != nil {
 		return err
 	}
 	f.schedule(start)
