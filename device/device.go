@@ -76,11 +76,28 @@ func openAllGPUs() (backend.Backend, error) {
 }
 
 // Name returns the device's name. That of auto is "auto", since it chooses for
-// each matrix.
-func (d *Device) Name() string { return (*backend.Handle)(d).Backend().Name() }
+// each matrix, and that of a Device that was not opened is empty.
+func (d *Device) Name() string {
+	if d.backend() == nil {
+		return ""
+	}
+	return d.backend().Name()
+}
 
-// Close frees the device. Close the matrices that use it first.
-func (d *Device) Close() error { return (*backend.Handle)(d).Backend().Close() }
+// Close frees the device. Close the matrices that use it first. Closing nil is harmless.
+func (d *Device) Close() error {
+	if d.backend() == nil {
+		return nil
+	}
+	return d.backend().Close()
+}
+
+func (d *Device) backend() backend.Backend {
+	if d == nil {
+		return nil
+	}
+	return (*backend.Handle)(d).Backend()
+}
 
 // Info describes a device.
 type Info struct {

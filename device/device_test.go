@@ -90,3 +90,11 @@ func TestAutoChoosesAndSaysWhy(t *testing.T) {
 		}
 	}
 }
+
+func TestDeviceThatWasNotOpenedIsBlank(t *testing.T) {
+	for _, d := range []*Device{nil, {}} {
+		if d.Name() != "" || d.Close() != nil {
+			t.Errorf("%v is not blank", d)
+		}
+	}
+}

@@ -27,6 +27,8 @@ var (
 	ErrMemory       = fault.ErrMemory
 )
 
+var errNoContext = fault.Input("the context is nil")
+
 // Operator is a real symmetric N×N matrix A, known by its products.
 //
 // An Operator may have two more methods:
@@ -72,7 +74,7 @@ type Settings struct {
 	Threads int
 
 	// Memory bounds the solver's own storage, in bytes. The default is half of
-	// what the process may use. See SplitMemory.
+	// what the process may use, and more than it can have is not taken. See SplitMemory.
 	Memory int64
 
 	// Checkpoint names a file in which the state is saved as the run goes, and
@@ -126,6 +128,9 @@ type Result struct {
 // If they do not converge, it returns the best pairs it has together with an
 // error that is ErrNotConverged. With any other error the result is nil.
 func Lanczos(ctx context.Context, a Operator, k int, s *Settings) (*Result, error) {
+	if ctx == nil {
+		return nil, errNoContext
+	}
 	settings, err := resolve(a, k, s)
 	if err != nil {
 		return nil, err
@@ -144,7 +149,7 @@ func resolve(a Operator, k int, given *Settings) (Settings, error) {
 		s = *given
 	}
 	switch {
-	case a == nil:
+	case fault.IsNil(a):
 		return s, fault.Input("the operator is nil")
 	case k < 1:
 		return s, fault.Input("cannot find %d eigenvalues: ask for at least 1", k)
@@ -175,9 +180,7 @@ func resolve(a Operator, k int, given *Settings) (Settings, error) {
 			s.Block = sized.BlockSize()
 		}
 	}
-	if s.Memory == 0 {
-		s.Memory = memory.Default()
-	}
+	s.Memory = memory.Budget(s.Memory, 0)
 	s.Threads = parallel.Threads(s.Threads)
 	return s, nil
 }

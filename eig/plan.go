@@ -81,14 +81,13 @@ func leastBytes(n, k, block int) int64 {
 
 // SplitMemory divides one bound on memory between Lanczos, as it finds k
 // eigenpairs of order n, and an operator that has a bound of its own, such as a
-// gram.Matrix. A total of zero means the default. Both shares are positive.
+// gram.Matrix. A total of zero means the default, and one beyond what the process
+// can have is lowered to that. Both shares are positive.
 //
 // The solver gets what it can use well, up to half of the total, and more only if
 // it cannot work otherwise. The operator gets the rest, in which to store itself.
 func SplitMemory(total int64, n, k int) (solver, operator int64) {
-	if total <= 0 {
-		total = memory.Default()
-	}
+	total = memory.Budget(max(0, total), 0)
 	const block = 2 * defaultBlock // the size that most operators prefer at most
 	k = max(1, min(k, n))
 	ample := sizes{width: max(block, min(k, widestPass))}.bytes(n, k, min(n, ampleBasis(k, block)))

@@ -9,6 +9,7 @@ import (
 	"gonum.org/v1/gonum/blas/blas64"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/kgpu/kgpu/internal/backend"
 	"github.com/kgpu/kgpu/internal/dense"
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/parallel"
@@ -16,8 +17,12 @@ import (
 
 // FromSymmetric returns a as an Operator that multiplies on all cores. A
 // *mat.SymDense is used in place. Any other type is copied, and if it proves not
-// to be symmetric, Apply returns the error of AsSymmetric.
+// to be symmetric, Apply returns the error of AsSymmetric. The dst of Apply may
+// overlap v, but not a.
 func FromSymmetric(a mat.Symmetric) Operator {
+	if fault.IsNil(a) || a.SymmetricDim() == 0 {
+		return refused{0, errNoMatrix}
+	}
 	n := a.SymmetricDim()
 	if raw, ok := a.(mat.RawSymmetricer); ok && raw.RawSymmetric().Uplo == blas.Upper {
 		return stored{a, raw.RawSymmetric()}
@@ -28,6 +33,8 @@ func FromSymmetric(a mat.Symmetric) Operator {
 	}
 	return stored{copied, copied.RawSymmetric()}
 }
+
+var errNoMatrix = fault.Input("the matrix is nil or empty")
 
 // refused stands for a matrix that cannot be used.
 type refused struct {
@@ -48,6 +55,12 @@ type stored struct {
 const storedTile = 240
 
 func (s stored) Apply(ctx context.Context, dst, v *mat.Dense) error {
+	switch {
+	case ctx == nil:
+		return errNoContext
+	case dst == nil || v == nil:
+		return fault.Input("dst and v cannot be nil")
+	}
 	n := s.upper.N
 	rows, b := v.Dims()
 	if dst.IsEmpty() && rows == n && b > 0 {
@@ -56,11 +69,14 @@ func (s stored) Apply(ctx context.Context, dst, v *mat.Dense) error {
 	if r, c := dst.Dims(); rows != n || r != rows || c != b || b == 0 {
 		return fault.Input("cannot multiply a matrix of order %d by a %d×%d block into a %d×%d one", n, rows, b, r, c)
 	}
-	if dst == v {
-		v = mat.DenseCopyOf(v)
-	}
 	var a mat.Dense
 	a.SetRawMatrix(blas64.General{Rows: n, Cols: n, Stride: s.upper.Stride, Data: s.upper.Data})
+	if overlap(dst, &a) {
+		return fault.Input("dst shares memory with the matrix")
+	}
+	if overlap(dst, v) {
+		v = mat.DenseCopyOf(v)
+	}
 
 	// The tile at (i, j) adds to strips i and j of dst. Tiles with the same i+j,
 	// modulo the number of strips, share no strip, so they run together and the
@@ -90,6 +106,10 @@ func (s stored) Apply(ctx context.Context, dst, v *mat.Dense) error {
 	return nil
 }
 
+func overlap(a, b *mat.Dense) bool {
+	return backend.View[float64](a.RawMatrix()).Overlaps(backend.View[float64](b.RawMatrix()))
+}
+
 // mirrored returns the symmetric matrix that has the upper triangle of m.
 func mirrored(m *mat.Dense) *mat.Dense {
 	n, _ := m.Dims()
@@ -106,6 +126,9 @@ func mirrored(m *mat.Dense) *mat.Dense {
 // and symmetric to within rounding: 1e-12 of its largest entry, or 1e-6 if every
 // entry is a float32.
 func AsSymmetric(a *mat.Dense) (*mat.SymDense, error) {
+	if a == nil {
+		return nil, errNoMatrix
+	}
 	n, cols := a.Dims()
 	if n != cols || n == 0 {
 		return nil, fault.Input("the matrix has %d rows and %d columns, and must be square and not empty", n, cols)

@@ -14,6 +14,7 @@ import (
 	"github.com/kgpu/kgpu/internal/backend"
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/form"
+	"github.com/kgpu/kgpu/internal/memory"
 	"github.com/kgpu/kgpu/internal/simd"
 )
 
@@ -61,7 +62,8 @@ func newPlan[T form.Float](ctx context.Context, c cpu, job backend.Job[T]) (back
 	if err != nil {
 		return nil, err
 	}
-	p := &plan[T]{name: c.Name(), threads: job.Threads, memory: job.Memory, source: newSource(g, x, x)}
+	held := (2*len(x.raw.Data) + len(x.forDots) + len(x.forMeasure)) * g.precision.Bytes // with the caller's own
+	p := &plan[T]{name: c.Name(), threads: job.Threads, memory: memory.Budget(job.Memory, int64(held)), source: newSource(g, x, x)}
 	p.schedule = newTriangle(x.blocks(), job.Share, g.widestSide(), job.Threads)
 	p.store = &store[T]{never: job.Recompute}
 	return p, nil

@@ -14,12 +14,15 @@ import (
 )
 
 // Apply sets dst = K(X,X)·v, where both are N×b, and so makes the Matrix an
-// eig.Operator. An empty dst is allocated, and dst may be v.
+// eig.Operator. An empty dst is allocated, and dst may be v or overlap it.
 //
 // Once repeated use repays it, Apply stores as much of K's upper triangle as
 // Memory allows, and it recomputes the rest. Long sums are kept in float64 for
 // either T.
 func (m *Matrix[T]) Apply(ctx context.Context, dst, v *mat.Dense) error {
+	if m.SymmetricDim() == 0 {
+		return errNotMade
+	}
 	return m.multiply(ctx, dst, m.n, v, m.plan.Apply)
 }
 
@@ -32,7 +35,7 @@ func (m *Matrix[T]) ApplyAt(ctx context.Context, dst *mat.Dense, y View[T], v *m
 		return err
 	}
 	return m.multiply(ctx, dst, y.Rows, v, func(ctx context.Context, dst, v backend.View[float64]) error {
-		if same, ok := any(points).(backend.View[float64]); ok && overlap(dst, same) {
+		if same, ok := any(points).(backend.View[float64]); ok && dst.Overlaps(same) {
 			return fault.Input("dst shares memory with Y")
 		}
 		return m.plan.ApplyAt(ctx, dst, points, v)

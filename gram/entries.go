@@ -2,7 +2,6 @@ package gram
 
 import (
 	"context"
-	"unsafe"
 
 	"github.com/dustin/go-humanize"
 	"gonum.org/v1/gonum/mat"
@@ -34,7 +33,7 @@ func Symmetric(ctx context.Context, k kernel.Kernel, x mat.Matrix, s *Settings) 
 // Fill sets the N×N matrix dst to K(X,X): both triangles, exactly symmetric.
 // After an error, here and in every other method, dst holds nothing of use.
 func (m *Matrix[T]) Fill(ctx context.Context, dst View[T]) error {
-	out, err := output(dst, m.n, m.n)
+	out, err := output(dst, m.SymmetricDim(), m.SymmetricDim())
 	if err != nil {
 		return err
 	}
@@ -46,7 +45,7 @@ func (m *Matrix[T]) Rows(ctx context.Context, dst View[T], index []int) error {
 	if len(index) == 0 && dst.Rows == 0 {
 		return nil
 	}
-	out, err := output(dst, len(index), m.n)
+	out, err := output(dst, len(index), m.SymmetricDim())
 	if err != nil {
 		return err
 	}
@@ -60,8 +59,8 @@ func (m *Matrix[T]) Rows(ctx context.Context, dst View[T], index []int) error {
 
 // Diag sets dst, of length N, to the diagonal of K(X,X).
 func (m *Matrix[T]) Diag(ctx context.Context, dst []T) error {
-	if len(dst) != m.n {
-		return fault.Input("dst has length %d, and must have %d", len(dst), m.n)
+	if n := m.SymmetricDim(); len(dst) != n {
+		return fault.Input("dst has length %d, and must have %d", len(dst), n)
 	}
 	return m.use(ctx, func(ctx context.Context) error { return m.plan.Diag(ctx, dst) })
 }
@@ -77,7 +76,7 @@ func (m *Matrix[T]) Cross(ctx context.Context, dst, y View[T]) error {
 	if err != nil {
 		return err
 	}
-	if overlap(out, points) {
+	if out.Overlaps(points) {
 		return fault.Input("dst shares memory with Y")
 	}
 	return m.use(ctx, func(ctx context.Context) error { return m.plan.Cross(ctx, out, points) })
@@ -86,26 +85,12 @@ func (m *Matrix[T]) Cross(ctx context.Context, dst, y View[T]) error {
 // output checks a destination, and asks for huge pages under it: into fresh
 // memory, page faults would otherwise cost more than the entries.
 func output[T float32 | float64](dst View[T], rows, cols int) (backend.View[T], error) {
+	if err := dst.writable("dst"); err != nil {
+		return backend.View[T]{}, err
+	}
 	out, err := dst.shaped("dst", rows, cols)
 	if err == nil && out.Stride < 2*cols {
-		memory.Advise(span(out))
+		memory.Advise(out.Span())
 	}
 	return out, err
-}
-
-// span returns the elements from the first entry of v to the last.
-func span[T float32 | float64](v backend.View[T]) []T { return v.Data[:(v.Rows-1)*v.Stride+v.Cols] }
-
-// overlap reports whether a and b may share an entry. It is exact when their
-// strides are equal, so that blocks of one matrix may lie side by side.
-func overlap[T float32 | float64](a, b backend.View[T]) bool {
-	offset := int(uintptr(unsafe.Pointer(&b.Data[0]))-uintptr(unsafe.Pointer(&a.Data[0]))) / int(unsafe.Sizeof(a.Data[0]))
-	if offset < 0 {
-		a, b, offset = b, a, -offset
-	}
-	if offset >= len(span(a)) {
-		return false
-	}
-	column := offset % a.Stride
-	return a.Stride != b.Stride || column < a.Cols || column+b.Cols > a.Stride
 }

@@ -46,7 +46,8 @@ type Settings struct {
 	Threads int
 	// Memory bounds working storage, in bytes: stored tiles and buffers, but not
 	// points and results. It bounds the tiles stored on each GPU too. The default
-	// is half of the machine's memory, or of the cgroup's limit.
+	// is half of the machine's memory, or of the cgroup's limit. More than the
+	// process can have is not taken.
 	Memory int64
 	// Recompute stops Apply from ever storing K.
 	Recompute bool
@@ -73,11 +74,19 @@ type Matrix[T float32 | float64] struct {
 	spare atomic.Pointer[[]float64] // for the scaled vectors of a product
 }
 
+var (
+	errNotMade   = fault.Input("the Gram matrix did not come from New")
+	errNoContext = fault.Input("the context is nil")
+)
+
 var autoDevice = sync.OnceValues(func() (*device.Device, error) { return device.Open("auto") })
 
 // New prepares the points x, which it copies. Close the Matrix to free what it
 // holds on the device.
 func New[T float32 | float64](ctx context.Context, k kernel.Kernel, x View[T], s *Settings) (*Matrix[T], error) {
+	if ctx == nil {
+		return nil, errNoContext
+	}
 	var settings Settings
 	if s != nil {
 		settings = *s
@@ -135,8 +144,13 @@ func (m *Matrix[T]) bestBlock(s *Settings) int {
 	return 16
 }
 
-// SymmetricDim returns N, the number of points.
-func (m *Matrix[T]) SymmetricDim() int { return m.n }
+// SymmetricDim returns N, the number of points, or 0 for a nil Matrix.
+func (m *Matrix[T]) SymmetricDim() int {
+	if m == nil {
+		return 0
+	}
+	return m.n
+}
 
 // Roundoff returns the unit roundoff of T. Products are accurate to a small
 // multiple of it, relative to the norm of |K|.
@@ -144,15 +158,28 @@ func (m *Matrix[T]) Roundoff() float64 { return form.PrecisionOf[T]().Roundoff }
 
 // BlockSize returns how many columns Apply takes at little more than the cost of
 // one. An eigensolver does well to work on so many at once.
-func (m *Matrix[T]) BlockSize() int { return m.blockSize }
+func (m *Matrix[T]) BlockSize() int {
+	if m == nil {
+		return 0
+	}
+	return m.blockSize
+}
 
 // Device names what computes, such as "cpu:avx2". If a faster choice was passed
 // over, note says why.
-func (m *Matrix[T]) Device() (name, note string) { return m.plan.Device() }
+func (m *Matrix[T]) Device() (name, note string) {
+	if m.SymmetricDim() == 0 {
+		return "", ""
+	}
+	return m.plan.Device()
+}
 
 // Close waits for calls in progress, then frees the points and stored tiles.
-// Closing twice is harmless.
+// Closing twice is harmless, as is closing nil.
 func (m *Matrix[T]) Close() error {
+	if m.SymmetricDim() == 0 {
+		return nil
+	}
 	m.open.Lock()
 	defer m.open.Unlock()
 	if m.closed {
@@ -165,6 +192,12 @@ func (m *Matrix[T]) Close() error {
 
 // use runs one call on the plan.
 func (m *Matrix[T]) use(ctx context.Context, call func(context.Context) error) error {
+	switch {
+	case m.SymmetricDim() == 0:
+		return errNotMade
+	case ctx == nil:
+		return errNoContext
+	}
 	m.open.RLock()
 	defer m.open.RUnlock()
 	if m.closed {
@@ -185,6 +218,9 @@ func (m *Matrix[T]) use(ctx context.Context, call func(context.Context) error) e
 
 // otherPoints checks the points Y of Cross and ApplyAt.
 func (m *Matrix[T]) otherPoints(y View[T]) (backend.View[T], error) {
+	if m.SymmetricDim() == 0 {
+		return backend.View[T]{}, errNotMade
+	}
 	points, err := y.finite("Y")
 	if err == nil && y.Cols != m.d {
 		err = fault.Input("Y has %d columns, but X has %d", y.Cols, m.d)

@@ -1,6 +1,7 @@
 package gram
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -19,18 +20,28 @@ type View[T float32 | float64] struct {
 	Stride     int
 }
 
-// ViewOf returns a view of m. It shares the memory of a *mat.Dense, or of any
-// other mat.RawMatrixer, and copies other matrices.
+// ViewOf returns a view of m, which is empty if m is nil. It shares the memory of
+// a *mat.Dense, a *mat.VecDense or any other mat.RawMatrixer. Other matrices, such
+// as a *mat.SymDense or a transpose, are copied, and the functions that write to
+// a view refuse such a copy with ErrInput, since m would not change.
 func ViewOf(m mat.Matrix) View[float64] {
-	if rows, cols := m.Dims(); rows == 0 || cols == 0 {
+	if fault.IsNil(m) {
+		return View[float64]{}
+	}
+	rows, cols := m.Dims()
+	if rows == 0 || cols == 0 {
 		return View[float64]{Rows: rows, Cols: cols}
 	}
-	dense, ok := m.(mat.RawMatrixer)
-	if !ok {
-		dense = mat.DenseCopyOf(m)
+	switch m := m.(type) {
+	case mat.RawMatrixer:
+		raw := m.RawMatrix()
+		return View[float64]{raw.Rows, raw.Cols, raw.Data, raw.Stride}
+	case *mat.VecDense:
+		return View[float64]{rows, 1, m.RawVector().Data, m.RawVector().Inc}
 	}
-	raw := dense.RawMatrix()
-	return View[float64]{raw.Rows, raw.Cols, raw.Data, raw.Stride}
+	copied := ViewOf(mat.DenseCopyOf(m))
+	rememberCopy(copied.Data)
+	return copied
 }
 
 // checked returns v for a back end, if it is a matrix of at least one entry
@@ -80,7 +91,7 @@ func (v View[T]) finite(name string) (backend.View[T], error) {
 // A row of zeros is an error, and leaves x unchanged.
 func Normalize[T float32 | float64](x View[T]) error {
 	points, err := x.finite("X")
-	if err != nil {
+	if err = cmp.Or(err, x.writable("X")); err != nil {
 		return err
 	}
 	for i := range points.Rows {
@@ -96,7 +107,7 @@ func Normalize[T float32 | float64](x View[T]) error {
 
 // ScaleGamma returns what gamma=scale means: 1/(d·var X), where the variance is
 // over all entries, or 1 if they are all equal, as in scikit-learn. It is NaN
-// if x is not a finite matrix.
+// if x is not a finite matrix. kernel.Laplace takes its square root.
 func ScaleGamma[T float32 | float64](x View[T]) float64 {
 	points, err := x.finite("X")
 	if err != nil {

@@ -12,6 +12,9 @@ import (
 // of a wrong bandwidth. It is empty if all is well. It looks at up to 64 rows
 // spread over K, and stops at the first that settles the matter.
 func (m *Matrix[T]) Warning(ctx context.Context) (string, error) {
+	if m.SymmetricDim() == 0 {
+		return "", errNotMade
+	}
 	negligible := max(1e-9, 16*m.Roundoff())
 	diagonal, constant := m.n > 1, m.n > 1
 	lowest, highest := math.Inf(1), math.Inf(-1)

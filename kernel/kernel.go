@@ -27,8 +27,12 @@ func (k Kernel) Err() error {
 
 // Eval returns k(x, y) by the plain definition that every back end answers to.
 // It is careful rather than fast. The result is NaN where k is undefined or at
-// a pole, and infinite where it overflows. Eval panics if the lengths differ.
+// a pole, or a point is empty, and infinite where it overflows. Eval panics if
+// two points differ in length.
 func (k Kernel) Eval(x, y []float64) float64 {
+	if len(x) == 0 || len(y) == 0 {
+		return math.NaN()
+	}
 	if len(x) != len(y) {
 		panic("kernel: points differ in length")
 	}

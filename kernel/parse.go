@@ -42,7 +42,9 @@ func MustParse(spec string) Kernel {
 }
 
 // ParseScaled is like Parse, and also reads gamma=scale, for which it calls
-// scale. gram.ScaleGamma gives the usual value.
+// scale. That returns the inverse of a squared length, such as gram.ScaleGamma,
+// which suits a gamma that multiplies t or r². That of laplace multiplies r, and
+// so is its square root.
 func ParseScaled(spec string, scale func() float64) (Kernel, error) {
 	name, rest, _ := strings.Cut(strings.ToLower(spec), ":")
 	name, rest = strings.TrimSpace(name), strings.TrimSpace(rest)
@@ -124,6 +126,9 @@ func (f family) argument(key, text string, scale func() float64) (float64, error
 			return 0, fault.Input("kernel %s: gamma=scale needs points to measure; give a number", f.name)
 		}
 		if gamma := scale(); gamma > 0 && gamma <= math.MaxFloat64 {
+			if f.name == form.Laplace {
+				gamma = math.Sqrt(gamma)
+			}
 			return gamma, nil
 		}
 		return 0, fault.Input("kernel %s: gamma=scale is out of range for these points; rescale them", f.name)

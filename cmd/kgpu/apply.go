@@ -29,7 +29,9 @@ type applyCommand struct {
 }
 
 func (*applyCommand) Help() string {
-	return `Examples:
+	return `With --at, gamma=scale is still that of X, so that V means the same for any Y.
+
+Examples:
 
 	kgpu apply x.npy v.npy -k rbf:gamma=2 -o kv.npy
 	kgpu apply x.csv weights.csv --at y.csv -k laplace -o -`
@@ -61,9 +63,13 @@ func runApply[T form.Float](e *env, c *applyCommand) error {
 			return err
 		}
 	}
-	if need := int64(y.Rows) * int64(v.Cols) * 8; need > memory.Total() {
-		return fault.New(fault.ErrMemory, "the %d×%d product needs %s; this machine has %s", y.Rows, v.Cols, byteSize(need), byteSize(memory.Total()))
+	// The product is held whole, as is a scaled copy of V.
+	need, room := int64(y.Rows+v.Rows)*int64(v.Cols)*8, memory.Budget(memory.Total(), e.inputBytes)
+	if need > room {
+		return fault.New(fault.ErrMemory, "the %d×%d product needs %s; beside the inputs this machine has %s", y.Rows, v.Cols, byteSize(need), byteSize(room))
 	}
+	e.inputBytes += need
+	e.limitHeap()
 	k, err := kernelFor(c.Kernel, x.view())
 	if err != nil {
 		return err

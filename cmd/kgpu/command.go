@@ -191,6 +191,7 @@ func (e *env) execute(c command) error {
 	}
 	e.compute = *computing.compute()
 	e.limitHeap()
+	computing.compute().Memory = e.compute.Memory
 	return withDevice(e, c, body)
 }
 

@@ -227,7 +227,7 @@ func eigOfPoints[T form.Float](e *env, c *eigCommand, s eig.Settings, report *ei
 		return nil, err
 	}
 	products := e.settings()
-	s.Memory, products.Memory = eig.SplitMemory(c.budget(), x.Rows, c.Top)
+	s.Memory, products.Memory = eig.SplitMemory(e.compute.budget(), x.Rows, c.Top)
 	lanczosProgress(e, &s, products)
 	if s.Checkpoint != "" {
 		s.CheckpointKey = checkpoint.Key(backend.View[T](x.view()), k.String())
@@ -253,7 +253,7 @@ func eigOfMatrix(e *env, c *eigCommand, s eig.Settings, report *eigReport) (*eig
 	if err != nil {
 		return nil, err
 	}
-	s.Memory = c.budget()
+	s.Memory = e.compute.budget()
 	lanczosProgress(e, &s, &gram.Settings{})
 	if s.Checkpoint != "" {
 		s.CheckpointKey = checkpoint.Key(backend.View[float64](a.view()), precomputedSpec)

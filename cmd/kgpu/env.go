@@ -11,6 +11,7 @@ import (
 	"github.com/kgpu/kgpu/device"
 	"github.com/kgpu/kgpu/gram"
 	"github.com/kgpu/kgpu/internal/form"
+	"github.com/kgpu/kgpu/internal/memory"
 )
 
 // env is what one run of a command works with.
@@ -54,10 +55,14 @@ func inPrecision[C any](e *env, c C, f32, f64 func(*env, C) error) error {
 
 func bytesPer[T form.Float]() int64 { return int64(unsafe.Sizeof(T(0))) }
 
-// limitHeap makes the collector keep garbage within --memory. Without a limit it
-// lets the heap grow to twice what is in use.
+// limitHeap lowers --memory to what the process can have beside the inputs so
+// far, and makes the collector keep garbage within it. Without a limit it lets
+// the heap grow to twice what is in use.
 func (e *env) limitHeap() {
 	const slack = 48 << 20
+	if possible := memory.Budget(int64(e.compute.Memory), e.inputBytes); possible < e.compute.budget() {
+		e.compute.Memory = byteSize(possible)
+	}
 	if e.ownsProcess {
 		debug.SetMemoryLimit(e.compute.budget() + e.inputBytes + slack)
 	}

@@ -4,13 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
+	"math"
 
 	"github.com/kgpu/kgpu/gram"
 	"github.com/kgpu/kgpu/internal/dataset"
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/form"
 	"github.com/kgpu/kgpu/internal/memory"
+	"github.com/kgpu/kgpu/kernel"
 )
 
 func init() { register[gramCommand]("gram", "Write the Gram matrix K(X,X), or K(X,Y).") }
@@ -75,12 +76,9 @@ func runGram[T form.Float](e *env, c *gramCommand) error {
 	if err := out.expect(x.Rows, y.Rows, bytesPer[T]()); err != nil {
 		return err
 	}
-	k, err := kernelFor(c.Kernel, x.view())
+	k, err := gramKernel(c.Kernel, x, y)
 	if err != nil {
 		return err
-	}
-	if y != x && strings.Contains(c.Kernel, "=scale") {
-		e.note("gamma=scale is resolved on %s; to match K(Y,Y), give the gamma that its run printed", x.name)
 	}
 
 	job := &gramJob[T]{e: e, x: x, y: y, out: out, writer: w}
@@ -109,6 +107,22 @@ func runGram[T form.Float](e *env, c *gramCommand) error {
 		return err
 	}
 	return e.report(result, func(w io.Writer) { fmt.Fprintf(w, "%d×%d matrix: %s\n", x.Rows, y.Rows, result.provenance) })
+}
+
+// gramKernel is kernelFor on two sets of points. It refuses a gamma=scale that
+// differs between them, since either may be the one that a model is trained on.
+func gramKernel[T form.Float](spec string, x, y *points[T]) (kernel.Kernel, error) {
+	var ofX, ofY float64
+	onX, err := parseKernel(spec, func() float64 { ofX = gram.ScaleGamma(x.view()); return ofX })
+	if err != nil || y == x {
+		return onX, err
+	}
+	onY, err := parseKernel(spec, func() float64 { ofY = gram.ScaleGamma(y.view()); return ofY })
+	const rounding = 1e-12 // as between two orders of the same rows
+	if err == nil && math.Abs(ofX-ofY) > rounding*ofX {
+		err = fault.Input("gamma=scale gives %s on %s, but %s on %s; pass the training points' kernel to -k", onX, x.name, onY, y.name)
+	}
+	return onX, err
 }
 
 func libsvmLabels[T form.Float](e *env, c *gramCommand, x *points[T]) ([]float64, error) {
@@ -160,7 +174,7 @@ func (j *gramJob[T]) run() error {
 // Otherwise a small buffer, used again and again, is the fastest.
 func (j *gramJob[T]) blockHeight() int {
 	const blockBytes = 64 << 20
-	budget := min(j.e.compute.budget(), memory.Total()-j.e.inputBytes)
+	budget := j.e.compute.budget()
 	rowBytes := int64(j.y.Rows) * bytesPer[T]()
 	if j.x == j.y && int64(j.x.Rows) <= budget/rowBytes {
 		return j.x.Rows

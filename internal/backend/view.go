@@ -1,6 +1,10 @@
 package backend
 
-import "github.com/kgpu/kgpu/internal/form"
+import (
+	"unsafe"
+
+	"github.com/kgpu/kgpu/internal/form"
+)
 
 // View is a row-major matrix in someone else's memory. It converts to and from
 // gram.View.
@@ -34,4 +38,21 @@ func (v View[T]) Mean() []float64 {
 		}
 	}
 	return mean
+}
+
+// Span returns the elements from the first entry of v to the last.
+func (v View[T]) Span() []T { return v.Data[:(v.Rows-1)*v.Stride+v.Cols] }
+
+// Overlaps reports whether two matrices, neither empty, may share an entry. It is
+// exact when their strides are equal, so that blocks of one matrix may lie side by side.
+func (v View[T]) Overlaps(w View[T]) bool {
+	offset := int(uintptr(unsafe.Pointer(&w.Data[0]))-uintptr(unsafe.Pointer(&v.Data[0]))) / int(unsafe.Sizeof(v.Data[0]))
+	if offset < 0 {
+		v, w, offset = w, v, -offset
+	}
+	if offset >= len(v.Span()) {
+		return false
+	}
+	column := offset % v.Stride
+	return v.Stride != w.Stride || column < v.Cols || column+w.Cols > v.Stride
 }

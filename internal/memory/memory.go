@@ -2,6 +2,7 @@
 package memory
 
 import (
+	"cmp"
 	"sync"
 	"unsafe"
 
@@ -25,6 +26,18 @@ var total = sync.OnceValue(func() int64 {
 
 // Default returns the bound on working storage for a caller who sets none.
 func Default() int64 { return total() / 2 }
+
+// Budget returns the bound on working storage for a caller who asks for so many
+// bytes, or 0 for the default, and whose inputs take the bytes held. It is what
+// was asked for, unless the process cannot have that much.
+func Budget(asked, held int64) int64 { return budget(cmp.Or(asked, Default()), held, total()) }
+
+// budget leaves an eighth of the memory for garbage and gaps in the heap, and
+// 128 MiB for the program, but of a small remainder no more than half.
+func budget(asked, held, total int64) int64 {
+	free := total - held
+	return min(asked, max(free-total/8-128<<20, free/2, 1<<20))
+}
 
 const (
 	cacheLine = 64

@@ -1,0 +1,17 @@
+package fault
+
+import (
+	"reflect"
+
+	"gonum.org/v1/gonum/mat"
+)
+
+// IsNil reports whether v is nil or a nil pointer, as an unset *mat.Dense in a
+// mat.Matrix is, or is the transpose of one.
+func IsNil(v any) bool {
+	if value := reflect.ValueOf(v); v == nil || value.Kind() == reflect.Pointer && value.IsNil() {
+		return true
+	}
+	transpose, ok := v.(mat.Untransposer)
+	return ok && IsNil(transpose.Untranspose())
+}
