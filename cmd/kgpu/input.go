@@ -124,23 +124,6 @@ func notPaired(path string, rows, want int) error {
 	return fault.Input("%s must have one row for each of the %d points, but has %d", dataset.Name(path), want, rows)
 }
 
-func (f *inputFlags) options() dataset.Options {
-	o := f.pairedOptions()
-	o.Paired, o.Target, o.Drop, o.Header = false, f.Target, f.Drop, choices[f.Header]
-	return o
-}
-
-func (f *inputFlags) pairedOptions() dataset.Options {
-	return dataset.Options{Paired: true, Limit: int(f.Limit), DecimalComma: choices[f.Decimal], ZeroBased: choices[f.FirstIndex]}
-}
-
-// choices gives the meaning of the values of --header, --decimal and --first-index.
-var choices = map[string]dataset.Choice{
-	"yes": dataset.Yes, "no": dataset.No,
-	"comma": dataset.Yes, "point": dataset.No,
-	"0": dataset.Yes, "1": dataset.No,
-}
-
 // connect gives o the command's standard input and notes.
 func (e *env) connect(o *dataset.Options, path string) error {
 	if err := e.claimInput(path); err != nil {

@@ -41,6 +41,7 @@ type Options struct {
 	Header       Choice   // the first row of a text file holds names
 	DecimalComma Choice
 	ZeroBased    Choice // LIBSVM indices count from 0
+	LabelsAsIs   bool   // labels that look missing or misspelled are classes of their own
 
 	// Features is the number of features expected, if known. A file that comes to
 	// that width need not have all the columns of Target and Drop.
@@ -59,6 +60,7 @@ type Table[T form.Float] struct {
 	Rows, Cols int
 	Data       []T      // row by row
 	Columns    []string // the features' names, or nil
+	RowNames   []string // the index column of pandas or R, or nil
 	Targets    *Labels  // or nil
 	FileRows   int      // the rows in the file, or 0 if Limit left that unknown
 	Vector     bool     // the file is an array with one axis

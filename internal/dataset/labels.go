@@ -14,6 +14,7 @@ import (
 // or the names of classes.
 type Labels struct {
 	Rows, Cols int
+	RowNames   []string // the index column of pandas or R, or nil
 
 	file      string
 	numbers   []float64 // NaN where a label is text
