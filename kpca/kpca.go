@@ -8,6 +8,7 @@ package kpca
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 
@@ -21,6 +22,7 @@ import (
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/form"
 	"github.com/kgpu/kgpu/internal/model"
+	"github.com/kgpu/kgpu/internal/rounding"
 	"github.com/kgpu/kgpu/kernel"
 )
 
@@ -45,7 +47,7 @@ type Settings struct {
 // Result holds m principal components.
 type Result[T float32 | float64] struct {
 	// Values are those of H·K·H, largest first. One that rounding cannot tell
-	// from zero is 0.
+	// from zero, beside the largest, is 0.
 	Values []float64
 	// Scores is Z, N×m, with the signs of eig.Result.Vectors. A column whose
 	// value is not positive is zero.
@@ -64,7 +66,11 @@ type Result[T float32 | float64] struct {
 }
 
 // Fit finds the given number of principal components of the rows of x, of which
-// the model keeps a copy. T is the precision of K's entries.
+// the model keeps a copy. T is the precision of K's entries, unless float32 would
+// lose a component: then they are taken again in float64, with a note.
+//
+// If centring cancels so much of K that a value has fewer than three digits, the
+// error is an ErrNotConverged.
 func Fit[T float32 | float64](ctx context.Context, k kernel.Kernel, x gram.View[T], components int, s *Settings) (*Result[T], error) {
 	def, err := form.Kernel(k).Def()
 	if err != nil {
@@ -87,23 +93,39 @@ func Fit[T float32 | float64](ctx context.Context, k kernel.Kernel, x gram.View[
 	if def.Family == form.Linear {
 		origin = subtractMean(points)
 	}
-	matrix, err := gram.New(ctx, k, gram.View[T](points), &settings.Gram)
+	result, failure := fitPoints[T](ctx, k, points, origin, components, settings)
+	if model.IsFloat32[T]() && errors.Is(failure, fault.ErrCancels) {
+		settings.Eig.Checkpoint = "" // that holds the float32 problem
+		result, failure = fitPoints[T](ctx, k, rounding.Convert[float64](points), rounding.Convert[float64](origin), components, settings)
+		if result != nil {
+			result.Notes = append(result.Notes, "K was evaluated again in f64, since the rounding of f32 would hide a component")
+		}
+	}
+	if result != nil {
+		result.Model.Kernel, result.Model.Points = k, gram.View[T](points)
+	}
+	return result, failure
+}
+
+// fitPoints fits with entries of type E. origin, unless it is empty, has been
+// subtracted from the points.
+func fitPoints[T, E form.Float](ctx context.Context, k kernel.Kernel, points, origin backend.View[E], components int, s Settings) (*Result[T], error) {
+	matrix, err := gram.New(ctx, k, gram.View[E](points), &s.Gram)
 	if err != nil {
 		return nil, err
 	}
 	defer matrix.Close()
-
-	result, failure := fit[T](ctx, matrix, components, settings.Eig)
+	result, failure := fit[T](ctx, matrix, components, s.Eig, accuracy{single: model.IsFloat32[E](), constant: allEqual(points)})
 	if result == nil {
 		return nil, failure
 	}
-	result.Model.Kernel, result.Model.Points = k, gram.View[T](points)
 	if origin.Rows > 0 {
-		shift := mat.NewDense(1, components, nil)
-		if err := matrix.ApplyAt(ctx, shift, gram.View[T](origin), result.Model.Coefficients); err != nil {
-			return nil, err
+		// The origin may be far longer than the points, so its product is taken in float64.
+		var sums mat.Dense
+		sums.Mul(rounding.Dense(points).T(), result.Model.Coefficients)
+		for j, x := range origin.Data {
+			floats.AddScaled(result.Model.Offset, -float64(x), sums.RawRowView(j))
 		}
-		floats.Sub(result.Model.Offset, shift.RawRowView(0))
 	}
 	warning, err := matrix.Warning(ctx)
 	if err != nil {
@@ -121,7 +143,8 @@ func Fit[T float32 | float64](ctx context.Context, k kernel.Kernel, x gram.View[
 
 // FitPrecomputed is Fit for a given K, which it does not change, and which it
 // multiplies as eig.FromSymmetric does. Its model projects K(new, training) in
-// place of points.
+// place of points. Values within the rounding that K's numbers show, as those of
+// float32 or of a few decimals do, are 0.
 func FitPrecomputed(ctx context.Context, k *mat.SymDense, components int, s *Settings) (*Result[float64], error) {
 	if k == nil {
 		return nil, fault.Input("the matrix is nil")
@@ -143,7 +166,7 @@ func FitPrecomputed(ctx context.Context, k *mat.SymDense, components int, s *Set
 		}
 		settings.Eig.CheckpointKey = key
 	}
-	result, err := fit[float64](ctx, eig.FromSymmetric(k), components, settings.Eig)
+	result, err := fit[float64](ctx, eig.FromSymmetric(k), components, settings.Eig, accuracyOf(k))
 	if result != nil {
 		result.Device = "cpu"
 	}
@@ -171,7 +194,7 @@ func resolve(given *Settings, n, components int) (Settings, error) {
 	return s, nil
 }
 
-func fit[T float32 | float64](ctx context.Context, k eig.Operator, components int, s eig.Settings) (*Result[T], error) {
+func fit[T float32 | float64](ctx context.Context, k eig.Operator, components int, s eig.Settings, entries accuracy) (*Result[T], error) {
 	n := k.SymmetricDim()
 	means, err := rowMeans(ctx, k)
 	if err != nil {
@@ -185,6 +208,10 @@ func fit[T float32 | float64](ctx context.Context, k eig.Operator, components in
 	pairs, failure := eig.Lanczos(ctx, centred{k}, components, &s)
 	if pairs == nil {
 		return nil, failure
+	}
+
+	if pairs.Floor = max(pairs.Floor, entries.noise); failure == nil {
+		failure = entries.verdict(pairs, s.Norm)
 	}
 
 	// The projection of y is (k(y) − K·1/N)ᵀ·H·u/√λ.
@@ -211,14 +238,17 @@ func fit[T float32 | float64](ctx context.Context, k eig.Operator, components in
 	for i, mean := range means {
 		floats.AddScaled(offset, -mean, coefficients.RawRowView(i))
 	}
-	return &Result[T]{
-		Values: pairs.Values, Scores: scores, Residuals: pairs.Residuals, Converged: pairs.Converged, Passes: 1 + pairs.Passes,
+	result := &Result[T]{
+		Values: pairs.Values, Scores: scores, Residuals: pairs.Residuals, Converged: failure == nil, Passes: 1 + pairs.Passes,
 		Model: &Model[T]{Coefficients: coefficients, Offset: offset, Values: pairs.Values},
-		Notes: remarks(pairs),
-	}, failure
+	}
+	if !errors.Is(failure, fault.ErrCancels) {
+		result.Notes = remarks(pairs)
+	}
+	return result, failure
 }
 
-// remarks explains components that are zero or have few correct digits.
+// remarks explains components that are zero.
 func remarks(pairs *eig.Result) (notes []string) {
 	positive := floats.Count(func(value float64) bool { return value > 0 }, pairs.Values)
 	negative := floats.Count(func(value float64) bool { return value < 0 }, pairs.Values)
@@ -227,10 +257,6 @@ func remarks(pairs *eig.Result) (notes []string) {
 	}
 	if negative > 0 {
 		notes = append(notes, fmt.Sprintf("the kernel is indefinite on these points: the centred K has the eigenvalue %.6g, and negative components have zero scores", floats.Min(pairs.Values)))
-	}
-	const heavyCancellation = 1e4
-	if leading := pairs.Values[0]; leading > 0 && pairs.Norm > heavyCancellation*leading {
-		notes = append(notes, fmt.Sprintf("centring cancels all but %.0e of K, so the values may be off by %.0e: centre the points or change the bandwidth", leading/pairs.Norm, pairs.Floor))
 	}
 	return notes
 }

@@ -3,6 +3,8 @@ package kpca
 import (
 	"bytes"
 	"errors"
+	"fmt"
+	"io"
 	"math"
 	"path/filepath"
 	"slices"
@@ -135,10 +137,44 @@ func TestComponentsPastTheRankAreZero(t *testing.T) {
 	}
 }
 
-func TestHeavyCancellationIsNoted(t *testing.T) {
-	r := must(Fit(t.Context(), kernel.MustParse("rbf:gamma=1e-7"), gram.ViewOf(testkit.Wave(250, 2)), 2, nil))(t)
-	if !strings.Contains(strings.Join(r.Notes, "\n"), "centring cancels") {
-		t.Errorf("notes %q", r.Notes)
+// As γ → 0, H·K·H tends to 2γ times that of the linear kernel.
+func TestCancellingCentringIsRightOrRefused(t *testing.T) {
+	x := testkit.Wave(250, 2)
+	linear := must(Fit(t.Context(), kernel.MustParse("linear"), gram.ViewOf(x), 2, nil))(t).Values
+	for gamma, solvable := range map[float64]bool{1e-5: true, 1e-7: true, 1e-15: false, 1e-30: false} {
+		k := kernel.MustParse(fmt.Sprint("rbf:gamma=", gamma))
+		double, err := Fit(t.Context(), k, gram.ViewOf(x), 2, nil)
+		single, err32 := Fit(t.Context(), k, narrow(x), 2, nil)
+		if !solvable {
+			wantError(t, err, ErrNotConverged, "centring cancels")
+			wantError(t, err32, ErrNotConverged, "centring cancels")
+			continue
+		}
+		want := []float64{2 * gamma * linear[0], 2 * gamma * linear[1]}
+		testkit.AllNear(t, "f64", must(double, err)(t).Values, want, 1e-3*want[1])
+		testkit.AllNear(t, "f32", must(single, err32)(t).Values, want, 1e-3*want[1])
+	}
+}
+
+func TestModelsWhoseFieldsDisagreeAreRefused(t *testing.T) {
+	x := gram.ViewOf(testkit.Wave(5, 2))
+	good := must(Fit(t.Context(), kernel.MustParse("rbf"), x, 2, nil))(t).Model
+	for name, spoil := range map[string]func(*Model[float64]){
+		"zero":          func(m *Model[float64]) { *m = Model[float64]{} },
+		"empty":         func(m *Model[float64]) { m.Coefficients = &mat.Dense{} },
+		"too few rows":  func(m *Model[float64]) { m.Coefficients = mat.NewDense(4, 2, nil) },
+		"short offsets": func(m *Model[float64]) { m.Offset = nil },
+		"short points":  func(m *Model[float64]) { m.Points.Data = nil },
+		"no kernel":     func(m *Model[float64]) { m.Kernel = kernel.Kernel{} },
+	} {
+		m := *good
+		spoil(&m)
+		if _, err := m.Project(t.Context(), x, nil); !errors.Is(err, ErrInput) {
+			t.Errorf("%s: Project gave %v", name, err)
+		}
+		if err := m.Save(io.Discard); !errors.Is(err, ErrInput) {
+			t.Errorf("%s: Save gave %v", name, err)
+		}
 	}
 }
 

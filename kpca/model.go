@@ -14,6 +14,7 @@ import (
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/form"
 	"github.com/kgpu/kgpu/internal/model"
+	"github.com/kgpu/kgpu/internal/rounding"
 	"github.com/kgpu/kgpu/kernel"
 )
 
@@ -32,65 +33,79 @@ type Model[T float32 | float64] struct {
 	Normalize bool
 	// Columns may be set to the names of the points' columns, for Save to keep.
 	Columns []string
+	// Float32 lets Project use float32 entries, as a Model[float32] always may.
+	Float32 bool
+
+	loaded backend.View[float64] // the points of a file, if Points are those rounded
 }
 
-var errNotFitted = fault.Input("the model has not been fitted")
+// check refuses a model whose fields do not fit together.
+func (m *Model[T]) check() error {
+	if m.Coefficients == nil || m.Coefficients.IsEmpty() {
+		return model.ErrNotFitted
+	}
+	if _, components := m.Coefficients.Dims(); len(m.Offset) != components || len(m.Values) != components {
+		return fault.Input("the model has %d components, but %d offsets and %d values", components, len(m.Offset), len(m.Values))
+	}
+	return model.CheckRows(m.Points.Rows, m.Coefficients)
+}
 
 func (m *Model[T]) precomputed() bool { return m.Points.Rows == 0 }
 
 // Project returns the coordinates of the rows of y, which at the training points
 // are Result.Scores. For a precomputed model, y is K(new, training). Each call
 // prepares the training points anew, so give it many points at once.
+//
+// Rounding leaves each coordinate three digits, of its own or of the component's
+// spread: rows that would have fewer in float32 are done in float64. Rows that have
+// fewer even so are named by an ErrNotConverged, which comes with the coordinates.
 func (m *Model[T]) Project(ctx context.Context, y gram.View[T], s *gram.Settings) (*mat.Dense, error) {
-	if m.Coefficients == nil {
-		return nil, errNotFitted
-	}
-	rows, err := model.CheckNew(backend.View[T](y), backend.View[T](m.Points), m.Coefficients)
-	if err != nil {
+	if err := cmp.Or(m.check(), model.Afford(y.Rows, len(m.Offset))); err != nil {
 		return nil, err
 	}
-	z := mat.NewDense(y.Rows, len(m.Offset), nil)
-	if m.precomputed() {
-		err = model.Multiply(ctx, z, rows, m.Coefficients, cmp.Or(s, &gram.Settings{}).Threads)
-	} else {
-		err = m.applyAt(ctx, z, rows, s)
-	}
-	if err != nil {
-		return nil, err
+	z, failure := m.evaluate(ctx, backend.View[T](y), s)
+	if z == nil {
+		return nil, failure
 	}
 	for i := range y.Rows {
-		row := z.RawRowView(i)
-		if floats.Add(row, m.Offset); math.IsNaN(0 * floats.Norm(row, 1)) {
+		if math.IsNaN(0 * floats.Norm(z.RawRowView(i), 1)) {
 			return nil, fault.Input("the projection of row %d is too large for float64", i+1)
 		}
 	}
-	return z, nil
+	return z, failure
 }
 
-func (m *Model[T]) applyAt(ctx context.Context, z *mat.Dense, y backend.View[T], s *gram.Settings) error {
-	if m.Normalize {
-		y = model.Clone(y)
-		if err := gram.Normalize(gram.View[T](y)); err != nil {
-			return err
+func (m *Model[T]) evaluate(ctx context.Context, y backend.View[T], s *gram.Settings) (*mat.Dense, error) {
+	if m.precomputed() {
+		z, err := model.Multiply(ctx, y, m.Coefficients, cmp.Or(s, &gram.Settings{}).Threads)
+		for i := 0; err == nil && i < y.Rows; i++ {
+			floats.Add(z.RawRowView(i), m.Offset)
 		}
+		return z, err
 	}
-	matrix, err := gram.New(ctx, m.Kernel, m.Points, s)
+	training, rows, err := model.Prepare(backend.View[T](m.Points), m.loaded, y, m.Normalize)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer matrix.Close()
-	return matrix.ApplyAt(ctx, z, gram.View[T](y), m.Coefficients)
+	// A component's spread is √(λ/N). The faintest are judged beside the first.
+	spread := make([]float64, len(m.Values))
+	for j, value := range m.Values {
+		spread[j] = max(math.Sqrt(max(0, value)/float64(training.Rows)), rounding.Sure*spread[0])
+	}
+	z := rounding.Expansion{Kernel: m.Kernel, Points: training, Coefficients: m.Coefficients, Offset: m.Offset,
+		Typical: spread, Float32: m.Float32 || model.IsFloat32[T]()}
+	return z.At(ctx, rows, s)
 }
 
 // Save writes the model as an npz file. It refuses a kernel that calls a Go
 // function, which no file can hold.
 func (m *Model[T]) Save(w io.Writer) error {
-	if m.Coefficients == nil {
-		return errNotFitted
+	if err := m.check(); err != nil {
+		return err
 	}
 	f := &model.File[T]{
 		Header:       model.Header{Kind: model.KPCA, Kernel: model.Precomputed, Normalize: m.Normalize, Columns: m.Columns},
-		Coefficients: m.Coefficients, Offset: m.Offset, Values: m.Values,
+		Coefficients: m.Coefficients, Offset: m.Offset, Values: m.Values, Loaded: m.loaded,
 	}
 	if !m.precomputed() {
 		var err error
@@ -112,7 +127,7 @@ func Load[T float32 | float64](r io.ReaderAt, size int64) (*Model[T], error) {
 		return nil, err
 	}
 	m := &Model[T]{Points: gram.View[T](f.Points), Coefficients: f.Coefficients, Offset: f.Offset, Values: f.Values,
-		Normalize: f.Normalize, Columns: f.Columns}
+		Normalize: f.Normalize, Columns: f.Columns, loaded: f.Loaded}
 	if !m.precomputed() {
 		if m.Kernel, err = kernel.Parse(f.Kernel); err != nil {
 			return nil, fault.Input("the model's kernel cannot be read: %w", err)

@@ -19,21 +19,7 @@ func checkFinite(a *mat.Dense, name string) error {
 
 func finite(x float64) bool { return math.Abs(x) <= math.MaxFloat64 }
 
-// asDense returns v in float64, sharing its memory if it is so already.
-func asDense[T float32 | float64](v backend.View[T]) *mat.Dense {
-	var m mat.Dense
-	if data, ok := any(v.Data).([]float64); ok {
-		raw := m.RawMatrix()
-		raw.Rows, raw.Cols, raw.Data, raw.Stride = v.Rows, v.Cols, data, v.Stride
-		m.SetRawMatrix(raw)
-		return &m
-	}
-	m.ReuseAs(v.Rows, v.Cols)
-	for i := range v.Rows {
-		widen(m.RawRowView(i), v.Row(i))
-	}
-	return &m
-}
+func square(x float64) float64 { return x * x }
 
 func widen[T float32 | float64](dst []float64, src []T) {
 	for i, value := range src {
@@ -103,11 +89,13 @@ func columnNorms(a *mat.Dense) []float64 {
 
 // relativeNorm returns the largest ratio of the length of a column of r to its
 // entry in norms, with 0/0 as 0. A NaN in r gives NaN.
-func relativeNorm(r *mat.Dense, norms []float64) float64 {
+func relativeNorm(r *mat.Dense, norms []float64) float64 { return largestRatio(columnNorms(r), norms) }
+
+func largestRatio(a, b []float64) float64 {
 	var worst float64
-	for j, norm := range columnNorms(r) {
-		if norm != 0 {
-			worst = max(worst, norm/norms[j])
+	for j := range a {
+		if a[j] != 0 {
+			worst = max(worst, a[j]/b[j])
 		}
 	}
 	return worst

@@ -3,6 +3,7 @@ package ridge
 import (
 	"context"
 	"errors"
+	"math"
 
 	"gonum.org/v1/gonum/mat"
 
@@ -89,7 +90,7 @@ func (d *direct) solve(ctx context.Context, ridge float64, held []bool) (*soluti
 	}
 	d.swapRows(fitted)
 	d.swapRows(alpha)
-	s := &solution{x: alpha, fitted: fitted, logDet: factor.LogDet(), obstacle: obstacle}
+	s := &solution{x: alpha, fitted: fitted, logDet: factor.LogDet(), factor: factor, diagonal: d.matrix.Diagonal(), obstacle: obstacle}
 	d.measure(s, zerosLike(y), y, ridge, held)
 	return s, nil
 }
@@ -122,4 +123,5 @@ func (p *problem) measure(s *solution, r, y *mat.Dense, ridge float64, held []bo
 	addScaled(r, -ridge, s.x)
 	clearRows(r, held)
 	s.residual, s.dataFit = relativeNorm(r, columnNorms(y)), dot(y, s.x)
+	s.dataFitError = math.Abs(dot(r, s.x))
 }

@@ -282,15 +282,16 @@ func TestPrimalResidualCoversItsErrorFarFromTheOrigin(t *testing.T) {
 	}
 }
 
-func TestRKHSNormIsRightOrNoted(t *testing.T) {
+func TestRKHSNormIsRightOrWithheld(t *testing.T) {
 	x, y := testkit.Gaussian(150, 3, 1), testkit.Gaussian(150, 1, 2)
 	for _, r := range []float64{1, 1e-3, 1e-5, 1e-6} {
 		want := fit(t, "linear", x, y, ridge.Settings{Method: ridge.Primal}, r).RKHSNorm
 		for _, method := range dualMethods {
 			got := fit(t, "linear", x, y, ridge.Settings{Method: method}, r)
-			noted := strings.Contains(fmt.Sprint(got.Notes), "RKHS norm")
-			if right := math.Abs(got.RKHSNorm-want) <= 1e-3*want; !right && !noted || noted && r >= 1e-3 {
-				t.Errorf("%v, ridge %g: norm %g, want %g, with notes %q", method, r, got.RKHSNorm, want, got.Notes)
+			if withheld := strings.Contains(fmt.Sprint(got.Notes), "RKHS norm"); !withheld || r >= 1e-3 {
+				testkit.Near(t, fmt.Sprint(method, " with ridge ", r), got.RKHSNorm, want, 1e-3*want)
+			} else if !math.IsNaN(got.RKHSNorm) {
+				t.Errorf("%v, ridge %g: the norm is %g beside the notes %q", method, r, got.RKHSNorm, got.Notes)
 			}
 		}
 	}

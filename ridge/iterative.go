@@ -76,7 +76,7 @@ func (it *iterative) solveWith(ctx context.Context, m *preconditioner, y *mat.De
 		clearRows(dst, held)
 		return nil
 	})
-	s := &solution{x: c.x, fitted: zerosLike(y), logDet: math.NaN()}
+	s := &solution{x: c.x, fitted: zerosLike(y)}
 	recompute := func() error {
 		err := it.k.apply(ctx, s.fitted, c.x)
 		it.measure(s, c.r, y, ridge, held)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"math"
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
@@ -15,6 +16,7 @@ import (
 	"github.com/kgpu/kgpu/internal/form"
 	"github.com/kgpu/kgpu/internal/model"
 	"github.com/kgpu/kgpu/internal/parallel"
+	"github.com/kgpu/kgpu/internal/rounding"
 	"github.com/kgpu/kgpu/kernel"
 )
 
@@ -36,55 +38,98 @@ type Model[T float32 | float64] struct {
 	Normalize bool
 	// Columns may be set to the names of the points' columns, for Save to keep.
 	Columns []string
+	// Float32 lets Predict use float32 entries, as a Model[float32] always may.
+	Float32 bool
+
+	loaded backend.View[float64] // the points of a file, if Points are those rounded
 }
 
 func (m *Model[T]) precomputed() bool { return m.Points.Rows == 0 }
 
 // Predict returns f at the rows of y, with a column for each target or class.
 // For a precomputed model, y is K(new, training).
+//
+// Rounding leaves each value three digits, of its own or of f's usual size: rows
+// that would have fewer in float32 are done in float64. Rows that have fewer even so,
+// or at which all of a classifier's scores underflow, are named by an
+// ErrNotConverged, which comes with f.
 func (m *Model[T]) Predict(ctx context.Context, y gram.View[T], s *gram.Settings) (*mat.Dense, error) {
-	rows, err := m.prepare(y)
+	if err := model.Afford(y.Rows, m.Outputs()); err != nil {
+		return nil, err
+	}
+	f, failure := m.evaluate(ctx, y, s)
+	if f == nil {
+		return nil, failure
+	}
+	if err := checkFinite(f, "the predictions"); err != nil {
+		return nil, err
+	}
+	if failure != nil || m.Classes == nil {
+		return f, failure
+	}
+	var blank []int
+	for i := range y.Rows {
+		if underflows(f.RawRowView(i)) {
+			blank = append(blank, i)
+		}
+	}
+	if blank != nil {
+		return f, &fault.RowsError{Rows: blank, Reason: "every score is zero or underflows, so there is no class: " +
+			"the kernel sees no training point from there; scale the points as in the fit, or fit a wider kernel"}
+	}
+	return f, nil
+}
+
+func (m *Model[T]) evaluate(ctx context.Context, y gram.View[T], s *gram.Settings) (*mat.Dense, error) {
+	threads := parallel.Threads(cmp.Or(s, &gram.Settings{}).Threads)
+	if m.precomputed() {
+		if err := m.check(); err != nil {
+			return nil, err
+		}
+		return model.Multiply(ctx, backend.View[T](y), m.outputs(), threads)
+	}
+	training, rows, err := m.prepare(y)
 	if err != nil {
 		return nil, err
 	}
-	threads := parallel.Threads(cmp.Or(s, &gram.Settings{}).Threads)
-	f := newDense(y.Rows, m.outputs().RawMatrix().Cols)
-	switch {
-	case m.precomputed():
-		err = model.Multiply(ctx, f, rows, m.Coefficients, threads)
-	case m.Weights != nil:
-		err = eachBlock(ctx, &points[T]{kernel: m.Kernel, x: rows}, threads, func(phi *mat.Dense, lo, hi int) error {
-			if features, weights := phi.RawMatrix().Cols, m.Weights.RawMatrix().Rows; features != weights {
-				return fault.Input("the model is damaged: it has %d weights for %d features", weights, features)
-			}
-			dense.Gemm(rowsOf(f, lo, hi), 1, phi, m.Weights, 0, threads)
-			return nil
-		})
-	default:
-		var matrix *gram.Matrix[T]
-		if matrix, err = gram.New(ctx, m.Kernel, m.Points, s); err == nil {
-			defer matrix.Close()
-			err = matrix.ApplyAt(ctx, f, gram.View[T](rows), m.Coefficients)
+	if m.Weights == nil {
+		// The targets were at least as long as R·α.
+		typical := columnNorms(m.Coefficients)
+		floats.Scale(m.Ridge/math.Sqrt(float64(training.Rows)), typical)
+		f := rounding.Expansion{Kernel: m.Kernel, Points: training, Coefficients: m.Coefficients,
+			Typical: typical, Classes: m.Classes != nil, Float32: m.Float32 || model.IsFloat32[T]()}
+		return f.At(ctx, rows, s)
+	}
+	f := newDense(y.Rows, m.Outputs())
+	err = eachBlock(ctx, &points[float64]{kernel: m.Kernel, x: rows}, threads, func(phi *mat.Dense, lo, hi int) error {
+		if features, weights := phi.RawMatrix().Cols, m.Weights.RawMatrix().Rows; features != weights {
+			return fault.Input("the model is damaged: it has %d weights for %d features", weights, features)
 		}
-	}
-	if err == nil {
-		err = checkFinite(f, "the predictions")
-	}
+		dense.Gemm(rowsOf(f, lo, hi), 1, phi, m.Weights, 0, threads)
+		return nil
+	})
 	if err != nil {
 		return nil, err
 	}
 	return f, nil
 }
 
+// underflows reports whether scores are all so small that entries of K which became
+// zero, as those below 1e-302 may, could have decided between them.
+func underflows(scores []float64) bool { return floats.Norm(scores, math.Inf(1)) < 1e-290 }
+
 // Labels returns, for each row of scores from Predict, the first class with the
-// largest score. It returns nil for a model without classes.
+// largest score, or "" if they all underflow. It returns nil for a model without
+// classes, and for scores that have not a column for each.
 func (m *Model[T]) Labels(scores *mat.Dense) []string {
-	if m.Classes == nil {
+	if len(m.Classes) == 0 || scores == nil || scores.RawMatrix().Cols != len(m.Classes) {
 		return nil
 	}
 	labels := make([]string, scores.RawMatrix().Rows)
 	for i := range labels {
-		labels[i] = m.Classes[floats.MaxIdx(scores.RawRowView(i))]
+		if row := scores.RawRowView(i); !underflows(row) {
+			labels[i] = m.Classes[floats.MaxIdx(row)]
+		}
 	}
 	return labels
 }
@@ -104,30 +149,38 @@ func (m *Model[T]) outputs() *mat.Dense {
 	return m.Coefficients
 }
 
-var errNotFitted = fault.Input("the model has not been fitted")
+// check refuses a model whose fields do not fit together.
+func (m *Model[T]) check() error {
+	if m.Outputs() == 0 {
+		return model.ErrNotFitted
+	}
+	if m.Classes != nil && len(m.Classes) != m.Outputs() {
+		return fault.Input("the model has %d classes, but %d outputs", len(m.Classes), m.Outputs())
+	}
+	if m.Weights != nil && m.precomputed() {
+		return fault.Input("the model has weights, but no points")
+	}
+	return model.CheckRows(m.Points.Rows, m.Coefficients)
+}
 
-// prepare checks new points, and returns them as the kernel takes them.
-func (m *Model[T]) prepare(y gram.View[T]) (backend.View[T], error) {
-	if m.outputs() == nil {
-		return backend.View[T]{}, errNotFitted
+// prepare checks new points, and returns the training points and them as the kernel takes them.
+func (m *Model[T]) prepare(y gram.View[T]) (training, rows backend.View[float64], err error) {
+	if err := m.check(); err != nil {
+		return training, rows, err
 	}
-	rows, err := model.CheckNew(backend.View[T](y), backend.View[T](m.Points), m.outputs())
-	if err != nil || m.precomputed() || !m.Normalize {
-		return rows, err
-	}
-	rows = model.Clone(rows)
-	return rows, gram.Normalize(gram.View[T](rows))
+	return model.Prepare(backend.View[T](m.Points), m.loaded, backend.View[T](y), m.Normalize)
 }
 
 // Save writes the model as an npz file. It refuses a kernel that calls a Go
 // function, which no file can hold.
 func (m *Model[T]) Save(w io.Writer) error {
-	if m.outputs() == nil {
-		return errNotFitted
+	if err := m.check(); err != nil {
+		return err
 	}
 	f := &model.File[T]{
 		Header:       model.Header{Kind: model.Ridge, Kernel: model.Precomputed, Normalize: m.Normalize, Columns: m.Columns},
 		Coefficients: m.Coefficients, Weights: m.Weights, Ridge: m.Ridge, Classes: m.Classes, Targets: m.Targets, Converged: m.Converged,
+		Loaded: m.loaded,
 	}
 	if !m.precomputed() {
 		var err error
@@ -150,7 +203,7 @@ func Load[T float32 | float64](r io.ReaderAt, size int64) (*Model[T], error) {
 	}
 	m := &Model[T]{
 		Points: gram.View[T](f.Points), Coefficients: f.Coefficients, Weights: f.Weights, Ridge: f.Ridge,
-		Classes: f.Classes, Targets: f.Targets, Converged: f.Converged, Normalize: f.Normalize, Columns: f.Columns,
+		Classes: f.Classes, Targets: f.Targets, Converged: f.Converged, Normalize: f.Normalize, Columns: f.Columns, loaded: f.Loaded,
 	}
 	if !m.precomputed() {
 		if m.Kernel, err = kernel.Parse(f.Kernel); err != nil {

@@ -2,9 +2,13 @@ package ridge_test
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"math"
+	"slices"
 	"testing"
+
+	"gonum.org/v1/gonum/mat"
 
 	"github.com/kgpu/kgpu/gram"
 	"github.com/kgpu/kgpu/internal/testkit"
@@ -39,4 +43,41 @@ func TestWhatNoFileCanHoldIsNotSaved(t *testing.T) {
 	}
 	wantError(t, got.Model.Save(io.Discard), ridge.ErrInput, "Go function")
 	wantError(t, new(ridge.Model[float64]).Save(io.Discard), ridge.ErrInput, "not been fitted")
+}
+
+func TestModelsWhoseFieldsDisagreeAreRefused(t *testing.T) {
+	x := testkit.Wave(5, 2)
+	good := fit(t, "rbf", x, x, ridge.Settings{}, 1).Model
+	for name, spoil := range map[string]func(*ridge.Model[float64]){
+		"zero":            func(m *ridge.Model[float64]) { *m = ridge.Model[float64]{} },
+		"empty":           func(m *ridge.Model[float64]) { m.Coefficients = &mat.Dense{} },
+		"empty weights":   func(m *ridge.Model[float64]) { m.Weights = &mat.Dense{} },
+		"too few rows":    func(m *ridge.Model[float64]) { m.Coefficients = mat.NewDense(4, 2, nil) },
+		"too few classes": func(m *ridge.Model[float64]) { m.Classes = []string{"oak"} },
+		"short points":    func(m *ridge.Model[float64]) { m.Points.Data = nil },
+		"no kernel":       func(m *ridge.Model[float64]) { m.Kernel = kernel.Kernel{} },
+	} {
+		m := *good
+		spoil(&m)
+		_, predictErr := m.Predict(t.Context(), gram.ViewOf(x), nil)
+		_, varianceErr := m.Variance(t.Context(), gram.ViewOf(x), nil)
+		for method, err := range map[string]error{"Predict": predictErr, "Variance": varianceErr, "Save": m.Save(io.Discard)} {
+			if !errors.Is(err, ridge.ErrInput) {
+				t.Errorf("%s: %s gave %v", name, method, err)
+			}
+		}
+	}
+}
+
+func TestSavedModelKeepsTheNamesOfItsTargets(t *testing.T) {
+	x, names := testkit.Wave(5, 2), []string{"high", "温度"}
+	got, err := ridge.Fit(t.Context(), kernel.MustParse("rbf"), gram.ViewOf(x), ridge.Targets{Values: x, Names: names}, &ridge.Settings{Ridges: []float64{1}})
+	var file bytes.Buffer
+	if err != nil || got.Model.Save(&file) != nil {
+		t.Fatal("the fit or the save failed", err)
+	}
+	loaded, err := ridge.Load[float32](bytes.NewReader(file.Bytes()), int64(file.Len()))
+	if err != nil || !slices.Equal(loaded.Targets, names) {
+		t.Errorf("loaded %+v, %v", loaded, err)
+	}
 }

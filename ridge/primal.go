@@ -6,6 +6,7 @@ import (
 	"math"
 	"math/rand/v2"
 
+	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/kgpu/kgpu/internal/cholesky"
@@ -189,6 +190,9 @@ func (s *primal) solve(ctx context.Context, ridge float64, held []bool) (*soluti
 	// With α = (Y − Φw)/R, and by Sylvester's determinant identity:
 	out.dataFit = dot(misfit, misfit)/ridge + dot(out.x, out.x)
 	out.logDet = factor.LogDet() + float64(n-s.features)*math.Log(ridge)
+	out.factor, out.diagonal = factor, s.matrix.Diagonal()
+	unsure := (out.residual + factorError) * floats.Norm(norms, 2) // the error of Φw
+	out.dataFitError = unsure * (2*mat.Norm(misfit, 2) + unsure) / ridge
 	return out, nil
 }
 

@@ -12,7 +12,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"runtime"
 	"slices"
 
@@ -20,8 +19,10 @@ import (
 
 	"github.com/kgpu/kgpu/gram"
 	"github.com/kgpu/kgpu/internal/backend"
+	"github.com/kgpu/kgpu/internal/cholesky"
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/model"
+	"github.com/kgpu/kgpu/internal/rounding"
 	"github.com/kgpu/kgpu/kernel"
 )
 
@@ -43,19 +44,20 @@ type Result[T float32 | float64] struct {
 	// refinement after a primal solve, those of the Trials included.
 	Iterations int
 	// Residual is the largest ‖y − (K + R·I)α‖/‖y‖ of a column, recomputed from
-	// α. In float32 it includes the effect of rounding K, estimated on a sample
-	// of rows. After a primal solve that found no singularity it is that of the
+	// α, with what the rounding of K's entries adds to it.
+	// After a primal solve that found no singularity it is that of the
 	// normal equations, in the norm that bounds the error of the fitted values,
 	// over ‖y‖.
 	Residual  float64
 	Converged bool
 	// RKHSNorm is √(αᵀKα), with the columns' squares summed. It is NaN if an
-	// indefinite kernel makes that sum negative. Notes says if rounding leaves it
-	// fewer than three digits.
+	// indefinite kernel makes that sum negative, and, with a note, if rounding
+	// leaves it fewer than three digits.
 	RKHSNorm float64
 	// LogMarginalLikelihood is log p(Y) for a Gaussian process with covariance
 	// k and noise of variance R, summed over the columns. It is NaN after
-	// conjugate gradients and after a failure.
+	// conjugate gradients, after a failure and, with a note, if rounding could move
+	// it by 1e-4 of its size or of the number of targets, whichever is more.
 	LogMarginalLikelihood float64
 	// Trials has the score of each ridge on the held-out rows, if there were any.
 	Trials []Trial
@@ -139,17 +141,8 @@ func fit[T float32 | float64](ctx context.Context, k source, targets Targets, s 
 	failure := p.verdict(ridge, best)
 	result.Iterations += best.iterations
 	result.Residual, result.Converged = best.residual, failure == nil
-	var doubt string
-	if result.RKHSNorm, doubt, err = p.rkhsNorm(ctx, method, best); err != nil {
+	if err := figures(ctx, p, result, best, ridge); err != nil {
 		return nil, err
-	}
-	if doubt != "" && failure == nil {
-		result.Notes = append(result.Notes, doubt)
-	}
-	result.LogMarginalLikelihood = math.NaN()
-	if failure == nil {
-		n := float64(k.size())
-		result.LogMarginalLikelihood = -(best.dataFit + float64(columns)*(best.logDet+n*math.Log(2*math.Pi))) / 2
 	}
 	result.Model = &Model[T]{Ridge: ridge, Classes: p.classes, Targets: slices.Clone(targets.Names), Converged: failure == nil}
 	if method == Primal {
@@ -160,17 +153,13 @@ func fit[T float32 | float64](ctx context.Context, k source, targets Targets, s 
 	return result, failure
 }
 
-// solveBy adds to the residual what a K of float32 entries hides of it: a solver
-// fits their rounding errors as faithfully as it fits the kernel.
+// solveBy returns a solution whose residual allows for the rounding of K.
 func (p *problem) solveBy(ctx context.Context, by solver, m Method, ridge float64, held []bool) (*solution, error) {
 	s, err := by.solve(ctx, ridge, held)
-	if k, single := p.k.(*points[float32]); single && m != Primal && err == nil {
-		var rounding *mat.Dense
-		if rounding, err = k.productError(ctx, s.fitted, s.x, p.Threads); err == nil {
-			s.residual = math.Hypot(s.residual, relativeNorm(rounding, columnNorms(p.targets(held))))
-		}
+	if err != nil || m == Primal {
+		return s, err
 	}
-	return s, err
+	return s, p.allowForRounding(ctx, s, ridge, held)
 }
 
 // betterFirst orders trials: solved ones, then by accuracy, then by RMSE.
@@ -198,9 +187,14 @@ type solution struct {
 	fitted     *mat.Dense // f at every row
 	residual   float64
 	iterations int
-	dataFit    float64 // yᵀα
-	logDet     float64 // of K + R·I; NaN if unknown
-	obstacle   error   // one of the errors below, or nil
+	obstacle   error           // one of the errors below, or nil
+	errors     rounding.Errors // zero after a primal solve
+
+	dataFit, dataFitError float64 // yᵀα, and how far the solver may have left it
+	// Conjugate gradients leave the rest unset. The factor lasts until the next solve.
+	logDet   float64 // of K + R·I
+	factor   *cholesky.Factor
+	diagonal []float64 // of the matrix that was factored, without the ridge
 }
 
 var (
@@ -237,8 +231,8 @@ func (p *problem) verdict(ridge float64, s *solution) error {
 		cause = fmt.Sprintf("is not solved after %d iterations", s.iterations)
 		remedy = "allow more iterations, or use a preconditioner of higher rank or a larger ridge"
 	}
-	if p.k.roundoff() > roundoff64 && !errors.Is(s.obstacle, errIndefinite) {
-		remedy += ", or precision f64"
+	if !errors.Is(s.obstacle, errIndefinite) {
+		remedy += p.orFloat64()
 	}
 	return fault.New(ErrNotConverged, "K + R·I with R = %g %s (relative residual %.2g, tolerance %.2g): %s",
 		ridge, cause, s.residual, p.accept, remedy)

@@ -129,7 +129,7 @@ func newProblem(k source, s *Settings) (*problem, error) {
 	}
 	p.MaxIterations = cmp.Or(p.MaxIterations, 1000)
 	p.Threads = parallel.Threads(p.Threads)
-	p.Memory = cmp.Or(p.Memory, memory.Default())
+	p.Memory = memory.Budget(p.Memory, 0)
 	return p, nil
 }
 
@@ -180,9 +180,9 @@ func (p *problem) choose(ctx context.Context, columns int) (Method, error) {
 }
 
 func (p *problem) afford(m Method, bytes float64) error {
-	if limit := min(p.Memory, memory.Total()); bytes > float64(limit) {
+	if bytes > float64(p.Memory) {
 		return fault.New(ErrMemory, "the %v solver needs %s for %d rows, but may use only %s", m,
-			humanize.IBytes(uint64(min(bytes, math.MaxInt64))), p.k.size(), humanize.IBytes(uint64(limit)))
+			humanize.IBytes(uint64(min(bytes, math.MaxInt64))), p.k.size(), humanize.IBytes(uint64(p.Memory)))
 	}
 	return nil
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"math"
 	"math/big"
-	"math/rand/v2"
 	"slices"
 	"unsafe"
 
@@ -16,8 +15,8 @@ import (
 	"github.com/kgpu/kgpu/internal/backend"
 	"github.com/kgpu/kgpu/internal/checkpoint"
 	"github.com/kgpu/kgpu/internal/cholesky"
-	"github.com/kgpu/kgpu/internal/dense"
 	"github.com/kgpu/kgpu/internal/fault"
+	"github.com/kgpu/kgpu/internal/rounding"
 	"github.com/kgpu/kgpu/kernel"
 	"github.com/kgpu/kgpu/mercer"
 )
@@ -41,6 +40,8 @@ type source interface {
 	open(ctx context.Context, s *gram.Settings) error
 	fill(ctx context.Context, dst *mat.Dense) error
 	rows(ctx context.Context, dst *mat.Dense, index []int) error
+	// correct takes what rows gave, and makes it as exact as float64 allows.
+	correct(ctx context.Context, rows *mat.Dense, index []int, threads int) error
 	diagonal(ctx context.Context) ([]float64, error)
 	apply(ctx context.Context, dst, v *mat.Dense) error
 
@@ -78,7 +79,7 @@ func (k *points[T]) features(ctx context.Context) (float64, error) {
 }
 
 func (k *points[T]) phi(ctx context.Context, lo, hi, threads int) (*mat.Dense, error) {
-	features, err := mercer.Features(ctx, k.kernel, asDense(k.x.Slice(lo, hi)),
+	features, err := mercer.Features(ctx, k.kernel, rounding.Dense(k.x.Slice(lo, hi)),
 		&mercer.Settings{Basis: mercer.Monomial, Threads: threads})
 	if err != nil {
 		if lo > 0 && ctx.Err() == nil {
@@ -120,38 +121,20 @@ func (k *points[T]) apply(ctx context.Context, dst, v *mat.Dense) error {
 	return k.matrix.Apply(ctx, dst, v)
 }
 
-// productError returns a sample of the rows of product − K·v, with K in
-// float64, scaled so that its columns are about as long as the whole ones.
-func (k *points[T]) productError(ctx context.Context, product, v *mat.Dense, threads int) (*mat.Dense, error) {
-	n, columns := v.Dims()
-	rows := rand.New(rand.NewPCG(0, 3)).Perm(n)[:min(n, 96)]
-	sample, difference := newDense(len(rows), k.x.Cols), newDense(len(rows), columns)
-	for to, i := range rows {
-		widen(sample.RawRowView(to), k.x.Row(i))
-		difference.SetRow(to, product.RawRowView(i))
-	}
-	exact, err := gram.New(ctx, k.kernel, gram.ViewOf(sample), &gram.Settings{Threads: threads})
+func (k *points[T]) correct(ctx context.Context, rows *mat.Dense, index []int, threads int) error {
+	return rounding.Exact(ctx, k.kernel, rows, rounding.Pick(k.x, index), k.x, threads)
+}
+
+// applyInFloat64 returns K·v from entries in float64, none of which it stores.
+func (k *points[T]) applyInFloat64(ctx context.Context, v *mat.Dense, s *gram.Settings) (*mat.Dense, error) {
+	s.Recompute = true
+	wide, err := gram.New(ctx, k.kernel, gram.ViewOf(rounding.Dense(k.x)), s)
 	if err != nil {
 		return nil, err
 	}
-	defer exact.Close()
-	cross := newDense(min(n, squareRows), len(rows))
-	for lo := 0; lo < n; lo += squareRows {
-		hi := min(n, lo+squareRows)
-		block := rowsOf(cross, 0, hi-lo)
-		err := exact.Cross(ctx, gram.ViewOf(block), gram.ViewOf(asDense(k.x.Slice(lo, hi))))
-		if _, outside := errors.AsType[*gram.EntryError](err); outside {
-			// Rounding the points took a pair over the edge of the kernel's
-			// domain, so only the clamped K of the fit exists.
-			return zerosLike(difference), nil
-		}
-		if err != nil {
-			return nil, err
-		}
-		dense.Gemm(difference, -1, block.T(), rowsOf(v, lo, hi), 1, threads)
-	}
-	difference.Scale(math.Sqrt(float64(n)/float64(len(rows))), difference)
-	return difference, nil
+	defer wide.Close()
+	product := zerosLike(v)
+	return product, wide.Apply(ctx, product, v)
 }
 
 func (k *points[T]) describe(ctx context.Context) (string, []string, error) {
@@ -247,6 +230,8 @@ func (k *precomputed) rows(_ context.Context, dst *mat.Dense, index []int) error
 	}
 	return nil
 }
+
+func (k *precomputed) correct(context.Context, *mat.Dense, []int, int) error { return nil }
 
 func (k *precomputed) diagonal(context.Context) ([]float64, error) {
 	diagonal := make([]float64, k.size())

@@ -26,6 +26,9 @@ type Targets struct {
 // setTargets sets y, the classes and the held-out rows.
 func (p *problem) setTargets(t Targets) error {
 	n, rows, columns := p.k.size(), len(t.Labels), 1
+	if fault.IsNil(t.Values) {
+		t.Values = nil
+	}
 	if (t.Values == nil) == (t.Labels == nil) {
 		return fault.Input("the targets must have either values or labels")
 	}
@@ -102,7 +105,9 @@ func (p *problem) score(ridge float64, s *solution) Trial {
 		}
 		got, want := s.fitted.RawRowView(i), p.y.RawRowView(i)
 		distance = math.Hypot(distance, floats.Distance(got, want, 2))
-		right += want[floats.MaxIdx(got)]
+		if !underflows(got) {
+			right += want[floats.MaxIdx(got)]
+		}
 		rows++
 	}
 	if p.classes == nil {

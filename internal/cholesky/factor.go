@@ -73,7 +73,7 @@ func (m *Matrix) Factor(ctx context.Context, n int, shift float64, progress func
 	length := 1.0
 	if order > 0 {
 		v := mat.DenseCopyOf(block(m.data, 0, order, order, order+1))
-		if err := f.backward(ctx, v); err != nil {
+		if err := f.Backward(ctx, v); err != nil {
 			return nil, err
 		}
 		length = math.Hypot(1, mat.Norm(v, 2))

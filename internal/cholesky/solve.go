@@ -20,7 +20,7 @@ func (f *Factor) Solve(ctx context.Context, b *mat.Dense) error {
 	if err := f.Forward(ctx, b); err != nil {
 		return err
 	}
-	return f.backward(ctx, b)
+	return f.Backward(ctx, b)
 }
 
 // Forward overwrites b, which has Order rows, with U⁻ᵀ·b.
@@ -44,8 +44,8 @@ func (f *Factor) Forward(ctx context.Context, b *mat.Dense) error {
 	return nil
 }
 
-// backward overwrites b with U⁻¹·b.
-func (f *Factor) backward(ctx context.Context, b *mat.Dense) error {
+// Backward overwrites b with U⁻¹·b.
+func (f *Factor) Backward(ctx context.Context, b *mat.Dense) error {
 	n, columns := b.Dims()
 	for lo := (n - 1) / panel * panel; lo >= 0; lo -= panel {
 		hi := min(n, lo+panel)

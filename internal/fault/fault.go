@@ -16,6 +16,9 @@ var (
 	ErrDevice       = errors.New("device failed")
 )
 
+// ErrCancels is the kind of ErrNotConverged that more iterations cannot mend.
+var ErrCancels = New(ErrNotConverged, "rounding hides the result")
+
 // New returns an error of the given kind whose text is the formatted message
 // alone. The format may use %w.
 func New(kind error, format string, args ...any) error {
@@ -50,3 +53,28 @@ func (e *EntryError) Error() string {
 
 // Unwrap returns ErrInput.
 func (e *EntryError) Unwrap() error { return ErrInput }
+
+// RowsError names the rows of new points at which a model has no answer. It is of
+// kind ErrNotConverged.
+type RowsError struct {
+	Rows   []int  // from 0, in order; the message counts from 1
+	Reason string // completes "at these rows …"
+}
+
+func (e *RowsError) Error() string {
+	const shown = 10
+	list := "row"
+	if len(e.Rows) > 1 {
+		list = "rows"
+	}
+	for _, row := range e.Rows[:min(shown, len(e.Rows))] {
+		list += fmt.Sprintf(" %d,", row+1)
+	}
+	if len(e.Rows) > shown {
+		list += fmt.Sprintf(" and %d more,", len(e.Rows)-shown)
+	}
+	return fmt.Sprintf("at %s %s", list, e.Reason)
+}
+
+// Unwrap returns ErrNotConverged.
+func (e *RowsError) Unwrap() error { return ErrNotConverged }

@@ -44,6 +44,9 @@ type File[T form.Float] struct {
 	Header
 	Points       backend.View[T] // N×d, as the kernel takes them; zero if Precomputed
 	Coefficients *mat.Dense      // N×m
+	// Loaded keeps the points of a float64 file that was read as float32, since
+	// large coefficients magnify their rounding. Write prefers them while they match.
+	Loaded backend.View[float64]
 
 	// For KPCA.
 	Offset, Values []float64 // m each
@@ -73,16 +76,19 @@ func Write[T form.Float](w io.Writer, f *File[T]) error {
 	npy.Put(z, "version", []int64{version})
 	npy.PutStrings(z, "kind", []string{f.Kind})
 	npy.PutStrings(z, "kernel", []string{f.Kernel})
-	precision := "f64"
-	if _, single := any(T(0)).(float32); single {
-		precision = "f32"
+	wide := f.Loaded.Rows > 0 && roundsTo(f.Loaded, f.Points)
+	precision := form.PrecisionOf[T]()
+	if wide {
+		precision = form.PrecisionOf[float64]()
 	}
-	npy.PutStrings(z, "precision", []string{precision})
+	npy.PutStrings(z, "precision", []string{precision.Name})
 	putFlag(z, "normalize", f.Normalize)
 	if len(f.Columns) > 0 {
 		npy.PutStrings(z, "columns", f.Columns, len(f.Columns))
 	}
-	if f.Kernel != Precomputed {
+	if wide {
+		putMatrix(z, "points", f.Loaded)
+	} else if f.Kernel != Precomputed {
 		putMatrix(z, "points", f.Points)
 	}
 	if f.Weights != nil {

@@ -3,15 +3,18 @@ package model
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/kgpu/kgpu/gram"
 	"github.com/kgpu/kgpu/internal/backend"
 	"github.com/kgpu/kgpu/internal/dense"
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/form"
 	"github.com/kgpu/kgpu/internal/memory"
 	"github.com/kgpu/kgpu/internal/parallel"
+	"github.com/kgpu/kgpu/internal/rounding"
 )
 
 // CheckPoints returns a caller's x with its stride filled in, if it is a matrix
@@ -39,18 +42,57 @@ func CheckFinite[T form.Float](v backend.View[T], name string) error {
 	return nil
 }
 
-// CheckNew is CheckPoints for what a model is applied to: points like the
-// training ones or, if there are none, K(new, training).
-func CheckNew[T form.Float](y, training backend.View[T], coefficients *mat.Dense) (backend.View[T], error) {
-	y, err := CheckPoints(y)
-	switch {
-	case err != nil:
-	case training.Rows == 0 && y.Cols != coefficients.RawMatrix().Rows:
-		err = fault.Input("K(new, training) has %d columns, but the model has %d training rows", y.Cols, coefficients.RawMatrix().Rows)
-	case training.Rows > 0 && y.Cols != training.Cols:
-		err = fault.Input("the points have %d columns, but the model's have %d", y.Cols, training.Cols)
+// ErrNotFitted is the error of a model that has no coefficients.
+var ErrNotFitted = fault.Input("the model has not been fitted")
+
+// CheckRows refuses coefficients, if there are any, that are not a row for each point.
+func CheckRows(points int, coefficients *mat.Dense) error {
+	if coefficients != nil && points != 0 && coefficients.RawMatrix().Rows != points {
+		return fault.Input("the model has %d points, but coefficients for %d", points, coefficients.RawMatrix().Rows)
 	}
-	return y, err
+	return nil
+}
+
+// Afford refuses a result of that shape if the process could not hold it.
+func Afford(rows, outputs int) error {
+	if 8*float64(rows)*float64(outputs) > float64(memory.Budget(memory.Total(), 0)) {
+		return fault.New(fault.ErrMemory, "%d outputs for each of %d rows do not fit in memory: give fewer rows at a time", outputs, rows)
+	}
+	return nil
+}
+
+// IsFloat32 reports whether T is float32.
+func IsFloat32[T form.Float]() bool { return form.PrecisionOf[T]().Bytes == 4 }
+
+// Prepare checks a model's points and new ones, and returns both as the kernel is
+// to take them. loaded is File.Loaded.
+func Prepare[T form.Float](points backend.View[T], loaded backend.View[float64], y backend.View[T], normalize bool) (training, rows backend.View[float64], err error) {
+	if points, err = CheckPoints(points); err != nil {
+		return training, rows, err
+	}
+	if y, err = CheckPoints(y); err != nil {
+		return training, rows, err
+	}
+	if y.Cols != points.Cols {
+		return training, rows, fault.Input("the points have %d columns, but the model's have %d", y.Cols, points.Cols)
+	}
+	if training = loaded; !roundsTo(loaded, points) {
+		training = rounding.Convert[float64](points)
+	}
+	if rows = rounding.Convert[float64](y); normalize {
+		rows = Clone(rows)
+		err = gram.Normalize(gram.View[float64](rows))
+	}
+	return training, rows, err
+}
+
+// roundsTo reports whether points are still those of wide, rounded.
+func roundsTo[T form.Float](wide backend.View[float64], points backend.View[T]) bool {
+	same := wide.Rows == points.Rows && wide.Cols == points.Cols
+	for i := 0; same && i < wide.Rows; i++ {
+		same = slices.EqualFunc(wide.Row(i), points.Row(i), func(a float64, b T) bool { return T(a) == b })
+	}
+	return same
 }
 
 // Clone returns a copy of v with no gaps between its rows.
@@ -62,20 +104,26 @@ func Clone[T form.Float](v backend.View[T]) backend.View[T] {
 	return copied
 }
 
-// Multiply sets dst = k·coefficients, widening k to float64 a strip at a time.
-func Multiply[T form.Float](ctx context.Context, dst *mat.Dense, k backend.View[T], coefficients *mat.Dense, threads int) error {
+// Multiply returns k·coefficients for a caller's K(new, training), which it widens
+// to float64 a strip at a time.
+func Multiply[T form.Float](ctx context.Context, k backend.View[T], coefficients *mat.Dense, threads int) (*mat.Dense, error) {
 	const strip = 48
-	_, outputs := coefficients.Dims()
-	return parallel.For(ctx, parallel.Threads(threads), (k.Rows+strip-1)/strip, func(_, task int) error {
+	training, outputs := coefficients.Dims()
+	k, err := CheckPoints(k)
+	if err != nil {
+		return nil, err
+	}
+	if k.Cols != training {
+		return nil, fault.Input("K(new, training) has %d columns, but the model has %d training rows", k.Cols, training)
+	}
+	dst := mat.NewDense(k.Rows, outputs, nil)
+	err = parallel.For(ctx, parallel.Threads(threads), (k.Rows+strip-1)/strip, func(_, task int) error {
 		lo, hi := task*strip, min(k.Rows, (task+1)*strip)
-		wide := mat.NewDense(hi-lo, k.Cols, nil)
-		for i := range hi - lo {
-			row := wide.RawRowView(i)
-			for j, x := range k.Row(lo + i) {
-				row[j] = float64(x)
-			}
-		}
-		dense.Gemm(dst.Slice(lo, hi, 0, outputs).(*mat.Dense), 1, wide, coefficients, 0, 1)
+		dense.Gemm(dst.Slice(lo, hi, 0, outputs).(*mat.Dense), 1, rounding.Dense(k.Slice(lo, hi)), coefficients, 0, 1)
 		return nil
 	})
+	if err != nil {
+		return nil, err
+	}
+	return dst, nil
 }

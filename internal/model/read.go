@@ -35,7 +35,9 @@ func Read[T form.Float](r io.ReaderAt, size int64, kind string) (*File[T], error
 	rows := anyLength
 	if h.Kernel != Precomputed {
 		f.Points = matrix[T](a, "points", anyLength)
-		rows = f.Points.Rows
+		if rows = f.Points.Rows; IsFloat32[T]() && h.Precision == "f64" {
+			f.Loaded = matrix[float64](a, "points", rows)
+		}
 		a.require(h.Columns == nil || len(h.Columns) == f.Points.Cols, "it names %d columns of %d", len(h.Columns), f.Points.Cols)
 	}
 	primal := kind == Ridge && h.Kernel != Precomputed && a.has("weights")

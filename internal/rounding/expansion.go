@@ -1,0 +1,296 @@
+package rounding
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math"
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/kgpu/kgpu/gram"
+	"github.com/kgpu/kgpu/internal/backend"
+	"github.com/kgpu/kgpu/internal/fault"
+	"github.com/kgpu/kgpu/internal/form"
+	"github.com/kgpu/kgpu/internal/parallel"
+	"github.com/kgpu/kgpu/kernel"
+)
+
+// Expansion is the function f(y) = K(y, Points)·Coefficients + Offset.
+type Expansion struct {
+	Kernel       kernel.Kernel
+	Points       backend.View[float64]
+	Coefficients *mat.Dense
+	Offset       []float64 // nil for none
+
+	// Typical is a size that each output is known to reach, or 0. A value near zero
+	// is judged against that, or against f at the Points.
+	Typical []float64
+	Classes bool // the largest output of a row names its class
+	Float32 bool // allows float32 entries
+}
+
+// fewRows is about as many rows as repay measuring the errors of float32: the plain
+// definition costs a hundred times as much as float64, and float32 half as much.
+const fewRows = 256 * sampleRows
+
+// At returns f at the rows of y, within Sure of each value or of its output's usual
+// size. Rows for which float32 is not enough are done in float64. Those for which
+// that is not enough either are named by a *fault.RowsError, which comes with f.
+func (e *Expansion) At(ctx context.Context, y backend.View[float64], s *gram.Settings) (*mat.Dense, error) {
+	if e.Float32 && y.Rows >= fewRows {
+		if f, err := e.inFloat32(ctx, y, s); !errors.Is(err, fault.ErrInput) { // as when float32 overflows
+			return f, err
+		}
+	}
+	f, err := e.inFloat64(ctx, y, s)
+	if _, outside := errors.AsType[*fault.EntryError](err); outside && e.Float32 && y.Rows < fewRows {
+		// Points that were rounded to float32 may be within the kernel's domain only to that rounding.
+		if f, err := e.inFloat32(ctx, y, s); err == nil {
+			return f, nil
+		}
+	}
+	return f, err
+}
+
+func (e *Expansion) inFloat32(ctx context.Context, y backend.View[float64], s *gram.Settings) (*mat.Dense, error) {
+	v, err := evaluate[float32](ctx, e, y, s)
+	if err != nil {
+		return nil, err
+	}
+	doubtful := count(y.Rows)
+	level, err := v.measure(ctx, doubtful)
+	if v.matrix.Close(); err != nil {
+		return nil, err
+	}
+	// Rounding y and a point near it to float32 moves r by this much of ‖y‖.
+	var shift float64
+	if v.def.NeedsDistance() && !(isFloat32(y) && isFloat32(e.Points)) {
+		shift = v.matrix.Roundoff() * v.def.Scale
+	}
+	doubtful = slices.DeleteFunc(doubtful, func(i int) bool {
+		bound := (level + shift*floats.Norm(y.Row(i), 2)) * v.scale[i]
+		return v.sure(i, bound, v.sizes) && !(e.Classes && lead(v.f.RawRowView(i)) <= 2*bound*slices.Max(v.sizes))
+	})
+	if len(doubtful) == 0 {
+		return v.f, nil
+	}
+	again, err := e.inFloat64(ctx, Pick(y, doubtful), s)
+	if rows, ok := errors.AsType[*fault.RowsError](err); ok {
+		for k, i := range rows.Rows {
+			rows.Rows[k] = doubtful[i]
+		}
+	} else if err != nil {
+		return nil, err
+	}
+	for from, i := range doubtful {
+		v.f.SetRow(i, again.RawRowView(from))
+	}
+	return v.f, err
+}
+
+// inFloat64 takes ever sharper and dearer bounds for the rows that are still in doubt.
+func (e *Expansion) inFloat64(ctx context.Context, y backend.View[float64], s *gram.Settings) (*mat.Dense, error) {
+	v, err := evaluate[float64](ctx, e, y, s)
+	if err != nil {
+		return nil, err
+	}
+	defer v.matrix.Close()
+	level := form.PrecisionOf[float64]().Tolerance
+	settled := func(i int) bool { return v.sure(i, level*v.scale[i], v.sizes) }
+	doubtful := slices.DeleteFunc(count(y.Rows), settled)
+	if len(doubtful) == 0 {
+		return v.f, nil
+	}
+	if level, err = v.measure(ctx, doubtful); err != nil {
+		return nil, err
+	}
+	var lost []int
+	for batch := range slices.Chunk(slices.DeleteFunc(doubtful, settled), sampleRows) {
+		k := mat.NewDense(len(batch), e.Points.Rows, nil)
+		if err := v.matrix.Cross(ctx, gram.ViewOf(k), gram.View[float64](Pick(y, batch))); err != nil {
+			return nil, err
+		}
+		for r, i := range batch {
+			if !v.sure(i, level, WeightedNorms(k.RawRowView(r), e.Coefficients)) {
+				lost = append(lost, i)
+			}
+		}
+	}
+	if lost != nil {
+		return v.f, &fault.RowsError{Rows: lost, Reason: "the model's terms cancel, and rounding leaves fewer than three digits: " +
+			"fit it again on centred and scaled points, or with a larger ridge if it has one"}
+	}
+	return v.f, nil
+}
+
+// evaluation is f at the rows of y, from entries of type T, with what bounds its errors.
+type evaluation[T form.Float] struct {
+	*Expansion
+	def     *form.Def
+	matrix  *gram.Matrix[T]
+	threads int
+	y       backend.View[float64]
+	f       *mat.Dense
+
+	scale   []float64 // s of each row of y
+	sizes   []float64 // ‖s∘α‖ of each output
+	typical []float64
+}
+
+// evaluate computes f. The caller closes the matrix.
+func evaluate[T form.Float](ctx context.Context, e *Expansion, y backend.View[float64], s *gram.Settings) (v *evaluation[T], err error) {
+	v = &evaluation[T]{Expansion: e, y: y, typical: slices.Clone(e.Typical), threads: parallel.Threads(cmp.Or(s, &gram.Settings{}).Threads)}
+	if v.def, err = form.Kernel(e.Kernel).Def(); err != nil {
+		return nil, err
+	}
+	if v.matrix, err = gram.New(ctx, e.Kernel, gram.View[T](Convert[T](e.Points)), s); err != nil {
+		return nil, err
+	}
+	var own []float64
+	if v.f, err = v.apply(ctx, y); err == nil {
+		own, err = v.scales(ctx, e.Points)
+	}
+	if err == nil {
+		v.sizes = WeightedNorms(own, e.Coefficients)
+		v.scale, err = v.scales(ctx, y)
+	}
+	if err != nil {
+		v.matrix.Close()
+		return nil, err
+	}
+	return v, nil
+}
+
+func (v *evaluation[T]) apply(ctx context.Context, y backend.View[float64]) (*mat.Dense, error) {
+	f := new(mat.Dense)
+	if err := v.matrix.ApplyAt(ctx, f, gram.View[T](Convert[T](y)), v.Coefficients); err != nil {
+		return nil, err
+	}
+	for i := 0; v.Offset != nil && i < y.Rows; i++ {
+		floats.Add(f.RawRowView(i), v.Offset)
+	}
+	return f, nil
+}
+
+// scales returns s for the rows of y: √|k(y,y)|, or more if a few pairs of the
+// Points show that the kernel has larger entries off its diagonal.
+func (v *evaluation[T]) scales(ctx context.Context, y backend.View[float64]) ([]float64, error) {
+	size := func(a, b []float64) float64 {
+		if k := v.def.Eval(a, b); !math.IsNaN(k) {
+			return math.Sqrt(math.Abs(k))
+		}
+		return 0
+	}
+	if v.def.Radial() {
+		return slices.Repeat([]float64{size(y.Row(0), y.Row(0))}, y.Rows), nil
+	}
+	var least float64
+	few := Pick(v.Points, spaced(count(v.Points.Rows), 8))
+	for i := 1; i < few.Rows; i++ {
+		a, b := few.Row(i-1), few.Row(i)
+		if pair := size(a, b); pair*pair > (1+Sure)*size(a, a)*size(b, b) {
+			least = max(least, pair)
+		}
+	}
+	const band = 256
+	scale := make([]float64, y.Rows)
+	return scale, parallel.For(ctx, v.threads, (y.Rows+band-1)/band, func(_, task int) error {
+		for i := task * band; i < min(y.Rows, (task+1)*band); i++ {
+			scale[i] = max(least, size(y.Row(i), y.Row(i)))
+		}
+		return nil
+	})
+}
+
+// sure reports whether row i of f can bear errors of factor·sizes.
+func (v *evaluation[T]) sure(i int, factor float64, sizes []float64) bool {
+	for c, value := range v.f.RawRowView(i) {
+		if !(factor*sizes[c] <= Sure*max(math.Abs(value), v.typical[c])) {
+			return false
+		}
+	}
+	return true
+}
+
+// measure returns a bound on the level, from the true errors of f at some of the
+// given rows and some of the Points. It raises typical to f's size at the latter.
+func (v *evaluation[T]) measure(ctx context.Context, rows []int) (float64, error) {
+	at, own := Pick(v.y, spaced(rows, sampleRows/2)), Pick(v.Points, spaced(count(v.Points.Rows), sampleRows/2))
+	probes := backend.View[float64]{Rows: at.Rows + own.Rows, Cols: at.Cols, Stride: at.Cols, Data: slices.Concat(at.Data, own.Data)}
+	f, err := v.apply(ctx, probes)
+	if err != nil {
+		return 0, err
+	}
+	for c := range v.typical {
+		v.typical[c] = max(v.typical[c], floats.Norm(mat.Col(nil, c, f)[at.Rows:], 2)/math.Sqrt(float64(own.Rows)))
+	}
+	if v.Classes {
+		v.typical = slices.Repeat([]float64{slices.Max(v.typical)}, len(v.typical))
+	}
+	computed := backend.NewView[T](probes.Rows, v.Points.Rows)
+	if err := v.matrix.Cross(ctx, gram.View[T](computed), gram.View[T](Convert[T](probes))); err != nil {
+		return 0, err
+	}
+	k := mat.NewDense(probes.Rows, v.Points.Rows, Convert[float64](computed).Data)
+	if err := Exact(ctx, v.Kernel, k, probes, v.Points, v.threads); err != nil {
+		return 0, err
+	}
+	scale, err := v.scales(ctx, probes)
+	var mistakes, terms float64
+	for r, s := range scale {
+		for c, size := range WeightedNorms(k.RawRowView(r), v.Coefficients) {
+			var sum exactSum
+			if v.Offset != nil {
+				sum.total = v.Offset[c]
+			}
+			for j, entry := range k.RawRowView(r) {
+				sum.add(entry, v.Coefficients.At(j, c))
+			}
+			mistakes += square(ratio(sum.from(f.At(r, c)), s*v.sizes[c]))
+			terms += square(ratio(size, s*v.sizes[c]))
+		}
+	}
+	return Safety * (math.Sqrt(ratio(mistakes, terms)) + v.matrix.Roundoff()), err
+}
+
+// lead returns by how much the largest score differs from the next, and from zero.
+func lead(scores []float64) float64 {
+	best := floats.MaxIdx(scores)
+	gap := math.Inf(1)
+	for c, score := range scores {
+		if c != best {
+			gap = min(gap, scores[best]-score)
+		}
+	}
+	return min(gap, math.Abs(scores[best]))
+}
+
+func isFloat32(v backend.View[float64]) bool {
+	for i := range v.Rows {
+		if slices.ContainsFunc(v.Row(i), func(x float64) bool { return float64(float32(x)) != x }) {
+			return false
+		}
+	}
+	return true
+}
+
+// count returns 0 to n−1.
+func count(n int) []int {
+	index := make([]int, n)
+	for i := range index {
+		index[i] = i
+	}
+	return index
+}
+
+// spaced returns at most n of the rows, at even steps.
+func spaced(rows []int, n int) []int {
+	some := make([]int, min(n, len(rows)))
+	for k := range some {
+		some[k] = rows[(2*k+1)*len(rows)/(2*len(some))]
+	}
+	return some
+}

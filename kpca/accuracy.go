@@ -1,0 +1,77 @@
+package kpca
+
+import (
+	"math"
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/kgpu/kgpu/eig"
+	"github.com/kgpu/kgpu/internal/backend"
+	"github.com/kgpu/kgpu/internal/digits"
+	"github.com/kgpu/kgpu/internal/fault"
+	"github.com/kgpu/kgpu/internal/form"
+	"github.com/kgpu/kgpu/internal/rounding"
+)
+
+// accuracy is what is known of the errors of K's entries.
+type accuracy struct {
+	single   bool    // they are computed in float32, and float64 could do better
+	constant bool    // all are the same, so H·K·H is exactly zero
+	noise    float64 // how far they may move an eigenvalue of a given K
+}
+
+// accuracyOf reads the accuracy of a given matrix from its numbers. By Weyl's
+// inequality no eigenvalue moves by more than the norm of the errors.
+func accuracyOf(k *mat.SymDense) accuracy {
+	raw, p := k.RawSymmetric(), digits.Of(k)
+	a, norm := accuracy{constant: true}, 0.0
+	for i := range raw.N {
+		upper := raw.Data[i*raw.Stride:][i:raw.N]
+		a.constant = a.constant && !slices.ContainsFunc(upper, func(x float64) bool { return x != raw.Data[0] })
+		if p.Relative > digits.Double {
+			norm = math.Hypot(norm, math.Sqrt2*floats.Norm(upper, 2))
+		}
+	}
+	// Entries that were computed in float32 err by a few roundings. Independent errors
+	// of a fixed size have a norm near √N times that; 8 allows for some that line up.
+	n := float64(raw.N)
+	a.noise = max(p.Relative, 4*digits.Single)*norm + p.Absolute*min(n, 8*math.Sqrt(n))
+	return a
+}
+
+// verdict returns an error if the values that rounding has spoilt matter. Values far
+// below the largest are zero to rounding in any method. But the rounding is that of K,
+// and centring may leave little of K. mean is ‖K·1‖/√N.
+func (a accuracy) verdict(pairs *eig.Result, mean float64) error {
+	const (
+		heavy   = 1e4  // cancellation that costs four digits
+		visible = 0.01 // a share of the largest value that shows in a plot
+	)
+	largest, least := floats.Norm(pairs.Values, math.Inf(1)), math.Inf(1)
+	for _, value := range pairs.Values {
+		least = min(least, math.Abs(value))
+	}
+	if pairs.Norm > 2*mean { // the solver has met this in H·K·H itself
+		largest = pairs.Norm
+	}
+	switch {
+	case a.constant, pairs.Floor <= rounding.Sure*least:
+		return nil
+	case a.single && (pairs.Floor > rounding.Sure*largest || pairs.Floor > least/10),
+		pairs.Norm > heavy*largest, pairs.Floor > visible*largest:
+		return fault.New(fault.ErrCancels, "centring cancels nearly all of K: its norm is %.2g and its rounding %.2g, beside a wanted value of %.2g; "+
+			"centre and scale the points, narrow the kernel, or ask for fewer components", pairs.Norm, pairs.Floor, least)
+	}
+	return nil
+}
+
+func allEqual[T form.Float](points backend.View[T]) bool {
+	for i := range points.Rows {
+		if !slices.Equal(points.Row(i), points.Row(0)) {
+			return false
+		}
+	}
+	return true
+}

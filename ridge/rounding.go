@@ -1,0 +1,183 @@
+package ridge
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/kgpu/kgpu/gram"
+	"github.com/kgpu/kgpu/internal/cholesky"
+	"github.com/kgpu/kgpu/internal/form"
+	"github.com/kgpu/kgpu/internal/rounding"
+)
+
+// A solver fits the rounding errors E of K as faithfully as it fits the kernel, so
+// its own residual does not show them. This file follows them into the residual,
+// the RKHS norm and the likelihood.
+
+// factorError is the relative error that a Cholesky factor adds to an entry.
+const factorError = 4 * roundoff64
+
+// allowForRounding adds E·α to the residual of s. In float32, unless E is plainly
+// harmless, it takes K·α again in float64, which gives the true residual.
+func (p *problem) allowForRounding(ctx context.Context, s *solution, ridge float64, held []bool) error {
+	diagonal, err := p.k.diagonal(ctx)
+	if err != nil {
+		return err
+	}
+	rows := func(ctx context.Context, index []int) (computed, exact *mat.Dense, err error) {
+		computed = newDense(len(index), p.k.size())
+		if err := p.k.rows(ctx, computed, index); err != nil {
+			return nil, nil, err
+		}
+		exact = mat.DenseCopyOf(computed)
+		return computed, exact, p.k.correct(ctx, exact, index, p.Threads)
+	}
+	if s.errors, err = rounding.Measure(ctx, rows, scales(diagonal, ridge), s.x, s.fitted); err != nil {
+		return err
+	}
+	y := p.targets(held)
+	norms, own := columnNorms(y), s.residual
+	s.residual = math.Hypot(own, largestRatio(s.errors.Product, norms))
+
+	k, single := p.k.(*points[float32])
+	if !single || s.obstacle != nil || own > p.accept {
+		return nil
+	}
+	_, sure := s.rkhsNorm()
+	if own+rounding.Safety*largestRatio(s.errors.Worst, norms) <= p.accept && (sure || held != nil) {
+		return nil
+	}
+	fitted, err := k.applyInFloat64(ctx, s.x, p.gramSettings(p.Memory))
+	if _, outside := errors.AsType[*gram.EntryError](err); outside {
+		// Rounding the points took a pair over the edge of the kernel's domain, so
+		// only the clamped K of the fit exists.
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	s.fitted = fitted
+	p.measure(s, zerosLike(y), y, ridge, held)
+	s.errors.Form *= math.Sqrt(form.PrecisionOf[float64]().Tolerance / form.PrecisionOf[float32]().Tolerance)
+	return nil
+}
+
+// scales returns s, the roots of the diagonal of a + ridge·I. If that is positive
+// definite, its entry (i,j) is at most sᵢ·sⱼ.
+func scales(diagonal []float64, ridge float64) []float64 {
+	s := make([]float64, len(diagonal))
+	for i, entry := range diagonal {
+		s[i] = math.Sqrt(math.Abs(entry) + ridge)
+	}
+	return s
+}
+
+// rkhsNorm returns √(αᵀKα), which is NaN if the kernel makes that negative, and
+// whether rounding leaves it three digits. With a small ridge, α is huge along the
+// directions that K maps to zero. Those cancel in αᵀKα, but not in αᵀEα.
+func (s *solution) rkhsNorm() (norm float64, sure bool) {
+	alphaNorm, fittedNorm := mat.Norm(s.x, 2), mat.Norm(s.fitted, 2)
+	if fittedNorm == 0 {
+		return 0, s.errors.Form == 0
+	}
+	// The sum is in units of ‖α‖·‖Kα‖, which may itself be out of range.
+	var cosine float64
+	for i := range s.x.RawMatrix().Rows {
+		fitted := s.fitted.RawRowView(i)
+		for j, alpha := range s.x.RawRowView(i) {
+			cosine += (alpha / alphaNorm) * (fitted[j] / fittedNorm)
+		}
+	}
+	norm = math.Sqrt(math.Abs(cosine)) * math.Sqrt(alphaNorm) * math.Sqrt(fittedNorm)
+	sure = rounding.Safety*square(s.errors.Form/norm)/2 <= rounding.Sure
+	if cosine < 0 {
+		return math.NaN(), sure
+	}
+	return norm, sure
+}
+
+// likelihood returns the log marginal likelihood of a solution that came with a
+// factor, and a bound on its error. With A the factored matrix and W = A⁻¹,
+//
+//	log det(A + E) = log det A + tr WE − ½·tr (WE)² + …
+//	yᵀ(A + E)⁻¹y   = yᵀα − αᵀEα + (Eα)ᵀW(Eα) − …
+func (p *problem) likelihood(ctx context.Context, s *solution, ridge float64) (value, bound float64, sure bool, err error) {
+	// A likelihood serves to compare models, so it is held to a share of its size or
+	// of the number of targets, whichever is more, and closer than other figures.
+	const allowed = rounding.Sure / 10
+	n, columns := p.y.Dims()
+	value = -(s.dataFit + float64(columns)*(s.logDet+float64(n)*math.Log(2*math.Pi))) / 2
+	level, mean := s.errors.Level+factorError, s.errors.Mean+factorError
+	judge := func(norm, trace float64) { // of W, with its rows and columns times s
+		logDet := math.Sqrt2*level*norm + square(mean*trace)/2
+		dataFit := square(s.errors.Form) + square(mean*s.errors.Size)*trace
+		bound = (rounding.Safety*(float64(columns)*logDet+dataFit) + s.dataFitError) / 2
+		sure = bound <= allowed*max(math.Abs(value), float64(n*columns))
+	}
+	scale := scales(s.diagonal, ridge)
+	squares := floats.MulTo(make([]float64, len(scale)), scale, scale)
+	if judge(floats.Norm(squares, 2)/ridge, floats.Sum(squares)/ridge); !sure { // ‖W‖ ≤ 1/R
+		norm, trace, err := inverseSize(ctx, s.factor, scale)
+		judge(norm, trace)
+		return value, bound, sure, err
+	}
+	return value, bound, sure, nil
+}
+
+// inverseSize estimates the Frobenius norm and the trace of S·(UᵀU)⁻¹·S from its
+// products with random vectors, by Hutchinson's method.
+func inverseSize(ctx context.Context, f *cholesky.Factor, scale []float64) (norm, trace float64, err error) {
+	const probes = 8
+	random, z := rand.New(rand.NewPCG(0, 3)), newDense(len(scale), probes)
+	z.Apply(func(i, _ int, _ float64) float64 { return random.NormFloat64() * scale[i] }, z)
+	if err := f.Forward(ctx, z); err != nil {
+		return 0, 0, err
+	}
+	trace = dot(z, z) / probes
+	err = f.Backward(ctx, z)
+	z.Apply(func(i, _ int, v float64) float64 { return v * scale[i] }, z)
+	return mat.Norm(z, 2) / math.Sqrt(probes), trace, err
+}
+
+// figures sets the RKHS norm and the likelihood of r from the final solution s, or
+// leaves them NaN with a note that says why.
+func figures[T form.Float](ctx context.Context, p *problem, r *Result[T], s *solution, ridge float64) error {
+	norm, sure := mat.Norm(s.x, 2), true
+	if r.Method != Primal {
+		norm, sure = s.rkhsNorm()
+	}
+	r.RKHSNorm, r.LogMarginalLikelihood = math.NaN(), math.NaN()
+	if sure {
+		r.RKHSNorm = norm
+	}
+	if !r.Converged {
+		return nil
+	}
+	if !sure {
+		r.Notes = append(r.Notes, "the RKHS norm is not given: αᵀKα cancels at this ridge, and rounding leaves fewer than three digits")
+	}
+	if s.factor == nil {
+		return nil
+	}
+	value, bound, sure, err := p.likelihood(ctx, s, ridge)
+	if sure {
+		r.LogMarginalLikelihood = value
+	} else if finite(value) {
+		r.Notes = append(r.Notes, fmt.Sprintf("the log marginal likelihood is not given: rounding could move it by %.2g; use a larger ridge%s", bound, p.orFloat64()))
+	}
+	return err
+}
+
+// orFloat64 ends a list of remedies with the wider precision, if there is one.
+func (p *problem) orFloat64() string {
+	if p.k.roundoff() > roundoff64 {
+		return ", or precision f64"
+	}
+	return ""
+}
