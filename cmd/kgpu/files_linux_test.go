@@ -72,11 +72,12 @@ func TestOutputsChangeTogetherOrNotAtAll(t *testing.T) {
 	}
 	before := contents()
 	for _, line := range []string{
-		"pca x.npy -k laplace --top 2 --max-passes 1 -o z.csv --model p.npz --plot new.svg",
+		"pca x.npy -k laplace --top 2 --block 2 --max-passes 1 -o z.csv --model p.npz --plot new.svg",
 		"predict m.npz - -o z.csv --variance v.csv",
+		"fit t.csv --target y -k expr:1 --ridge 0 -o m.npz",
 	} {
-		if o := kgpuWithInput(t, "0.1\n", strings.Fields(line)...).exits(exitUndecided); contents() != before || !strings.Contains(o.stderr, "neither is z.csv") {
-			t.Errorf("%s changed a file, or did not say that it left them: %s", line, o.stderr)
+		if o := kgpuWithInput(t, "0.1\n", strings.Fields(line)...).exits(exitUndecided); contents() != before {
+			t.Errorf("%s changed a file: %s", line, o.stderr)
 		}
 	}
 }

@@ -46,7 +46,7 @@ func (f *solverFlags) solverSettings(e *env) *ridge.Settings {
 }
 
 func (*fitCommand) Help() string {
-	return `Solves (K + R·I)α = Y, with no factor N and no intercept. A system that is singular, indefinite or not solved ends with status 3 and its true residual.
+	return `Solves (K + R·I)α = Y, with no factor N and no intercept. A system that is singular, indefinite or not solved ends with status 3 and its true residual, and no model is written.
 
 Examples:
 
@@ -145,7 +145,7 @@ type fitReport struct {
 	Residual              jsonFloat    `json:"residual"`
 	Converged             bool         `json:"converged"`
 	RKHSNorm              jsonFloat    `json:"rkhs_norm"`
-	LogMarginalLikelihood *float64     `json:"log_marginal_likelihood,omitempty"`
+	LogMarginalLikelihood *jsonFloat   `json:"log_marginal_likelihood,omitempty"`
 	Classes               []string     `json:"classes,omitempty"`
 	Holdout               []fitTrial   `json:"holdout,omitempty"`
 }
@@ -166,13 +166,15 @@ func ifFinite(x float64) *float64 {
 	return &x
 }
 
-// finishFit saves and prints a result, and returns failure, which came with it.
+// finishFit prints a result, saves it if it converged, and returns failure, which came with it.
 func finishFit[T form.Float](e *env, out *output, kernel string, n int, r *ridge.Result[T], failure error) error {
 	report := fitReport{
 		provenance: e.provenance(kernel, r.Device, r.Notes...),
 		N:          n, Ridge: r.Model.Ridge, Method: r.Method, Iterations: r.Iterations, Residual: jsonFloat(r.Residual),
-		Converged: r.Converged, RKHSNorm: jsonFloat(r.RKHSNorm), LogMarginalLikelihood: ifFinite(r.LogMarginalLikelihood),
-		Classes: r.Model.Classes,
+		Converged: r.Converged, RKHSNorm: jsonFloat(r.RKHSNorm), Classes: r.Model.Classes,
+	}
+	if r.Converged && r.Method != ridge.CG {
+		report.LogMarginalLikelihood = new(jsonFloat(r.LogMarginalLikelihood))
 	}
 	for _, t := range r.Trials {
 		report.Holdout = append(report.Holdout, fitTrial{t.Ridge, jsonFloat(t.RMSE), ifFinite(t.Accuracy), jsonFloat(t.Residual), t.Converged})
@@ -183,7 +185,9 @@ func finishFit[T form.Float](e *env, out *output, kernel string, n int, r *ridge
 	if classes := len(r.Model.Classes); classes > max(10, n/2) {
 		e.note("%d rows have %d different labels; if they are numbers to regress on, leave out --classify", n, classes)
 	}
-	if err := r.Model.Save(out); err != nil {
+	if failure != nil {
+		e.note("no model is written, since the system was not solved")
+	} else if err := r.Model.Save(out); err != nil {
 		return err
 	}
 	if err := e.report(report, report.print); err != nil {
@@ -221,9 +225,16 @@ func (r fitReport) print(w io.Writer) {
 	}
 	t.row("residual", fmt.Sprintf("%.2g", r.Residual))
 	t.row("converged", r.Converged)
-	t.row("RKHS norm", float64(r.RKHSNorm))
+	t.row("RKHS norm", orUnknown(r.RKHSNorm))
 	if r.LogMarginalLikelihood != nil {
-		t.row("log marginal likelihood", *r.LogMarginalLikelihood)
+		t.row("log marginal likelihood", orUnknown(*r.LogMarginalLikelihood))
 	}
 	t.flush()
+}
+
+func orUnknown(x jsonFloat) any {
+	if math.IsNaN(float64(x)) {
+		return "unknown"
+	}
+	return float64(x)
 }

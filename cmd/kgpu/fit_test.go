@@ -115,11 +115,19 @@ func TestFitHopelessSystem(t *testing.T) {
 		if o.decode(&got); got.Converged || !(got.Residual > 0.01) || got.Likelihood != nil {
 			t.Errorf("%s: %+v", solver, got)
 		}
-		out := tempPath(t, "f.npy")
-		kgpu(t, "predict", model, points, "-o", out).fails(exitUndecided, "did not converge")
-		if rows := readMatrix(t, out).Rows; rows != 200 {
-			t.Errorf("%d predictions", rows)
+		if _, err := os.Stat(model); err == nil {
+			t.Errorf("%s wrote a model", solver)
 		}
+	}
+}
+
+func TestFitThatFailsKeepsTheLastModel(t *testing.T) {
+	table := saveText(t, "t.csv", "x,y\n1,1\n1,2\n2,3")
+	_, model := fitModel(t, "--target y -k rbf --ridge 0.1", table)
+	before := readText(t, model)
+	kgpu(t, "fit", table, "--target", "y", "-k", "rbf", "--ridge", "0", "-o", model).fails(exitUndecided, "singular")
+	if readText(t, model) != before {
+		t.Error("the model was replaced")
 	}
 }
 

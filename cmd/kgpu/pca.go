@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
 
@@ -149,7 +150,7 @@ func pcaFinish[T form.Float](e *env, job *pcaJob, kernel string, d int, result *
 		return err
 	}
 	if job.model != nil && failure != nil {
-		e.note("no model is written, since nothing in it would show that it had not converged")
+		e.note("no model is written, since the components did not converge")
 	} else if job.model != nil {
 		if err := result.Model.Save(job.model); err != nil {
 			return err
@@ -170,6 +171,9 @@ func pcaFinish[T form.Float](e *env, job *pcaJob, kernel string, d int, result *
 	})
 	if err != nil {
 		return err
+	}
+	if errors.Is(failure, fault.ErrCancels) {
+		return failure
 	}
 	return explainLimit(failure)
 }

@@ -1,16 +1,17 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"math"
 
-	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/kgpu/kgpu/gram"
+	"github.com/kgpu/kgpu/internal/backend"
+	"github.com/kgpu/kgpu/internal/dataset"
 	"github.com/kgpu/kgpu/internal/fault"
-	"github.com/kgpu/kgpu/internal/form"
 	"github.com/kgpu/kgpu/internal/model"
 	"github.com/kgpu/kgpu/kpca"
 	"github.com/kgpu/kgpu/ridge"
@@ -32,7 +33,7 @@ type predictCommand struct {
 }
 
 func (*predictCommand) Help() string {
-	return `The model remembers its kernel, its classes and --normalize. With nothing to write and nothing to score, the predictions go to standard output. The flags for solving apply to --variance.
+	return `The model remembers its kernel, its classes and --normalize. With nothing to write and nothing to score, the predictions go to standard output. The flags for solving apply to --variance. --precision f32 is used only for rows that keep three digits in it.
 
 Examples:
 
@@ -45,6 +46,7 @@ Examples:
 type predictJob struct {
 	*predictCommand
 	file                  *modelFile
+	x                     *points[float64] // in any --precision, since the model decides where float32 will do
 	out, scores, variance *output
 }
 
@@ -85,12 +87,12 @@ func (c *predictCommand) run(e *env) (err error) {
 		e.compute.Precision = "f64"
 	}
 	if job.file.Kind == model.Ridge {
-		return inPrecision(e, job, predictRidge[float32], predictRidge[float64])
+		return job.predictRidge(e)
 	}
 	if c.Targets != "" || c.Scores != "" || c.Variance != "" {
 		return fault.Input("%s is a model from pca, which has no --targets, --scores or --variance", job.file.name)
 	}
-	return inPrecision(e, job, predictPCA[float32], predictPCA[float64])
+	return job.predictPCA(e)
 }
 
 // defaultOutput sends the predictions to standard output if they would
@@ -106,125 +108,187 @@ func (job *predictJob) defaultOutput(e *env, scored bool) (err error) {
 	return err
 }
 
-func predictPCA[T form.Float](e *env, job *predictJob) error {
-	m, err := loadModel(e, job.file, kpca.Load[T])
+func (job *predictJob) predictPCA(e *env) error {
+	m, err := loadModel(e, job.file, kpca.Load[float64])
 	if err != nil {
 		return err
 	}
-	x, err := loadNewPoints(e, job.X, job.inputFlags, job.file, &m.Points, m.Coefficients)
-	if err != nil {
+	if job.x, err = loadNewPoints(e, job.X, job.inputFlags, job.file, &m.Points, m.Coefficients); err != nil {
 		return err
 	}
 	if err := job.defaultOutput(e, false); err != nil {
 		return err
 	}
-	m.Normalize = false // done on reading
-	z, err := m.Project(e.ctx, x.view(), e.settings())
+	m.Normalize, m.Float32 = false, e.compute.Precision == "f32" // the points were scaled on reading
+	write := streamTo([]*output{job.out}, job.x.Rows, len(m.Values))
+	err = job.inBlocks(e, len(m.Values), func(_ int, at gram.View[float64]) error {
+		z, err := m.Project(e.ctx, at, e.settings())
+		if err != nil {
+			return err
+		}
+		return write(z)
+	})
 	if err != nil {
-		return nameRows(err, x.name, 0, job.file.name)
-	}
-	report := predictReport{N: x.Rows}
-	if report.provenance, err = modelProvenance(e, job.file, m.Kernel, m.Points); err != nil {
 		return err
 	}
-	if err := writeMatrix(job.out, gram.ViewOf(z)); err != nil {
+	report := predictReport{N: job.x.Rows}
+	if report.provenance, err = modelProvenance(e, job.file, m.Kernel, m.Points); err != nil {
 		return err
 	}
 	return e.report(report, report.print)
 }
 
-func predictRidge[T form.Float](e *env, job *predictJob) error {
-	m, err := loadModel(e, job.file, ridge.Load[T])
+func (job *predictJob) predictRidge(e *env) error {
+	m, err := loadModel(e, job.file, ridge.Load[float64])
 	if err != nil {
 		return err
 	}
 	width := m.Points.Cols
-	x, err := loadNewPoints(e, job.X, job.inputFlags, job.file, &m.Points, m.Coefficients)
-	if err != nil {
+	if job.x, err = loadNewPoints(e, job.X, job.inputFlags, job.file, &m.Points, m.Coefficients); err != nil {
 		return err
 	}
-	truth, err := loadTruth(e, job.predictCommand, x, m)
+	truth, err := loadTruth(e, job.predictCommand, job.x, m)
 	if err != nil {
 		return err
 	}
 	if err := job.defaultOutput(e, truth != nil); err != nil {
 		return err
 	}
-	m.Normalize = false // done on reading
+	m.Normalize, m.Float32 = false, e.compute.Precision == "f32" // the points were scaled on reading
 
-	mean, at := *m, x.view()
-	if m.Weights != nil { // a feature that was zero throughout the fit has no weight
-		mean.Points.Cols, at.Cols = width, width
-	}
-	f, err := mean.Predict(e.ctx, at, e.settings())
-	if err != nil {
-		return nameRows(err, x.name, 0, job.file.name)
-	}
-	report, labels := predictReport{N: x.Rows}, m.Labels(f)
-	if truth != nil {
-		report.score(f, labels, truth)
-	}
+	// The variance comes first, since values that have gone to a pipe cannot be taken back.
 	var variance []float64
-	var failure error
 	if job.variance != nil {
-		if variance, failure = m.Variance(e.ctx, x.view(), job.solverSettings(e)); !hasResult(failure) {
-			return nameRows(failure, x.name, 0, job.file.name)
+		if variance, err = m.Variance(e.ctx, job.x.view(), job.solverSettings(e)); err != nil {
+			return job.nameRows(err, 0)
 		}
 	}
-	if !m.Converged {
-		unsolved := fault.New(fault.ErrNotConverged, "the fit of %s did not converge, so its predictions may be far off", job.file.name)
-		if failure != nil {
-			unsolved = fmt.Errorf("%w; %w", unsolved, failure)
-		}
-		failure = unsolved
+	mean := *m
+	if m.Weights != nil { // a feature that was zero throughout the fit has no weight
+		mean.Points.Cols = width
+	}
+	report, err := job.predictMean(e, &mean, truth)
+	if err != nil {
+		return err
 	}
 	if m.Weights != nil {
 		report.provenance = e.provenance(job.file.Kernel, "cpu")
 	} else if report.provenance, err = modelProvenance(e, job.file, m.Kernel, m.Points); err != nil {
 		return err
 	}
-	if err := job.write(f, labels, variance); err != nil {
+	if err := writeVector(job.variance, variance); err != nil {
 		return err
 	}
-	if err := e.report(report, report.print); err != nil {
+	if err := e.report(report, report.print); err != nil || m.Converged {
 		return err
 	}
-	return failure
+	return fault.New(fault.ErrNotConverged, "the fit of %s did not converge, so its predictions may be far off", job.file.name)
 }
 
-// write writes the outputs of a ridge model. labels and variance may be nil.
-func (job *predictJob) write(f *mat.Dense, labels []string, variance []float64) error {
-	values := func(o *output) error {
-		if view := gram.ViewOf(f); view.Cols > 1 || labels != nil {
-			return writeMatrix(o, view)
+// predictMean writes f and the labels, and compares them with truth, which may be nil.
+func (job *predictJob) predictMean(e *env, m *ridge.Model[float64], truth *ridge.Targets) (report predictReport, err error) {
+	report.N = job.x.Rows
+	classifier, values, shape := m.Classes != nil, []*output{job.scores}, []int{report.N, m.Outputs()}
+	switch {
+	case !classifier:
+		if values = append(values, job.out); m.Outputs() == 1 {
+			shape = shape[:1]
 		}
-		return writeVector(o, mat.Col(nil, 0, f))
+	case job.out == nil && truth == nil:
+		m.Classes = nil // scores that underflow are right as numbers
 	}
-	if err := values(job.scores); err != nil {
-		return err
-	}
-	if variance != nil {
-		if err := writeVector(job.variance, variance); err != nil {
+	write := streamTo(values, shape...)
+	var labels []string
+	var distance float64
+	err = job.inBlocks(e, m.Outputs(), func(first int, at gram.View[float64]) error {
+		if m.Weights != nil {
+			at.Cols = m.Points.Cols
+		}
+		f, err := m.Predict(e.ctx, at, e.settings())
+		if err != nil {
 			return err
 		}
+		labels = append(labels, m.Labels(f)...)
+		for i := 0; truth != nil && !classifier && i < at.Rows; i++ {
+			for j, value := range f.RawRowView(i) {
+				distance = math.Hypot(distance, value-truth.Values.At(first+i, j))
+			}
+		}
+		return write(f)
+	})
+	if err != nil {
+		return report, err
 	}
-	if labels != nil {
-		return writeLabels(job.out, labels)
+	if !classifier {
+		if truth != nil {
+			report.RMSE = new(jsonFloat(distance / math.Sqrt(float64(report.N)*float64(m.Outputs()))))
+		}
+		return report, nil
 	}
-	return values(job.out)
+	if truth != nil {
+		report.score(labels, truth.Labels)
+	}
+	return report, writeLabels(job.out, labels)
 }
 
-func (r *predictReport) score(f *mat.Dense, labels []string, truth *ridge.Targets) {
-	if labels == nil {
-		want := mat.DenseCopyOf(truth.Values).RawMatrix().Data
-		r.RMSE = new(jsonFloat(floats.Distance(f.RawMatrix().Data, want, 2) / math.Sqrt(float64(len(want)))))
-		return
-	}
+func (r *predictReport) score(labels, truth []string) {
 	var correct int
-	for i, label := range truth.Labels {
+	for i, label := range truth {
 		if label == labels[i] {
 			correct++
 		}
 	}
 	r.Correct, r.Accuracy = &correct, new(float64(correct)/float64(len(labels)))
+}
+
+// inBlocks calls do with as many of the new points at a time as --memory has room
+// for the outputs of. After an error no output counts as written.
+func (job *predictJob) inBlocks(e *env, outputs int, do func(first int, at gram.View[float64]) error) error {
+	// A block's outputs, the back end's sums, and garbage from the block before.
+	const copies = 8
+	x := backend.View[float64](job.x.view())
+	height := max(256, int(e.compute.budget()/int64(copies*8*outputs)))
+	for first := 0; first < x.Rows; first += height {
+		if err := do(first, gram.View[float64](x.Slice(first, min(x.Rows, first+height)))); err != nil {
+			for _, o := range e.outputs {
+				o.written = false
+			}
+			return job.nameRows(err, first)
+		}
+	}
+	return nil
+}
+
+// nameRows rewords an error about the new points from the given row on.
+func (job *predictJob) nameRows(err error, first int) error {
+	rows, ok := errors.AsType[*fault.RowsError](err)
+	if !ok {
+		return nameRows(err, job.x.name, first, job.file.name)
+	}
+	for i := range rows.Rows {
+		rows.Rows[i] += first
+	}
+	return fmt.Errorf("%s: %w", job.x.name, err)
+}
+
+// streamTo returns a function that writes the next rows of an array of that shape
+// to each of the outputs that is not nil.
+func streamTo(outputs []*output, shape ...int) func(rows *mat.Dense) error {
+	writers := make([]*dataset.Writer[float64], len(outputs))
+	for i, o := range outputs {
+		if o != nil {
+			writers[i] = dataset.NewWriter[float64](o, o.format, shape...)
+		}
+	}
+	return func(rows *mat.Dense) error {
+		for i, o := range outputs {
+			if o == nil {
+				continue
+			}
+			if err := writeRows(o, writers[i], gram.ViewOf(rows)); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
 }

@@ -122,7 +122,6 @@ func TestPredictReadsOnlyWholeModels(t *testing.T) {
 }
 
 func TestPredictSaysWhyThereIsNoVariance(t *testing.T) {
-	x, model := saveMatrix(t, 1, 1.0, 2), tempPath(t, "model.npz")
-	kgpu(t, "fit", x, x, "-k", "tanh:coef0=0", "--ridge", "0.01", "-o", model).exits(exitUndecided)
-	kgpu(t, "predict", model, x, "--variance", tempPath(t, "variance.npy")).fails(exitUndecided, "did not converge", "no variance")
+	_, model := fitModel(t, "-k tanh:coef0=-1 --ridge 2", saveMatrix(t, 1, 1.0, 2), saveMatrix(t, 1, 1.0, 2))
+	kgpu(t, "predict", model, saveMatrix(t, 1, 0.1), "--variance", tempPath(t, "variance.npy")).fails(exitUndecided, "row 1", "indefinite")
 }
