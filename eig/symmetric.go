@@ -11,6 +11,7 @@ import (
 
 	"github.com/kgpu/kgpu/internal/backend"
 	"github.com/kgpu/kgpu/internal/dense"
+	"github.com/kgpu/kgpu/internal/digits"
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/parallel"
 )
@@ -123,8 +124,8 @@ func mirrored(m *mat.Dense) *mat.Dense {
 
 // AsSymmetric returns the upper triangle of a as a symmetric matrix that shares
 // its storage. It returns ErrInput, naming the entry, unless a is square, finite
-// and symmetric to within rounding: 1e-12 of its largest entry, or 1e-6 if every
-// entry is a float32.
+// and symmetric to within rounding: 1e-12 of its largest entry, 1e-6 if the entries
+// are float32 values in any spelling, and more if they have fewer digits.
 func AsSymmetric(a *mat.Dense) (*mat.SymDense, error) {
 	if a == nil {
 		return nil, errNoMatrix
@@ -151,11 +152,15 @@ func AsSymmetric(a *mat.Dense) (*mat.SymDense, error) {
 	if whole.single {
 		tolerance = 1e-6
 	}
+	var symmetric mat.SymDense
+	symmetric.SetRawSymmetric(blas64.Symmetric{N: n, Stride: raw.Stride, Data: raw.Data, Uplo: blas.Upper})
+	if whole.gap > tolerance*whole.largest {
+		u := digits.Roundoff(&symmetric)
+		tolerance = max(tolerance, min(17*u, 1e-6+2*u)) // 1e-6 for float32, and at least the last digit
+	}
 	if i, j := whole.row, whole.col; whole.gap > tolerance*whole.largest {
 		return nil, fault.Input("the matrix is not symmetric: entry (%d, %d) is %v and entry (%d, %d) is %v", i+1, j+1, a.At(i, j), j+1, i+1, a.At(j, i))
 	}
-	var symmetric mat.SymDense
-	symmetric.SetRawSymmetric(blas64.Symmetric{N: n, Stride: raw.Stride, Data: raw.Data, Uplo: blas.Upper})
 	return &symmetric, nil
 }
 
