@@ -133,12 +133,22 @@ func mercerOfPoints[T form.Float](e *env, c *mercerCommand) error {
 	if err != nil {
 		return err
 	}
-	m, err := gram.New(e.ctx, k, x.view(), e.settings())
+	settings, ofMatrix := c.settings(), e.settings()
+	settings.Memory, ofMatrix.Memory = validate.SplitMemory(ofMatrix.Memory, x.Rows)
+	m, err := gram.New(e.ctx, k, x.view(), ofMatrix)
 	if err != nil {
 		return err
 	}
 	defer m.Close()
-	return c.test(e, m, false, func() (provenance, error) { return provenanceOf(e, k, m) })
+	found, err := validate.SemidefiniteGram(e.ctx, m, k, x.view(), settings)
+	if err != nil {
+		return err
+	}
+	source, err := provenanceOf(e, k, m)
+	if err != nil {
+		return err
+	}
+	return reportDefiniteness(e, source, x.Rows, found)
 }
 
 func (c *mercerCommand) ofMatrix(e *env) error {
@@ -146,17 +156,18 @@ func (c *mercerCommand) ofMatrix(e *env) error {
 	if err != nil {
 		return err
 	}
-	return c.test(e, eig.FromSymmetric(symmetric), a.Stored32 || c.Precision == "f32",
-		func() (provenance, error) { return e.provenance(precomputedSpec, "cpu"), nil })
-}
-
-// test reports whether a is positive semi-definite. single says that its entries
-// were once rounded to f32.
-func (c *mercerCommand) test(e *env, a eig.Operator, single bool, describe func() (provenance, error)) error {
-	found, err := validate.Semidefinite(e.ctx, a, &validate.SemidefiniteSettings{Single: single, Seed: c.Seed, Threads: c.Threads, Memory: int64(c.Memory)})
+	found, err := validate.Semidefinite(e.ctx, eig.FromSymmetric(symmetric), c.settings())
 	if err != nil {
 		return err
 	}
+	return reportDefiniteness(e, e.provenance(precomputedSpec, "cpu"), a.Rows, found)
+}
+
+func (c *mercerCommand) settings() *validate.SemidefiniteSettings {
+	return &validate.SemidefiniteSettings{Single: c.Precision == "f32", Seed: c.Seed, Threads: c.Threads, Memory: int64(c.Memory)}
+}
+
+func reportDefiniteness(e *env, source provenance, n int, found *validate.Definiteness) error {
 	result := struct {
 		provenance
 		N int `json:"n"`
@@ -164,11 +175,8 @@ func (c *mercerCommand) test(e *env, a eig.Operator, single bool, describe func(
 		Smallest  float64 `json:"smallest"`
 		Tolerance float64 `json:"tolerance"`
 	}{
-		N: a.SymmetricDim(), Smallest: found.Smallest, Tolerance: found.Tolerance,
+		provenance: source, N: n, Smallest: found.Smallest, Tolerance: found.Tolerance,
 		mercerVerdict: newMercerVerdict(found.Verdict == validate.Pass, found.Verdict == validate.Fail, found.Reason),
-	}
-	if result.provenance, err = describe(); err != nil {
-		return err
 	}
 	words, status := result.outcome()
 	return cmp.Or(e.report(result, func(w io.Writer) {

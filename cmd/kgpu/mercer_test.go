@@ -6,6 +6,9 @@ import (
 	"strings"
 	"testing"
 
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+
 	"github.com/kgpu/kgpu/internal/testkit"
 )
 
@@ -43,7 +46,7 @@ func TestMercerOnTheSphere(t *testing.T) {
 func TestMercerOfPoints(t *testing.T) {
 	far := testkit.Wave(200, 3)
 	far.Apply(func(_, _ int, v float64) float64 { return v + 1e6 }, far)
-	almost := []float64{1, 1, 1, 1 - 0x1p-22} // its smaller eigenvalue is −2⁻²³
+	almost := []float64{1, 1, 1, 1 - 0x1p-30} // its smaller eigenvalue is −2⁻³¹
 	for _, c := range []struct {
 		name, path, kernel string
 		status             int
@@ -52,7 +55,8 @@ func TestMercerOfPoints(t *testing.T) {
 		{"copies", saveText(t, "x.csv", strings.Repeat("1,1,1\n", 4)), "rbf", 0, 0},
 		{"indefinite", saveMatrix(t, 1, 1.0, 2), "tanh:coef0=0", 1, -0.0908665764834},
 		{"far from the origin", saveMatrix(t, 3, far.RawMatrix().Data...), "rbf", 0, math.NaN()},
-		{"matrix", saveMatrix(t, 2, almost...), "precomputed", 1, -0x1p-23},
+		{"matrix", saveMatrix(t, 2, almost...), "precomputed", 1, -0x1p-31},
+		{"typed matrix", saveText(t, "k.csv", "1,1.001\n1.001,1\n"), "precomputed", 1, -0.001},
 		{"matrix in f32", saveMatrix[float32](t, 2, 1, 1, 1, 1-0x1p-22), "precomputed", 0, -0x1p-23},
 	} {
 		var got struct {
@@ -66,6 +70,65 @@ func TestMercerOfPoints(t *testing.T) {
 		if !math.IsNaN(c.smallest) {
 			testkit.Near(t, c.name, got.Smallest, c.smallest, 1e-12)
 		}
+	}
+}
+
+// Once the direction of a huge row is used up, what remains of XXᵀ − 11ᵀ is the same
+// matrix for the other points' other coordinates.
+func TestMercerSeesPastAHugeRow(t *testing.T) {
+	const n = 300
+	x := testkit.Gaussian(n, 3, 1)
+	x.SetRow(0, []float64{1e8, 0, 0})
+	var rest mat.EigenSym
+	rest.Factorize(mat.NewSymDense(n-1, testkit.Build(n-1, n-1, func(i, j int) float64 {
+		return floats.Dot(x.RawRowView(i + 1)[1:], x.RawRowView(j + 1)[1:]) - 1
+	}).RawMatrix().Data), false)
+	k := testkit.Build(n, n, func(i, j int) float64 { return floats.Dot(x.RawRowView(i), x.RawRowView(j)) - 1 })
+	for kernel, path := range map[string]string{"expr:t-1": saveMatrix(t, 3, x.RawMatrix().Data...), "precomputed": saveMatrix(t, n, k.RawMatrix().Data...)} {
+		var got struct{ Smallest float64 }
+		kgpu(t, "mercer", path, "-k", kernel, "--json").exits(exitVerdictNo).decode(&got)
+		testkit.Near(t, kernel, got.Smallest, rest.Values(nil)[0], 1e-4)
+	}
+}
+
+func TestMercerJudgesAMatrixAtThePrecisionOfItsNumbers(t *testing.T) {
+	const n = 40
+	var k mat.SymDense
+	k.SymOuterK(1, testkit.Gaussian(n, 3, 1))
+	for status, shift := range []float64{0, -0.05} { // which is then the smallest eigenvalue
+		var single []float32
+		var double []float64
+		for i := range n * n {
+			x := k.At(i/n, i%n)
+			if i/n == i%n {
+				x += shift
+			}
+			rounded := float32(x)
+			if i/n > i%n && i%7 == 0 { // as a product in float32 can leave it
+				rounded = math.Nextafter32(rounded, 0)
+			}
+			single, double = append(single, rounded), append(double, float64(rounded))
+		}
+		paths := []string{saveMatrix(t, n, single...), saveMatrix(t, n, double...)}
+		for _, format := range []string{"%v", "%.18e", "%.8g", "%.6g", "%.6f", "%.4f"} {
+			var text strings.Builder
+			for i, x := range single {
+				fmt.Fprintf(&text, format+"%c", x, ",\n"[(i%n+1)/n])
+			}
+			paths = append(paths, saveText(t, "k.csv", text.String()))
+		}
+		for _, path := range paths {
+			kgpu(t, "mercer", path, "-k", "precomputed").exits(status)
+		}
+	}
+}
+
+func TestMercerReadsWhatGramWritesInSinglePrecision(t *testing.T) {
+	x := saveMatrix(t, 3, testkit.Gaussian(40, 3, 1).RawMatrix().Data...)
+	for _, name := range []string{"k.npy", "k.csv", "k.tsv"} {
+		k := tempPath(t, name)
+		kgpu(t, "gram", x, "-k", "linear", "--precision", "f32", "-o", k).exits(exitDone)
+		kgpu(t, "mercer", k, "-k", "precomputed").exits(exitDone)
 	}
 }
 

@@ -83,11 +83,9 @@ func onDomain[T float32 | float64](x gram.View[T], domain Domain) (gram.View[T],
 	if err := domain.check(x.Rows, x.Cols); err != nil {
 		return x, err
 	}
-	if x.Stride == 0 {
-		x.Stride = x.Cols
-	}
-	if x.Stride < x.Cols || len(x.Data) < (x.Rows-1)*x.Stride+x.Cols {
-		return x, fault.Input("%d numbers at a stride of %d do not hold %d×%d points", len(x.Data), x.Stride, x.Rows, x.Cols)
+	x, err := withStride(x)
+	if err != nil {
+		return x, err
 	}
 	moved, row := backend.NewView[T](x.Rows, x.Cols), make([]float64, x.Cols)
 	for i := range x.Rows {
@@ -108,4 +106,15 @@ func onDomain[T float32 | float64](x gram.View[T], domain Domain) (gram.View[T],
 		}
 	}
 	return gram.View[T](moved), nil
+}
+
+// withStride checks that x holds its points, and makes its stride explicit.
+func withStride[T float32 | float64](x gram.View[T]) (gram.View[T], error) {
+	if x.Stride == 0 {
+		x.Stride = x.Cols
+	}
+	if x.Cols < 1 || x.Stride < x.Cols || len(x.Data) < (x.Rows-1)*x.Stride+x.Cols {
+		return x, fault.Input("%d numbers at a stride of %d do not hold %d×%d points", len(x.Data), x.Stride, x.Rows, x.Cols)
+	}
+	return x, nil
 }

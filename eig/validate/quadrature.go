@@ -6,7 +6,6 @@ import (
 	"math"
 
 	"gonum.org/v1/gonum/floats"
-	"gonum.org/v1/gonum/mat"
 
 	"github.com/kgpu/kgpu/gram"
 	"github.com/kgpu/kgpu/internal/backend"
@@ -129,34 +128,4 @@ func (m *model) aliasing(ctx context.Context, latitudes sphere.Rule, exact, thre
 		return nil
 	})
 	return floats.Norm(norms, 2), err
-}
-
-// weighted is the operator N·W^½·K·W^½. It keeps the hints that K gives the eigensolver.
-type weighted[T float32 | float64] struct {
-	*gram.Matrix[T]
-	roots  []float64 // of N·W
-	scaled mat.Dense
-}
-
-func newWeighted[T float32 | float64](k *gram.Matrix[T], weights []float64) *weighted[T] {
-	w := &weighted[T]{Matrix: k}
-	for _, weight := range weights {
-		w.roots = append(w.roots, math.Sqrt(weight*float64(len(weights))))
-	}
-	return w
-}
-
-func (w *weighted[T]) Apply(ctx context.Context, dst, v *mat.Dense) error {
-	w.scaled.Reset()
-	w.scaled.ReuseAs(v.Dims())
-	for i, root := range w.roots {
-		floats.ScaleTo(w.scaled.RawRowView(i), root, v.RawRowView(i))
-	}
-	if err := w.Matrix.Apply(ctx, dst, &w.scaled); err != nil {
-		return err
-	}
-	for i, root := range w.roots {
-		floats.Scale(root, dst.RawRowView(i))
-	}
-	return nil
 }

@@ -6,26 +6,27 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 
+	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/kgpu/kgpu/eig"
 	"github.com/kgpu/kgpu/gram"
-	"github.com/kgpu/kgpu/internal/backend"
-	"github.com/kgpu/kgpu/internal/cholesky"
+	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/memory"
-	"github.com/kgpu/kgpu/internal/parallel"
+	"github.com/kgpu/kgpu/kernel"
 )
 
 // SemidefiniteSettings adjusts Semidefinite. A nil pointer or a zero field means
 // the default.
 type SemidefiniteSettings struct {
 	// Single says that the entries were at some time rounded to float32. It is
-	// implied by a *gram.Matrix[float32].
+	// implied by an operator whose Roundoff or whose entries show that.
 	Single  bool
 	Seed    uint64
 	Threads int
-	Memory  int64 // bytes of working storage, without the operator's own
+	Memory  int64 // bytes of working storage, without the operator's own: see SplitMemory
 }
 
 // Definiteness says whether a matrix is positive semi-definite.
@@ -36,7 +37,8 @@ type Definiteness struct {
 	// Smallest is the least eigenvalue found. Up to rounding, the true one is no larger.
 	Smallest float64
 	// Tolerance is as much as rounding in the entries can explain: 1e-12 of the
-	// matrix's 2-norm, or 1e-5 in single precision.
+	// matrix's 2-norm, 1e-5 in single precision, and more for entries of few digits.
+	// It is less if Smallest belongs to rows that are far smaller than the rest.
 	Tolerance float64
 	Passes    int // products with the matrix
 }
@@ -45,146 +47,195 @@ const (
 	searchPasses  = 40
 	mostPasses    = 300
 	mostFactoring = 20000 // rows
+	leastVectors  = 128   // that Lanczos may keep beside a factor which takes all of Memory
 )
 
 // Semidefinite decides whether the symmetric matrix a is positive semi-definite
 // to within rounding.
 //
+// Each row is judged at its own scale, so that large ones hide nothing. A matrix
+// from eig.FromSymmetric is judged at the precision that its entries show. The
+// verdict is Inconclusive where it would depend on how they were rounded.
+//
 // Lanczos soon finds a negative eigenvalue that stands clear of the rest. But
 // most eigenvalues of a Gram matrix crowd near zero, where it can miss a
-// slightly negative one. So where it finds none, a + Tolerance·I is factored by
-// Cholesky, which settles the matter, provided that a has at most 20,000 rows
+// slightly negative one. So where it finds none, a plus its tolerances is factored
+// by Cholesky, which settles the matter, provided that a has at most 20,000 rows
 // and 8 bytes for each entry fit in Memory. Otherwise the verdict is Pass only
 // if Lanczos converges at the bottom of the spectrum, and else Inconclusive.
 func Semidefinite(ctx context.Context, a eig.Operator, s *SemidefiniteSettings) (*Definiteness, error) {
-	if s == nil {
-		s = new(SemidefiniteSettings)
-	}
-	solver := eig.Settings{Which: eig.Magnitude, Tolerance: 1e-3, MaxPasses: searchPasses, Seed: s.Seed, Threads: s.Threads, Memory: s.Memory}
-	norm, err := extreme(ctx, a, solver)
-	if err != nil {
-		return nil, err
-	}
-	d := &Definiteness{Tolerance: 1e-12 * math.Abs(norm.Values[0]), Passes: norm.Passes}
-	if _, single := a.(*gram.Matrix[float32]); single || s.Single {
-		d.Tolerance = 1e-5 * math.Abs(norm.Values[0])
-	}
-	if norm.Values[0] == 0 {
-		d.Verdict, d.Reason = Pass, "the matrix is zero"
-		return d, nil
-	}
+	return semidefinite(ctx, a, nil, s)
+}
 
-	n := int64(a.SymmetricDim())
-	canFactor := n <= mostFactoring && 8*n*n <= cmp.Or(s.Memory, memory.Default())
-	solver.Which, solver.Tolerance, solver.Norm = eig.Smallest, 0, math.Abs(norm.Values[0])
-	if !canFactor {
-		solver.MaxPasses = mostPasses
+// SemidefiniteGram is Semidefinite for a, the Gram matrix of k at the points x. From
+// them it knows the rounding of each row, which Semidefinite has to guess.
+func SemidefiniteGram[T float32 | float64](ctx context.Context, a *gram.Matrix[T], k kernel.Kernel, x gram.View[T], s *SemidefiniteSettings) (*Definiteness, error) {
+	if a == nil {
+		return nil, fault.Input("the matrix is nil")
 	}
-	lowest, err := extreme(ctx, a, solver)
+	if a.SymmetricDim() != x.Rows {
+		return nil, fault.Input("the matrix is not that of these %d points", x.Rows)
+	}
+	formula, err := errorsOf(k, x)
 	if err != nil {
 		return nil, err
 	}
-	d.Smallest, d.Passes = lowest.Values[0], d.Passes+lowest.Passes
-	switch negative := d.Smallest < -d.Tolerance; {
-	case negative && (lowest.Converged || !canFactor):
-		d.Verdict, d.Reason = Fail, "Lanczos found an eigenvalue below −tolerance"
-	case canFactor:
-		return d.byFactoring(ctx, a, s)
-	case lowest.Converged:
-		d.Verdict, d.Reason = Pass, "Lanczos converged at the bottom of the spectrum, above −tolerance; the matrix is too large to confirm that by factoring it"
-	default:
-		d.Reason = fmt.Sprintf("Lanczos found no eigenvalue below −tolerance in %d passes, but could miss one close to zero; factoring would settle it, and takes 8·N² bytes and N ≤ %d", d.Passes, mostFactoring)
+	return semidefinite(ctx, a, formula, s)
+}
+
+// SplitMemory divides one bound on memory between Semidefinite and an operator of
+// order n that has a bound of its own, such as a gram.Matrix. Room for factoring
+// comes first. A total of zero means the default. Both shares are positive.
+func SplitMemory(total int64, n int) (test, operator int64) {
+	total = memory.Budget(max(0, total), 0)
+	test, _ = eig.SplitMemory(total, n, 1)
+	test = min(total, test+factorBytes(n, total))
+	return test, max(1, total-test)
+}
+
+// factorBytes returns what it takes to factor a matrix of order n, or 0 if that is
+// beyond the limits.
+func factorBytes(n int, bound int64) int64 {
+	if bytes := 8 * int64(n) * int64(n); n <= mostFactoring && bytes <= bound {
+		return bytes
+	}
+	return 0
+}
+
+// A search looks for a negative eigenvalue of a.
+type search struct {
+	SemidefiniteSettings
+	*allowance
+	a       eig.Operator
+	factors bool
+	entries *mat.Dense // room for factoring, once that is needed
+	passes  int
+}
+
+func semidefinite(ctx context.Context, a eig.Operator, formula entryErrors, settings *SemidefiniteSettings) (*Definiteness, error) {
+	s := &search{a: a}
+	if settings != nil {
+		s.SemidefiniteSettings = *settings
+	}
+	norm, err := s.norm(ctx, a, 1e-3) // which also refuses bad arguments
+	if err != nil {
+		return nil, err
+	}
+	if norm == 0 {
+		return &Definiteness{Verdict: Pass, Reason: "the matrix is zero", Passes: s.passes}, nil
+	}
+	s.Memory = memory.Budget(s.Memory, 0)
+	s.factors = factorBytes(a.SymmetricDim(), s.Memory) > 0
+	if s.allowance, err = s.allow(ctx, norm, formula); err != nil {
+		return nil, err
+	}
+	d, err := s.decide(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if d.Passes = s.passes; d.Verdict == Pass && s.shortEntries {
+		d.Reason += "; the tolerance allows for the few digits that the entries have"
 	}
 	return d, nil
 }
 
+// decide first gives every row the tolerance of the largest, so that what it finds
+// is an eigenvalue of the matrix itself. Then it gives each row its own.
+func (s *search) decide(ctx context.Context) (*Definiteness, error) {
+	widest := evenly(len(s.sizes), s.most())
+	if !s.factors && s.uniform() {
+		d, _, err := s.byLanczos(ctx, widest, mostPasses)
+		return d, err
+	}
+	first, converged, err := s.byLanczos(ctx, widest, searchPasses)
+	switch {
+	case err != nil || first.Verdict == Fail && (converged || !s.factors):
+		return first, err
+	case first.Verdict == Fail:
+		return s.byFactoring(ctx, widest, first.Smallest)
+	}
+
+	likely, possible, err := s.byRow(ctx)
+	if err != nil {
+		return nil, err
+	}
+	settle := func(t tolerances) (*Definiteness, error) {
+		if s.factors {
+			return s.byFactoring(ctx, t, first.Smallest)
+		}
+		d, _, err := s.byLanczos(ctx, t, mostPasses)
+		return d, err
+	}
+	d, err := settle(likely)
+	if err != nil || d.Verdict != Fail || slices.Equal(likely, possible) {
+		return d, err
+	}
+	if sure, err := settle(possible); err != nil || sure.Verdict == Fail {
+		return sure, err
+	}
+	d.Verdict, d.Reason = Inconclusive, "an eigenvalue lies below −tolerance, but rounding could have put it there: "+s.doubt()
+	return d, nil
+}
+
 // extreme returns one Ritz pair, converged or not.
-func extreme(ctx context.Context, a eig.Operator, s eig.Settings) (*eig.Result, error) {
-	result, err := eig.Lanczos(ctx, a, 1, &s)
+func (s *search) extreme(ctx context.Context, a eig.Operator, solver eig.Settings) (*eig.Result, error) {
+	solver.Seed, solver.Threads, solver.MaxPasses = s.Seed, s.Threads, cmp.Or(solver.MaxPasses, searchPasses)
+	if solver.Memory = s.Memory; s.entries != nil {
+		n := int64(a.SymmetricDim())
+		solver.Memory = max(s.Memory-8*n*n, 8*n*leastVectors, 1<<20)
+	}
+	result, err := eig.Lanczos(ctx, a, 1, &solver)
 	if errors.Is(err, ErrNotConverged) && result != nil && len(result.Values) == 1 {
 		err = nil
 	}
 	return result, err
 }
 
-// byFactoring finds a shift that makes a positive definite, starting from the
-// tolerance, and then the smallest eigenvalue by Lanczos on the inverse, which
-// spreads out the crowd near zero.
-func (d *Definiteness) byFactoring(ctx context.Context, a eig.Operator, s *SemidefiniteSettings) (*Definiteness, error) {
-	entries, err := entriesOf(ctx, a)
+func (s *search) norm(ctx context.Context, a eig.Operator, accuracy float64) (float64, error) {
+	largest, err := s.extreme(ctx, a, eig.Settings{Which: eig.Magnitude, Tolerance: accuracy})
 	if err != nil {
-		return nil, err
+		return 0, err
 	}
-	held, shift := cholesky.Hold(entries, parallel.Threads(s.Threads)), d.Tolerance
-	d.Verdict, d.Reason = Pass, "K + tolerance·I has a Cholesky factor, so no eigenvalue lies below −tolerance"
-	factor, err := held.Factor(ctx, a.SymmetricDim(), shift, nil)
-	for pivot := new(*cholesky.PivotError); errors.As(err, pivot) && shift > 0 && !math.IsInf(shift, 0); {
-		d.Verdict, d.Reason = Fail, "K + tolerance·I has no Cholesky factor, so an eigenvalue lies below −tolerance"
-		shift = max(8*shift, -2*d.Smallest)
-		factor, err = held.Factor(ctx, a.SymmetricDim(), shift, nil)
-	}
-	if err != nil {
-		return nil, err
-	}
-	solver := eig.Settings{MaxPasses: searchPasses, Seed: s.Seed, Threads: s.Threads}
-	for _, solver.Tolerance = range []float64{1e-2, 1e-8} {
-		largest, err := extreme(ctx, inverse{factor}, solver)
-		if err != nil {
-			return nil, err
-		}
-		d.Smallest = min(d.Smallest, 1/largest.Values[0]-shift)
-		if math.Abs(d.Smallest) < d.Tolerance { // where further digits are rounding
-			break
-		}
-	}
-	return d, nil
+	s.passes += largest.Passes
+	return math.Abs(largest.Values[0]), nil
 }
 
-// inverse is the operator that solves with a factor.
-type inverse struct{ factor *cholesky.Factor }
-
-func (a inverse) SymmetricDim() int { return a.factor.Order() }
-
-func (a inverse) Apply(ctx context.Context, dst, v *mat.Dense) error {
-	dst.Copy(v)
-	return a.factor.Solve(ctx, dst)
+// byLanczos seeks the bottom of the spectrum of T^−½·A·T^−½, whose norm is at most
+// about 1/s.relative.
+func (s *search) byLanczos(ctx context.Context, t tolerances, passes int) (d *Definiteness, converged bool, err error) {
+	lowest, err := s.extreme(ctx, newScaled(s.a, inverseRoots(t)), eig.Settings{Which: eig.Smallest, MaxPasses: passes, Norm: 1 / s.relative})
+	if err != nil {
+		return nil, false, err
+	}
+	s.passes += lowest.Passes
+	d = t.describe(lowest.Values[0], lowest.Vectors)
+	switch {
+	case lowest.Values[0] < -1:
+		d.Verdict, d.Reason = Fail, "Lanczos found an eigenvalue below −tolerance"+t.remark()
+	case lowest.Converged:
+		d.Verdict, d.Tolerance = Pass, slices.Max(t)
+		d.Reason = "Lanczos converged at the bottom of the spectrum, above −tolerance; the matrix is too large to confirm that by factoring it"
+	default:
+		d.Reason = fmt.Sprintf("Lanczos found no eigenvalue below −tolerance in %d passes, but could miss one close to zero; factoring would settle it, and takes 8·N² bytes and N ≤ %d", s.passes, mostFactoring)
+	}
+	return d, lowest.Converged, nil
 }
 
-// entriesOf returns the matrix of an operator, by the quickest way it offers.
-func entriesOf(ctx context.Context, a eig.Operator) (*mat.Dense, error) {
-	const band = 128
-	n := a.SymmetricDim()
-	entries := mat.NewDense(n, n, memory.Make[float64](n*n))
-	copyBand := func(first, count int) error {
-		unit := mat.NewDense(n, count, nil)
-		for j := range count {
-			unit.Set(first+j, j, 1)
-		}
-		return a.Apply(ctx, entries.Slice(0, n, first, first+count).(*mat.Dense), unit)
+// describe turns an eigenpair (value, u) of T^−½·A·T^−½ into the Rayleigh quotients
+// of A and T at T^−½·u.
+func (t tolerances) describe(value float64, u *mat.Dense) *Definiteness {
+	v := inverseRoots(t)
+	floats.Mul(v, mat.Col(nil, 0, u))
+	tolerance := square(1 / floats.Norm(v, 2))
+	return &Definiteness{Smallest: value * tolerance, Tolerance: tolerance}
+}
+
+func (t tolerances) even() bool { return slices.Min(t) == slices.Max(t) }
+
+// remark completes the reason for a Fail.
+func (t tolerances) remark() string {
+	if t.even() {
+		return ""
 	}
-	switch a := a.(type) {
-	case *gram.Matrix[float64]:
-		return entries, a.Fill(ctx, gram.ViewOf(entries))
-	case mat.Matrix:
-		entries.Copy(a)
-		return entries, nil
-	case *gram.Matrix[float32]:
-		copyBand = func(first, count int) error {
-			rows, index := backend.NewView[float32](count, n), make([]int, count)
-			for i := range index {
-				index[i] = first + i
-			}
-			err := a.Rows(ctx, gram.View[float32](rows), index)
-			for i, entry := range rows.Data {
-				entries.RawMatrix().Data[first*n+i] = float64(entry)
-			}
-			return err
-		}
-	}
-	for first := 0; first < n; first += band {
-		if err := copyBand(first, min(band, n-first)); err != nil {
-			return nil, err
-		}
-	}
-	return entries, nil
+	return ", with each row judged at its own scale"
 }

@@ -2,6 +2,7 @@ package validate
 
 import (
 	"context"
+	"errors"
 	"math"
 	"testing"
 
@@ -29,14 +30,20 @@ func (a opaque) Apply(ctx context.Context, dst, v *mat.Dense) error {
 }
 
 // crowded has n eigenvalues that fall from 1 toward zero like those of a Gram
-// matrix, the last of which is replaced.
+// matrix, the last of which is replaced. Its eigenvectors are cosines, so that its
+// rows are of one size.
 func crowded(n int, last float64) eig.Operator {
 	values := make([]float64, n)
 	for i := range values {
 		values[i] = math.Pow(float64(i+1), -4)
 	}
 	values[n-1] = last
-	return eig.FromSymmetric(testkit.Mirror(values))
+	cosines := testkit.Build(n, n, func(i, j int) float64 {
+		return math.Sqrt(float64(min(j+1, 2))/float64(n)) * math.Cos(math.Pi*(float64(i)+0.5)*float64(j)/float64(n))
+	})
+	var a mat.Dense
+	a.Product(cosines, mat.NewDiagDense(n, values), cosines.T())
+	return eig.FromSymmetric(mat.NewSymDense(n, a.RawMatrix().Data))
 }
 
 func TestSemidefinite(t *testing.T) {
@@ -97,5 +104,108 @@ func TestSinglePrecisionEntriesWidenTheTolerance(t *testing.T) {
 	double, single := must(Semidefinite(t.Context(), a, nil))(t), must(Semidefinite(t.Context(), a, &SemidefiniteSettings{Single: true}))(t)
 	if double.Verdict != Fail || single.Verdict != Pass {
 		t.Errorf("got %+v in double precision and %+v in single", double, single)
+	}
+}
+
+// stretched returns Gaussian points, of which the first count are multiplied by factor.
+func stretched(n, count int, factor float64) *mat.Dense {
+	x := testkit.Gaussian(n, 3, 1)
+	x.Apply(func(i, _ int, v float64) float64 {
+		if i < count {
+			return v * factor
+		}
+		return v
+	}, x)
+	return x
+}
+
+func narrowed(x *mat.Dense) gram.View[float32] {
+	rows, cols := x.Dims()
+	v := gram.View[float32]{Rows: rows, Cols: cols, Stride: cols}
+	for _, coordinate := range x.RawMatrix().Data {
+		v.Data = append(v.Data, float32(coordinate))
+	}
+	return v
+}
+
+func TestLargeRowsHideNoNegativeEigenvalue(t *testing.T) {
+	const n = 120
+	for spec, want := range map[string]Verdict{
+		"expr:t-1":                 Fail, // negative on the diagonal
+		"expr:t+1-0.5*exp(-r^2)":   Fail, // positive there
+		"expr:max(t-20,0)+r/(1+r)": Fail, // zero there, in rows that are not
+		"linear":                   Pass,
+		"poly:degree=2":            Pass,
+		"ntk:depth=2":              Pass,
+	} {
+		k, x := kernel.MustParse(spec), stretched(n, 1, 1e8)
+		double, single := gramOf(t, spec, gram.ViewOf(x)), gramOf(t, spec, narrowed(x))
+		stored := eig.FromSymmetric(must(gram.Symmetric(t.Context(), k, x, nil))(t))
+		for name, a := range map[string]eig.Operator{"f64": double, "f32": single, "wrapped": struct{ *gram.Matrix[float32] }{single}, "stored": stored, "products only": opaque{stored}} {
+			if d := must(Semidefinite(t.Context(), a, nil))(t); d.Verdict != want || (want == Fail) != (d.Smallest < -d.Tolerance) {
+				t.Errorf("%s, %s: got %+v", spec, name, d)
+			}
+		}
+		if d := must(Semidefinite(t.Context(), double, &SemidefiniteSettings{Memory: 7 * n * n}))(t); d.Verdict != want && d.Verdict != Inconclusive {
+			t.Errorf("%s, without room to factor: got %+v", spec, d)
+		}
+	}
+}
+
+func TestRoundingInSmallRowsIsNoRefutation(t *testing.T) {
+	const n = 100
+	for _, c := range []struct {
+		spec   string
+		count  int
+		factor float64
+		want   Verdict
+	}{
+		{"expr:t-1", 70, 1e8, Fail},
+		{"expr:exp(t)-1", 1, 1e-9, Pass},
+		{"expr:exp(t)-1", n - 1, 1e-7, Pass},
+		{"poly:degree=40,coef0=0", 5, 1e-5, Pass}, // underflows
+		{"linear", 5, 0, Pass},
+		{"expr:t-1e-6", 1, 1e8, Fail},
+	} {
+		x := gram.ViewOf(stretched(n, c.count, c.factor))
+		if d := must(SemidefiniteGram(t.Context(), gramOf(t, c.spec, x), kernel.MustParse(c.spec), x, nil))(t); d.Verdict != c.want {
+			t.Errorf("%+v: got %+v", c, d)
+		}
+	}
+	for want, diagonal := range map[Verdict][]float64{
+		Inconclusive: {math.Pi, math.E, -1e-17 * math.Pi}, // as centring can leave it
+		Fail:         {1e16, 1e16, -1},                    // exact
+	} {
+		if d := must(Semidefinite(t.Context(), eig.FromSymmetric(mat.NewDiagDense(3, diagonal)), nil))(t); d.Verdict != want {
+			t.Errorf("%v: got %+v", diagonal, d)
+		}
+	}
+}
+
+// On a line, cos r = cos x·cos y + sin x·sin y is a Mercer kernel.
+func TestIllConditionedFormulaIsNoRefutation(t *testing.T) {
+	const n, spec = 100, "expr:cos(r)"
+	for _, count := range []int{1, n} {
+		x := gram.ViewOf(testkit.Column(mat.Col(nil, 0, stretched(n, count, 1e9))...))
+		d, err := SemidefiniteGram(t.Context(), gramOf(t, spec, x), kernel.MustParse(spec), x, nil)
+		if err == nil && d.Verdict == Fail || err != nil && !errors.Is(err, ErrInput) {
+			t.Errorf("with %d far points: got %+v, %v", count, d, err)
+		}
+	}
+}
+
+// A point at the mean has a row of nothing but rounding.
+func TestCentredMatrixPasses(t *testing.T) {
+	const n = 101
+	x := func(i int) float64 { return math.Pi + math.Sin(float64(i-n/2)) }
+	centred := mat.NewSymDense(n, nil)
+	for i := range n {
+		for j := i; j < n; j++ {
+			centred.SetSym(i, j, x(i)*x(j)-math.Pi*x(i)-math.Pi*x(j)+math.Pi*math.Pi)
+		}
+	}
+	centred.SetSym(n/2, n/2, -1e-15)
+	if d := must(Semidefinite(t.Context(), eig.FromSymmetric(centred), nil))(t); d.Verdict != Pass {
+		t.Errorf("got %+v", d)
 	}
 }

@@ -11,6 +11,7 @@ package validate
 import (
 	"context"
 	"fmt"
+	"math"
 
 	"github.com/kgpu/kgpu/eig"
 	"github.com/kgpu/kgpu/gram"
@@ -154,7 +155,11 @@ func run[T float32 | float64](ctx context.Context, p *plan, k kernel.Kernel, x g
 	defer matrix.Close()
 	var operator eig.Operator = matrix
 	if weights != nil {
-		operator = newWeighted(matrix, weights)
+		roots := make([]float64, len(weights)) // of N·W
+		for i, weight := range weights {
+			roots[i] = math.Sqrt(weight * float64(len(weights)))
+		}
+		operator = newScaled(matrix, roots)
 	}
 	found, err := solve(ctx, operator, p.wanted, solver)
 	if found == nil {

@@ -25,6 +25,7 @@ type Precision struct {
 	// at least Single for those that may have been float32.
 	Relative float64
 	Absolute float64 // half of the last place of a fixed format such as %.6f, or 0
+	Exact    bool    // the entries are too short to have been rounded
 }
 
 // Roundoff returns u such that rounding moved no entry of a by more than about
@@ -121,12 +122,13 @@ func (s *survey) precision() Precision {
 	case s.binary.longest == 11 && s.binary.floats() && rounded && !whole:
 		return Precision{Relative: half, Absolute: 0x1p-25}
 	case s.binary.longest < 20: // fractions such as 3/256
-		return p
+		return Precision{Relative: Double, Exact: true}
 	case s.single && (rounded || s.count(8) > 0) && (!whole || s.largest > 1<<24):
 		p.Relative = Single
 	}
 	switch {
 	case !rounded, whole && (s.decimal.longest < 6 || s.decimal.coarsest == 0):
+		p.Exact = p.Relative == Double
 	case s.decimal.floats():
 		p.Relative = max(p.Relative, 5*math.Pow10(-s.decimal.longest))
 	default:
