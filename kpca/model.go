@@ -76,24 +76,21 @@ func (m *Model[T]) Project(ctx context.Context, y gram.View[T], s *gram.Settings
 }
 
 func (m *Model[T]) evaluate(ctx context.Context, y backend.View[T], s *gram.Settings) (*mat.Dense, error) {
+	// A component's spread is √(λ/N). The faintest are judged beside the first.
+	spread := make([]float64, len(m.Values))
+	for j, value := range m.Values {
+		spread[j] = max(math.Sqrt(max(0, value)/float64(m.Coefficients.RawMatrix().Rows)), rounding.Sure*spread[0])
+	}
+	z := &rounding.Expansion{Kernel: m.Kernel, Coefficients: m.Coefficients, Offset: m.Offset,
+		Typical: spread, Float32: m.Float32 || model.IsFloat32[T]()}
 	if m.precomputed() {
-		z, err := model.Multiply(ctx, y, m.Coefficients, cmp.Or(s, &gram.Settings{}).Threads)
-		for i := 0; err == nil && i < y.Rows; i++ {
-			floats.Add(z.RawRowView(i), m.Offset)
-		}
-		return z, err
+		return model.Multiply(ctx, y, z, cmp.Or(s, &gram.Settings{}).Threads)
 	}
 	training, rows, err := model.Prepare(backend.View[T](m.Points), m.loaded, y, m.Normalize)
 	if err != nil {
 		return nil, err
 	}
-	// A component's spread is √(λ/N). The faintest are judged beside the first.
-	spread := make([]float64, len(m.Values))
-	for j, value := range m.Values {
-		spread[j] = max(math.Sqrt(max(0, value)/float64(training.Rows)), rounding.Sure*spread[0])
-	}
-	z := rounding.Expansion{Kernel: m.Kernel, Points: training, Coefficients: m.Coefficients, Offset: m.Offset,
-		Typical: spread, Float32: m.Float32 || model.IsFloat32[T]()}
+	z.Points = training
 	return z.At(ctx, rows, s)
 }
 

@@ -86,18 +86,15 @@ func (m *Model[T]) evaluate(ctx context.Context, y gram.View[T], s *gram.Setting
 		if err := m.check(); err != nil {
 			return nil, err
 		}
-		return model.Multiply(ctx, backend.View[T](y), m.outputs(), threads)
+		return model.Multiply(ctx, backend.View[T](y), m.expansion(), threads)
 	}
 	training, rows, err := m.prepare(y)
 	if err != nil {
 		return nil, err
 	}
 	if m.Weights == nil {
-		// The targets were at least as long as R·α.
-		typical := columnNorms(m.Coefficients)
-		floats.Scale(m.Ridge/math.Sqrt(float64(training.Rows)), typical)
-		f := rounding.Expansion{Kernel: m.Kernel, Points: training, Coefficients: m.Coefficients,
-			Typical: typical, Classes: m.Classes != nil, Float32: m.Float32 || model.IsFloat32[T]()}
+		f := m.expansion()
+		f.Points = training
 		return f.At(ctx, rows, s)
 	}
 	f := newDense(y.Rows, m.Outputs())
@@ -112,6 +109,15 @@ func (m *Model[T]) evaluate(ctx context.Context, y gram.View[T], s *gram.Setting
 		return nil, err
 	}
 	return f, nil
+}
+
+// expansion returns f without its points.
+func (m *Model[T]) expansion() *rounding.Expansion {
+	// The targets were at least as long as R·α.
+	typical := columnNorms(m.Coefficients)
+	floats.Scale(m.Ridge/math.Sqrt(float64(m.Coefficients.RawMatrix().Rows)), typical)
+	return &rounding.Expansion{Kernel: m.Kernel, Coefficients: m.Coefficients,
+		Typical: typical, Classes: m.Classes != nil, Float32: m.Float32 || model.IsFloat32[T]()}
 }
 
 // underflows reports whether scores are all so small that entries of K which became

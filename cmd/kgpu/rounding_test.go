@@ -85,6 +85,21 @@ func TestPredictInFloat32WithHugeCoefficients(t *testing.T) {
 	}
 }
 
+func TestPredictJudgesAMatrixAtThePrecisionOfItsNumbers(t *testing.T) {
+	points, targets := fitFiles(t, line(40, 0, 1.0/39), func(i int, x []float64) float64 { return math.Sin(9*x[0]) + 0.05*float64(1-2*(i%2)) })
+	at := saveMatrix(t, 1, 0.25, 0.5, 0.75)
+	gramOf := func(x, precision string) string {
+		k := tempPath(t, "k.csv")
+		kgpu(t, "gram", x, points, "-k", "rbf:gamma=10", "--precision", precision, "-o", k).exits(exitDone)
+		return k
+	}
+	_, model := fitModel(t, "-k precomputed --ridge 1e-8", gramOf(points, "f64"), targets)
+	testkit.AllNear(t, "f", predictValues(t, model, gramOf(at, "f64")), []float64{0.779451, -0.977527, 0.448659}, 2e-6)
+	kgpu(t, "predict", model, gramOf(at, "f32")).fails(exitUndecided, "rows 1", "too few digits")
+	_, model = fitModel(t, "-k precomputed --ridge 0.01", gramOf(points, "f64"), targets)
+	testkit.AllNear(t, "f with an ordinary ridge", predictValues(t, model, gramOf(at, "f32")), predictValues(t, model, gramOf(at, "f64")), 1e-5)
+}
+
 func TestLikelihoodIsRightOrNull(t *testing.T) {
 	points, targets := fitFiles(t, line(300, 0, 1.0/299), func(_ int, x []float64) float64 { return math.Sin(3 * x[0]) })
 	double, _ := fitModel(t, "-k rbf:gamma=2 --ridge 3e-6", points, targets)

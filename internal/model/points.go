@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 
+	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/kgpu/kgpu/gram"
@@ -104,11 +105,11 @@ func Clone[T form.Float](v backend.View[T]) backend.View[T] {
 	return copied
 }
 
-// Multiply returns k·coefficients for a caller's K(new, training), which it widens
-// to float64 a strip at a time.
-func Multiply[T form.Float](ctx context.Context, k backend.View[T], coefficients *mat.Dense, threads int) (*mat.Dense, error) {
+// Multiply returns f for a caller's K(new, training), which it widens to float64 a
+// strip at a time. A *fault.RowsError comes with f.
+func Multiply[T form.Float](ctx context.Context, k backend.View[T], f *rounding.Expansion, threads int) (*mat.Dense, error) {
 	const strip = 48
-	training, outputs := coefficients.Dims()
+	training, outputs := f.Coefficients.Dims()
 	k, err := CheckPoints(k)
 	if err != nil {
 		return nil, err
@@ -119,11 +120,14 @@ func Multiply[T form.Float](ctx context.Context, k backend.View[T], coefficients
 	dst := mat.NewDense(k.Rows, outputs, nil)
 	err = parallel.For(ctx, parallel.Threads(threads), (k.Rows+strip-1)/strip, func(_, task int) error {
 		lo, hi := task*strip, min(k.Rows, (task+1)*strip)
-		dense.Gemm(dst.Slice(lo, hi, 0, outputs).(*mat.Dense), 1, rounding.Dense(k.Slice(lo, hi)), coefficients, 0, 1)
+		dense.Gemm(dst.Slice(lo, hi, 0, outputs).(*mat.Dense), 1, rounding.Dense(k.Slice(lo, hi)), f.Coefficients, 0, 1)
+		for i := lo; f.Offset != nil && i < hi; i++ {
+			floats.Add(dst.RawRowView(i), f.Offset)
+		}
 		return nil
 	})
 	if err != nil {
 		return nil, err
 	}
-	return dst, nil
+	return dst, rounding.CheckGiven(f, k, dst)
 }

@@ -1,0 +1,52 @@
+package rounding
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/kgpu/kgpu/internal/backend"
+	"github.com/kgpu/kgpu/internal/digits"
+	"github.com/kgpu/kgpu/internal/fault"
+	"github.com/kgpu/kgpu/internal/form"
+)
+
+// CheckGiven names the rows of f, which was made from a caller's K(new, training),
+// that the rounding which K's numbers show leaves fewer than three digits. Numbers
+// that have few digits to begin with may lose two of them.
+func CheckGiven[T form.Float](e *Expansion, k backend.View[T], f *mat.Dense) error {
+	p := digits.OfRows(k.Rows, k.Cols, func(i, j int) float64 { return float64(k.Row(i)[j]) })
+	typical := WeightedNorms(slices.Repeat([]float64{1 / math.Sqrt(float64(k.Rows))}, k.Rows), f)
+	for c := range typical {
+		typical[c] = max(typical[c], e.Typical[c])
+	}
+	if e.Classes {
+		typical = slices.Repeat([]float64{slices.Max(typical)}, len(typical))
+	}
+	lengths := WeightedNorms(slices.Repeat([]float64{1}, k.Cols), e.Coefficients)
+	var lost []int
+	for i := range k.Rows {
+		row := Convert[float64](k.Slice(i, i+1)).Row(0)
+		largest := floats.Norm(row, math.Inf(1))
+		allowed := max(Sure, 100*max(p.Relative, ratio(p.Absolute, largest)))
+		sure := func(factor float64, sizes []float64) bool {
+			for c, value := range f.RawRowView(i) {
+				if Safety*cmp.Or(p.Absolute*lengths[c], p.Relative*factor*sizes[c]) > allowed*max(math.Abs(value), typical[c]) {
+					return false
+				}
+			}
+			return true
+		}
+		if largest > 0 && !sure(largest, lengths) && !sure(1, WeightedNorms(row, e.Coefficients)) {
+			lost = append(lost, i)
+		}
+	}
+	if lost != nil {
+		return &fault.RowsError{Rows: lost, Reason: "the model's terms cancel, and the numbers of K(new, training) have too few digits for that: " +
+			"give them with all the digits of float64, or fit with a larger ridge if the model has one"}
+	}
+	return nil
+}
