@@ -34,7 +34,8 @@ func TestPredictWorksInBlocks(t *testing.T) {
 	_, model := fitModel(t, "-k rbf --ridge 1 --classify", points, labels)
 	at, truth := fitFiles(t, line(rows, 0, (classes-1.0)/rows), func(_ int, x []float64) float64 { return math.Round(x[0]) })
 	var got predictResult
-	childOf(t, "ulimit -v %d; exec kgpu predict %s %s --targets %s --device cpu --threads 2 --json", limit, model, at, truth).start().wait().exits(exitDone).decode(&got)
+	childOf(t, "ulimit -v %d; exec kgpu predict %s %s --targets %s --device cpu --threads 2 --json >report", limit, model, at, truth).start().wait().exits(exitDone)
+	outcome{t: t, stdout: readText(t, "report")}.decode(&got)
 	testkit.Near(t, "accuracy", got.Accuracy, 1, 1e-3)
 
 	far := saveText(t, "far.csv", strings.Repeat("1\n", 999)+"-500\n")
