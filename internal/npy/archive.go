@@ -4,6 +4,7 @@ import (
 	"archive/zip"
 	"errors"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/kgpu/kgpu/internal/fault"
@@ -35,6 +36,14 @@ func (a *Archive) Names() []string {
 		}
 	}
 	return names
+}
+
+// IsSparseMatrix reports whether the arrays are the parts of one matrix, as
+// scipy.sparse.save_npz writes them.
+func (a *Archive) IsSparseMatrix() bool {
+	names := a.Names()
+	has := func(name string) bool { return slices.Contains(names, name) }
+	return has("format") && has("shape") && has("data") && slices.ContainsFunc([]string{"indptr", "row", "coords", "offsets"}, has)
 }
 
 // Open returns a reader of the named array. Reading all of it verifies its checksum.

@@ -87,26 +87,6 @@ func convertHalves[T Number](dst []T, src []byte) {
 	}
 }
 
-// convertLongDoubles reads x86's 80-bit numbers, padded to 16 bytes. The header
-// does not tell them from the quadruple precision of other machines, so what is
-// not a normal 80-bit number becomes NaN.
-func convertLongDoubles[T Number](dst []T, src []byte) {
-	const bias = 16383 + 63
-	for i := range dst {
-		element := src[16*i:]
-		mantissa, top := binary.LittleEndian.Uint64(element), binary.LittleEndian.Uint16(element[8:])
-		exponent := int(top & 0x7fff)
-		x := math.Ldexp(float64(mantissa), exponent-bias)
-		if isZero := mantissa == 0 && exponent == 0; !isZero && mantissa>>63 == 0 {
-			x = math.NaN()
-		}
-		if top>>15 == 1 {
-			x = -x
-		}
-		dst[i] = T(x)
-	}
-}
-
 // toHostOrder reverses the bytes of each element of b if t calls for it.
 func toHostOrder(b []byte, t Type) {
 	size := t.Size

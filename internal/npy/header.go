@@ -71,6 +71,21 @@ func (h Header) Cols() int {
 	return cols
 }
 
+// transposed reports whether the file holds the array column by column.
+func (h Header) transposed() bool { return h.Fortran && len(h.Shape) > 1 }
+
+// place returns the row and the column of the element that the file holds at that index.
+func (h Header) place(at int) (row, col int) {
+	if !h.transposed() {
+		return at / h.Cols(), at % h.Cols()
+	}
+	rest := at / h.Rows()
+	for _, length := range h.Shape[1:] {
+		col, rest = col*length+rest%length, rest/length
+	}
+	return at % h.Rows(), col
+}
+
 // bytes returns the size of the elements, in a type that cannot overflow.
 func (h Header) bytes() float64 {
 	bytes := float64(h.Type.Size)

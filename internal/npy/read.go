@@ -16,6 +16,9 @@ const chunkBytes = 1 << 20
 // Reader reads the elements of one array, once.
 type Reader struct {
 	Header
+	// Rounding has, after Read to a type of floats, what that did to each column.
+	Rounding Rounding
+
 	body  io.Reader
 	sized bool // the body is known to be all there
 }
@@ -41,7 +44,7 @@ func NewBodyReader(h Header, body io.Reader, size int64) (*Reader, error) {
 	} else if bytes > mostBytes {
 		return nil, fault.Input("the header claims an array of shape %v, which no file holds", h.Shape)
 	}
-	return &Reader{h, body, size >= 0}, nil
+	return &Reader{Header: h, body: body, sized: size >= 0}, nil
 }
 
 // Read returns the first rows of the array, or all if rows is 0, converted to T
@@ -53,6 +56,12 @@ func Read[T Number](r *Reader, rows int) ([]T, error) {
 	convert := converter[T](r.Type)
 	if r.Type == TypeOf[T]() {
 		convert = func(dst []T, src []byte) { copy(Bytes(dst), src) }
+	}
+	if mayRound[T](r.Type) {
+		convert = measured(r, rows, convert)
+	}
+	if r.Type.Size == longDoubleBytes {
+		return readLongDoubles(r, rows, convert)
 	}
 	return read(r, rows, TypeOf[T]().Size, convert)
 }
@@ -93,7 +102,7 @@ func read[T any](r *Reader, rows, elementBytes int, convert func(dst []T, src []
 			r.Shape, humanize.IBytes(uint64(need)), humanize.IBytes(uint64(memory.Total())))
 	}
 
-	transposed := r.Fortran && len(r.Shape) > 1
+	transposed := r.transposed()
 	total := rows * cols
 	if transposed {
 		total = r.Rows() * cols
@@ -141,11 +150,7 @@ func adviseHugePages(s any) {
 func scatterFortran[T any](dst, src []T, at, rows int, h Header) {
 	height, cols := h.Rows(), h.Cols()
 	for len(src) > 0 {
-		row, rest := at%height, at/height
-		col := 0
-		for _, length := range h.Shape[1:] {
-			col, rest = col*length+rest%length, rest/length
-		}
+		row, col := h.place(at)
 		n := min(len(src), height-row)
 		for i := range min(n, rows-row) {
 			dst[(row+i)*cols+col] = src[i]
