@@ -60,6 +60,7 @@ func takeColumns[E, T form.Float](s *source, t *Table[T], roles []role) error {
 	}
 	var inPlace bool
 	if t.Data, inPlace = any(all).([]T); inPlace && t.Cols == len(roles) && allFinite(all) {
+		t.errors = s.array.Rounding
 		return nil
 	}
 	if !inPlace {
@@ -71,8 +72,9 @@ func takeColumns[E, T form.Float](s *source, t *Table[T], roles []role) error {
 		here := place{row: at/len(roles) + 1, column: at%len(roles) + 1}
 		switch role := roles[here.column-1]; {
 		case role == dropped:
+			s.keepDropped(here.column-1, spellNumber(float64(x)))
 		case role == feature && isFinite(T(x)):
-			t.Data = append(t.Data, T(x))
+			t.Data = append(t.Data, t.round(float64(x), "", len(t.Data)-(here.row-1)*t.Cols))
 		case role == target && isFinite(x):
 			targets.addNumber(float64(x))
 		case role == feature && overflowsSingle[T](float64(x)) && s.array.Type.Size > 4:
@@ -81,8 +83,26 @@ func takeColumns[E, T form.Float](s *source, t *Table[T], roles []role) error {
 			return here.fault("%v is not a finite number", x)
 		}
 	}
+	t.addErrors(s.array.Rounding, roles, targets)
 	t.Targets, err = targets.finish()
 	return err
+}
+
+// addErrors adds to those of t the errors of converting an array's columns.
+func (t *Table[T]) addErrors(errors npy.Rounding, roles []role, targets *Labels) {
+	features := 0
+	for j, e := range errors {
+		switch roles[j] {
+		case target:
+			targets.rounded = targets.rounded || max(-e.Low, e.High) >= 1
+		case feature:
+			// With a second rounding, to float32, that one is by far the larger.
+			if t.errors = append(t.errors, make(npy.Rounding, max(0, features+1-len(t.errors)))...); t.errors[features].Count == 0 {
+				t.errors[features] = e
+			}
+			features++
+		}
+	}
 }
 
 func overflowsSingle[T form.Float](x float64) bool {
@@ -135,6 +155,9 @@ func readArrayLabels(s *source) (*Labels, error) {
 		if err := labels.add([]byte(text), &numbers, place{row: at/cols + 1, column: at%cols + 1}); err != nil {
 			return nil, err
 		}
+	}
+	if err := s.settleLabels(labels); err != nil {
+		return nil, err
 	}
 	return labels.finish()
 }

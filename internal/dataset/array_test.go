@@ -112,7 +112,9 @@ func TestBadArraysAreRefused(t *testing.T) {
 		npyFile("<U1", false, "(1,)", []int32{'a'}):                     "text",
 		good + good:        "more data",
 		good[:len(good)-1]: "truncated",
-		npzFile():          "no NumPy array",
+		npzFile("indices", "indptr", "format", "shape", "data"): "scipy.sparse",
+		npzFile("row", "col", "format", "shape", "data"):        "scipy.sparse",
+		npzFile(): "no NumPy array",
 	} {
 		_, err := readString[float64](t, content, Options{})
 		wantRefusal(t, err, phrase)

@@ -16,6 +16,7 @@ import (
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/form"
 	"github.com/kgpu/kgpu/internal/memory"
+	"github.com/kgpu/kgpu/internal/npy"
 )
 
 // Limits on any input.
@@ -53,6 +54,8 @@ type Options struct {
 
 	Stdin io.Reader         // what the path "-" reads
 	Note  func(text string) // told of whatever is skipped or assumed
+
+	chosen chosen
 }
 
 // Table is a matrix of finite numbers with at least one row and one column.
@@ -67,6 +70,12 @@ type Table[T form.Float] struct {
 	Stored32   bool     // the file holds floats of 32 bits or fewer
 	Sparse     bool     // the file leaves zeros out, so its true width may be greater
 	ZeroBased  bool     // the file is sparse, and its first column has index 0
+
+	Rounding Rounding
+	Dropped  []Column // what Options.Drop set aside
+	Lacking  []string // those of Options.Target and Options.Drop that Options.Features excused
+
+	errors npy.Rounding // of each feature, while the file is read
 }
 
 // Name returns what messages call the input at path.
@@ -86,10 +95,15 @@ func Read[T form.Float](ctx context.Context, path string, o Options) (*Table[T],
 		} else {
 			t, err = readText[T](s, false)
 		}
-		if err == nil && t.Cols == 0 {
+		if err != nil {
+			return nil, err
+		}
+		if t.Cols == 0 {
 			return nil, fault.Input("no column is left as a feature")
 		}
-		return t, err
+		t.sumUpRounding()
+		t.Dropped, t.Lacking = s.chosen.dropped, s.chosen.lacking
+		return t, s.settleLabels(t.Targets)
 	})
 }
 
@@ -103,7 +117,11 @@ func ReadLabels(ctx context.Context, path string, o Options) (*Labels, error) {
 		if err != nil {
 			return nil, err
 		}
-		return t.Targets, nil
+		if t.Targets == nil {
+			return nil, fault.Input("no column is left as a target")
+		}
+		t.Targets.Dropped = s.chosen.dropped
+		return t.Targets, s.settleLabels(t.Targets)
 	})
 }
 

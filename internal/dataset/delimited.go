@@ -37,7 +37,7 @@ func readText[T form.Float](s *source, labels bool) (*Table[T], error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &delimitedReader[T]{layout: l, roles: roles, numbers: s.newNumberParser(l.delimiter, l.data, roles)}
+	r := &delimitedReader[T]{layout: l, source: s, roles: roles, numbers: s.newNumberParser(l.delimiter, l.data, roles)}
 	r.table.Cols, r.table.Targets = count(roles, feature), newLabels(s.name, count(roles, target))
 	for j, name := range l.names {
 		if roles[j] == feature {
@@ -78,6 +78,7 @@ func (s *source) rolesOf(l *layout, labels bool) ([]role, error) {
 
 type delimitedReader[T form.Float] struct {
 	*layout
+	source  *source
 	roles   []role
 	numbers *numberParser
 	table   Table[T]
@@ -178,7 +179,9 @@ func (r *delimitedReader[T]) readRow(l line) error {
 			if !isFinite(T(x)) {
 				return r.place(l, j).fault("%.40s is too large for f32; use --precision f64", cell)
 			}
-			data = append(data, T(x))
+			data = append(data, t.round(x, string(cell), len(data)-len(t.Data)))
+		case dropped:
+			r.source.keepDropped(j, string(cell))
 		case target:
 			if err := t.Targets.add(cell, r.numbers, r.place(l, j)); err != nil {
 				return err
@@ -208,7 +211,7 @@ func (r *delimitedReader[T]) takePlainFeatures(text []byte) bool {
 			return false
 		}
 		if role == feature {
-			data = append(data, T(x))
+			data = append(data, r.table.round(x, string(text[:length]), len(data)-len(r.table.Data)))
 		} else {
 			cells[j] = text[:length]
 		}

@@ -41,7 +41,11 @@ func TestLabelsInEveryForm(t *testing.T) {
 		{"pet\ncat\ndog\n", Options{Limit: 2, Header: Yes}, "cat/dog"},
 		{",pet\n0,cat\n1,dog\n", Options{PairedRows: 2}, "cat/dog"},
 		{"class 1\nclass 2\n", Options{PairedRows: 2}, "class 1/class 2"},
-		{"Ankle boot\n\"a, b\"\nNA\n", Options{PairedRows: 3}, "Ankle boot/a, b/NA"},
+		{"Ankle boot\n\"a, b\"\nNA\n", Options{PairedRows: 3, LabelsAsIs: true}, "Ankle boot/a, b/NA"},
+		{"1\nNA\n2\n", Options{PairedRows: 3, LabelsAsIs: true}, "1/NA/2"},
+		{"oak\nOak\n", Options{PairedRows: 2, LabelsAsIs: true}, "oak/Oak"},
+		{"caf\u00e9\ncafe\u0301\n", Options{PairedRows: 2}, "café/café"},
+		{"+\n-\n+\n", Options{PairedRows: 3}, "+/-/+"},
 		{"other\n1\n2\nother\n", Options{PairedRows: 4}, "other/1/2/other"},
 		{"other\n1\n2\n", Options{PairedRows: 3, Header: No}, "other/1/2"},
 		{"label\ncat\ndog\n", Options{PairedRows: 3}, "cat/dog"},
@@ -73,10 +77,38 @@ func TestBadLabelsAreRefused(t *testing.T) {
 	}
 }
 
+func TestDoubtfulClassesAreRefused(t *testing.T) {
+	for _, last := range []string{"NA", "n/a", "NaN", "NULL", "None", "?", "-", "#N/A", "Oak", "oak ", "ÉRABLE", "1.0"} {
+		var file bytes.Buffer
+		if err := WriteLabels(&file, NPY, []string{"oak", "e\u0301rable", "1", last}); err != nil {
+			t.Fatal(err)
+		}
+		_, err := readClasses(t, file.String(), Options{})
+		wantRefusal(t, err, "row 4", "--labels-as-is")
+	}
+}
+
+func TestLabelsOfLIBSVMAreRefusedOnlyWhenUsed(t *testing.T) {
+	for content, phrase := range map[string]string{"1,3 1:1\n 2:2\n": "list of labels", "1 1:1\n2:2\n": "row 2"} {
+		labels := wantTable(t, content, Options{}, 2, 1, 0, 0, 2).Targets
+		_, err := labels.Numbers()
+		wantRefusal(t, err, phrase)
+		_, err = labels.Classes()
+		wantRefusal(t, err, phrase)
+	}
+}
+
+func TestLongClassCodesInAnArrayDoNotMerge(t *testing.T) {
+	content := npyFile("<i8", false, "(2, 2)", []int64{1, 1 << 60, 2, 1<<60 + 1})
+	_, err := wantTable(t, content, Options{Target: []string{"2"}}, 1, 1, 2).Targets.Classes()
+	wantRefusal(t, err, "too many digits")
+}
+
 func TestColumnsAreChosenByNameOrNumber(t *testing.T) {
 	const file = "id,a,\"b,c\",kind\nx,1,2,cat\ny,3,4,dog\n"
 	for _, o := range []Options{
 		{Target: []string{"kind"}, Drop: []string{"id"}},
+		{Target: []string{"Kind"}, Drop: []string{"ID"}},
 		{Target: []string{"4"}, Drop: []string{"-4"}},
 	} {
 		got := wantTable(t, file, o, 2, 1, 2, 3, 4)
@@ -87,6 +119,7 @@ func TestColumnsAreChosenByNameOrNumber(t *testing.T) {
 		_, err := got.Targets.Numbers()
 		wantRefusal(t, err, `row 1 (line 2), column 4 ("kind")`)
 	}
+	wantTable(t, "y,Y\n1,2\n", Options{Drop: []string{"Y"}}, 1, 1)
 	wantTable(t, file, Options{Drop: []string{"id,kind", "b,c"}}, 1, 1, 3)
 	wantTable(t, "a,b\n1,2\n", Options{Target: []string{"kind"}, Drop: []string{"1"}, Features: 2}, 2, 1, 2)
 	wantTable(t, "id,a,b\n7,1,2\n", Options{Target: []string{"kind"}, Drop: []string{"id"}, Features: 2}, 2, 1, 2)
@@ -97,6 +130,7 @@ func TestColumnsAreChosenByNameOrNumber(t *testing.T) {
 		{file, "5", "from 1 to 4"},
 		{plain, "kind", "no names"},
 		{"a,a\n1,2\n", "a", "several"},
+		{"Ab,aB\n1,2\n", "ab", "several"},
 		{",0,1,2\n0,4,5,6\n", "2", "-1 for the first, -3 for the second"},
 		{"a\n1\n", "a", "no column is left"},
 		{"1 1:1\n", "1", "LIBSVM"},
@@ -154,5 +188,35 @@ func TestWrittenLabelsStayText(t *testing.T) {
 		if got, err := readClasses(t, b.String(), Options{}); !slices.Equal(got, labels) || !strings.Contains(b.String(), descr) {
 			t.Errorf("%q reads as %q, %v", b.String(), got, err)
 		}
+	}
+}
+
+func TestWrittenLabelsReadBack(t *testing.T) {
+	for _, labels := range [][]string{
+		{"+ve", "-ve", "=1+1", "@a", "'+ve", "'tis", "-007"},
+		{"a,b", "c;d", `say "hi"`, "#1", "x|y"},
+		{"1,5", "2,5", "other"},
+		{"08:30", "09:00"},
+		{"New York", "San Jose"},
+	} {
+		for _, format := range []Format{CSV, TSV, NPY} {
+			var b bytes.Buffer
+			if err := WriteLabels(&b, format, labels); err != nil {
+				t.Fatal(err)
+			}
+			if got, err := readClasses(t, b.String(), Options{Paired: true, PairedRows: len(labels)}); !slices.Equal(got, labels) {
+				t.Errorf("%q reads as %q, %v", b.String(), got, err)
+			}
+		}
+	}
+}
+
+func TestLIBSVMGetsNoSubnormalNumber(t *testing.T) {
+	var b bytes.Buffer
+	w := NewWriter[float64](&b, LIBSVM, 1, 3)
+	w.Labels = []float64{1e-310}
+	err := w.Write(backend.View[float64]{Rows: 1, Cols: 3, Data: []float64{-1e-308, 0x1p-1022, 1}, Stride: 3})
+	if want := "0 0:1 1:0 2:2.2250738585072014e-308 3:1\n"; err != nil || b.String() != want {
+		t.Errorf("got %q, %v", b.String(), err)
 	}
 }

@@ -2,6 +2,7 @@ package dataset
 
 import (
 	"bytes"
+	"math"
 	"regexp"
 	"slices"
 	"strconv"
@@ -24,12 +25,13 @@ type sparseRows[T form.Float] struct {
 	lowest, highest int
 	labels          *Labels
 	numbers         numberParser
-	labelled        bool
+	hasLabels       bool
+	table           *Table[T]
 }
 
 func readLIBSVM[T form.Float](s *source, lines *lineReader, labelsOnly bool) (*Table[T], error) {
-	rows := &sparseRows[T]{lowest: 1, labels: newLabels(s.name, 1), numbers: numberParser{mark: '.'}}
 	t := &Table[T]{Sparse: true}
+	rows := &sparseRows[T]{lowest: 1, labels: newLabels(s.name, 1), numbers: numberParser{mark: '.'}, table: t}
 	var cells [][]byte
 	l, more := lines.next()
 	for ; more && (s.Limit == 0 || t.Rows < s.Limit); l, more = lines.next() {
@@ -54,7 +56,7 @@ func readLIBSVM[T form.Float](s *source, lines *lineReader, labelsOnly bool) (*T
 		t.FileRows = t.Rows
 	}
 	var err error
-	if rows.labelled {
+	if rows.hasLabels {
 		t.Targets, err = rows.labels.finish()
 	} else if labelsOnly {
 		err = fault.Input("its rows have no labels")
@@ -66,21 +68,12 @@ func readLIBSVM[T form.Float](s *source, lines *lineReader, labelsOnly bool) (*T
 }
 
 func (r *sparseRows[T]) add(cells [][]byte, at place, zeroBased Choice) error {
-	labelled := len(cells) > 0 && bytes.IndexByte(cells[0], ':') < 0
-	if at.row == 1 {
-		r.labelled = labelled
+	var label []byte
+	if len(cells) > 0 && bytes.IndexByte(cells[0], ':') < 0 {
+		label, cells, r.hasLabels = cells[0], cells[1:], true
 	}
-	if labelled != r.labelled {
-		return at.fault("some rows have a label and some have none")
-	}
-	if labelled {
-		if bytes.IndexByte(cells[0], ',') >= 0 {
-			return at.fault("%.40q is a list of labels; a row can have only one", cells[0])
-		}
-		if err := r.labels.add(cells[0], &r.numbers, at); err != nil {
-			return err
-		}
-		cells = cells[1:]
+	if err := r.addLabel(label, at); err != nil {
+		return err
 	}
 	if len(cells) > 0 && bytes.HasPrefix(cells[0], []byte("qid:")) {
 		cells = cells[1:]
@@ -107,7 +100,7 @@ func (r *sparseRows[T]) add(cells [][]byte, at place, zeroBased Choice) error {
 			return at.fault("%.40s is too large for f32; use --precision f64", value)
 		}
 		ascending = ascending && (len(r.indices) == start || int32(index) > r.indices[len(r.indices)-1])
-		r.indices, r.values = append(r.indices, int32(index)), append(r.values, T(x))
+		r.indices, r.values = append(r.indices, int32(index)), append(r.values, r.table.round(x, string(value), index))
 		r.lowest, r.highest = min(r.lowest, index), max(r.highest, index)
 	}
 	if !ascending {
@@ -122,16 +115,30 @@ func (r *sparseRows[T]) add(cells [][]byte, at place, zeroBased Choice) error {
 	return nil
 }
 
+// addLabel accepts the rows of a multi-label file, which have a list of labels or
+// none, since only some commands need the labels.
+func (r *sparseRows[T]) addLabel(label []byte, at place) error {
+	if label != nil && bytes.IndexByte(label, ',') < 0 {
+		return r.labels.add(label, &r.numbers, at)
+	}
+	r.labels.addNumber(math.NaN())
+	switch {
+	case r.labels.unusable != nil:
+	case label == nil:
+		r.labels.unusable = at.fault("some rows have a label and some have none")
+	default:
+		r.labels.unusable = at.fault("%.40q is a list of labels; give the targets in a file of their own, with a column for each", label)
+	}
+	return nil
+}
+
 // fill writes the rows out in full, with their zeros.
 func (r *sparseRows[T]) fill(t *Table[T], s *source) (err error) {
 	first := 1
 	if t.ZeroBased = r.lowest == 0 || s.ZeroBased == Yes; t.ZeroBased {
 		first = 0
 	}
-	if t.ZeroBased && s.ZeroBased == Auto {
-		s.note("its indices count from 0; a file that goes with it but has no index 0 needs --first-index 0")
-	}
-	if len(s.Target)+len(s.Drop) > 0 && s.Features == 0 {
+	if s.chosen.lacking = slices.Concat(s.Drop, s.Target); len(s.chosen.lacking) > 0 && s.Features == 0 && !s.Paired {
 		return fault.Input("--target and --drop do not apply to a LIBSVM file, whose labels are its targets")
 	}
 	t.Cols = max(1, r.highest+1-first)

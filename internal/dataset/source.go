@@ -130,6 +130,8 @@ func (s *source) openMember(whole io.ReaderAt, member string) (*npy.Reader, erro
 	switch names := archive.Names(); {
 	case len(names) == 0:
 		return nil, fault.Input("this zip archive holds no NumPy array; if it is a spreadsheet, save it as CSV")
+	case archive.IsSparseMatrix():
+		return nil, fault.Input("it is a scipy.sparse matrix, which cannot be read; save matrix.toarray() with numpy.save")
 	case member != "":
 		return archive.Open(member)
 	case len(names) > 1:

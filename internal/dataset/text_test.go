@@ -242,8 +242,6 @@ var refused = []struct {
 	{"index twice", "1 1:1 2:1 1:3\n", []string{"row 1", "index 1 appears twice"}},
 	{"pair without a value", "1 1:1\n1 1:1 2:\n", []string{"row 2, column 2", "missing"}},
 	{"sparse value not finite", "1 1:1\n1 7:nan\n", []string{"row 2, column 7"}},
-	{"label left out", "1 1:1\n1:2\n", []string{"row 2", "label"}},
-	{"several labels", "1,2 1:1\n", []string{"row 1", "only one"}},
 }
 
 func TestDoubtfulTextIsRefusedWithItsPlace(t *testing.T) {

@@ -89,11 +89,11 @@ func (w *Writer[T]) appendRow(row []T) {
 		text = append(text, npy.Bytes(row)...)
 	case LIBSVM:
 		// LIBSVM finds entries by position, so no zero may be left out.
-		text = append(appendNumber(text, w.Labels[w.written]), " 0:"...)
+		text = append(appendNumber(text, flushSubnormal(w.Labels[w.written])), " 0:"...)
 		text = strconv.AppendInt(text, int64(w.written+1), 10)
 		for j, x := range row {
 			text = strconv.AppendInt(append(text, ' '), int64(j+1), 10)
-			text = appendNumber(append(text, ':'), x)
+			text = appendNumber(append(text, ':'), flushSubnormal(x))
 		}
 		text = append(text, '\n')
 	default:
@@ -104,6 +104,15 @@ func (w *Writer[T]) appendRow(row []T) {
 		text[len(text)-1] = '\n'
 	}
 	w.text = text
+}
+
+// flushSubnormal returns 0 for a number that C's strtod reports as out of range,
+// at which LIBSVM stops.
+func flushSubnormal[T form.Float](x T) T {
+	if math.Abs(float64(x)) < 0x1p-1022 {
+		return 0
+	}
+	return x
 }
 
 func (f Format) delimiter() byte {
@@ -124,7 +133,7 @@ func appendNumber[T form.Float](text []byte, x T) []byte {
 
 // WriteLabels writes one label a row: as numbers if all are, and otherwise as
 // text. In CSV and TSV, text that a spreadsheet would run as a formula gets an
-// apostrophe before it.
+// apostrophe before it, which reading takes off again.
 func WriteLabels(w io.Writer, format Format, labels []string) error {
 	numbers := make([]float64, 0, len(labels))
 	integers := make([]int64, 0, len(labels))
@@ -153,14 +162,29 @@ func asNumber(label string) (float64, bool) {
 	return x, ok && !isCode([]byte(label))
 }
 
+// startsFormula reports whether a spreadsheet would run text. It looks past
+// apostrophes, so that an escaped label differs from every other.
+func startsFormula(text string) bool {
+	return strings.IndexAny(strings.TrimLeft(text, "' "), "=+-@\t\r") == 0
+}
+
+// unescapeFormula returns the label that WriteLabels writes as text.
+func unescapeFormula(text string) string {
+	if label, escaped := strings.CutPrefix(text, "'"); escaped && startsFormula(label) {
+		return label
+	}
+	return text
+}
+
 func writeTextLabels(w io.Writer, labels []string) error {
 	var text []byte
 	for _, label := range labels {
-		if _, isNumber := asNumber(label); !isNumber && strings.IndexAny(strings.TrimLeft(label, " "), "=+-@\t\r") == 0 {
+		if _, isNumber := asNumber(label); !isNumber && startsFormula(label) {
 			label = "'" + label
 		}
 		// A spreadsheet may split at any of these, whatever the file's delimiter is.
-		if strings.ContainsAny(label, ",;|\t\r\n\"#") {
+		// A colon could make the line one of LIBSVM.
+		if strings.ContainsAny(label, ",;|\t\r\n\"#:") || label != strings.TrimSpace(label) {
 			label = `"` + strings.ReplaceAll(label, `"`, `""`) + `"`
 		}
 		text = append(append(text, label...), '\n')
