@@ -126,7 +126,8 @@ type Result struct {
 // chooses, counting each eigenvalue as often as it is repeated.
 //
 // If they do not converge, it returns the best pairs it has together with an
-// error that is ErrNotConverged. With any other error the result is nil.
+// error that is ErrNotConverged. With any other error, and with an error of the
+// operator whatever its kind, the result is nil.
 func Lanczos(ctx context.Context, a Operator, k int, s *Settings) (*Result, error) {
 	if ctx == nil {
 		return nil, errNoContext

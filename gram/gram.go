@@ -5,9 +5,10 @@
 // arithmetic. Let τ be 1e-12 for float64 and 1e-5 for float32. Entries of rbf,
 // laplace, matern, arccos and ntk are within τ·max|K| of their exact values on
 // any data. Those of other kernels are within τ·max|K| of k at arguments that
-// differ from x·y and ‖x−y‖ by rounding alone. An entry that has no finite
-// value is an *EntryError. Results are the same bit for bit for the same build,
-// device, threads and memory.
+// differ from x·y and ‖x−y‖ by rounding alone, even if a formula cancels,
+// underflows or overflows on the way. An entry that has no finite value is an
+// *EntryError. Results are the same bit for bit for the same build, device,
+// threads and memory.
 package gram
 
 import (
@@ -30,11 +31,14 @@ var (
 	ErrInput  = fault.ErrInput  // a bad kernel, shape, setting, point or entry
 	ErrMemory = fault.ErrMemory // the work does not fit
 	ErrDevice = fault.ErrDevice // the device failed
+
+	ErrNotConverged = fault.ErrNotConverged // a formula loses too many digits
 )
 
 // EntryError reports an entry that overflows, is not real or lies at a pole.
 // Its fields are Row and Col, counted from 0; Cross, set when Row is a row of
-// Y; and Reason. It is of kind ErrInput.
+// Y; and Reason. It is of kind ErrInput. One of kind ErrNotConverged reports a
+// formula that cancels or overflows on the way by more than 8192 bits make up for.
 type EntryError = fault.EntryError
 
 // Settings adjusts a Matrix. A nil *Settings, and any zero field, means the

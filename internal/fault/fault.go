@@ -33,8 +33,11 @@ type kinded struct{ kind, message error }
 func (e *kinded) Error() string   { return e.message.Error() }
 func (e *kinded) Unwrap() []error { return []error{e.kind, e.message} }
 
-// EntryError reports an entry of a kernel matrix that has no finite value.
-// It is of kind ErrInput.
+// TooInexact is the Reason of an entry that may have a value, but cannot be computed.
+const TooInexact = "cancels or overflows on the way, by too much to be computed: rewrite the formula, or rescale the points"
+
+// EntryError reports an entry of a kernel matrix that has no finite value, and
+// is of kind ErrInput; or one that is TooInexact, and is of kind ErrNotConverged.
 type EntryError struct {
 	Row, Col int    // of the entry, from 0; the message counts from 1
 	Cross    bool   // Row is a row of Y, not of X
@@ -51,8 +54,13 @@ func (e *EntryError) Error() string {
 	return fmt.Sprintf("at row %d and row %d the kernel %s", e.Row+1, e.Col+1, e.Reason)
 }
 
-// Unwrap returns ErrInput.
-func (e *EntryError) Unwrap() error { return ErrInput }
+// Unwrap returns the kind of the error.
+func (e *EntryError) Unwrap() error {
+	if e.Reason == TooInexact {
+		return ErrNotConverged
+	}
+	return ErrInput
+}
 
 // RowsError names the rows of new points at which a model has no answer. It is of
 // kind ErrNotConverged.

@@ -24,6 +24,16 @@ var (
 	double = Precision{"f64", 8, 0x1p-53, 1e-12, math.MaxFloat64, 0x1p-950, 0x1p1000}
 )
 
+func (p *Precision) leastNormal() float64 { return 4 / p.Max }
+
+// Widened describes float64 arithmetic on arguments that are computed in p, for
+// entries that are rounded to p.
+func (p *Precision) Widened() *Precision {
+	wide := double
+	wide.Tolerance, wide.Tiny = p.Tolerance, p.Tiny
+	return &wide
+}
+
 // PrecisionOf describes T.
 func PrecisionOf[T Float]() *Precision {
 	if _, ok := any(T(0)).(float32); ok {
@@ -39,12 +49,12 @@ var (
 )
 
 // Entry is the plain definition of k(x, y): slow, careful at every scale, and
-// computed in float64. A back end that is unsure of an entry asks Entry, which
-// gives its value or says why it has none in T. Errors complete the sentence
-// "the kernel …".
+// computed in float64, or with more bits where a formula needs them. A back end
+// that is unsure of an entry asks Entry, which gives its value or says why it has
+// none in T. Errors complete the sentence "the kernel …".
 func Entry[T Float](d *Def, x, y []T) (T, error) {
 	p := PrecisionOf[T]()
-	v, err := d.value(widen(x), widen(y), p.Roundoff)
+	v, err := d.value(widen(x), widen(y), p)
 	switch {
 	case err != nil:
 		return 0, err
@@ -60,7 +70,7 @@ func Entry[T Float](d *Def, x, y []T) (T, error) {
 
 // Eval returns k(x, y), with NaN where it is undefined and ±Inf on overflow.
 func (d *Def) Eval(x, y []float64) float64 {
-	v, err := d.value(x, y, double.Roundoff)
+	v, err := d.value(x, y, &double)
 	if err != nil {
 		return math.NaN()
 	}
@@ -78,7 +88,7 @@ func widen[T Float](x []T) []float64 {
 	return wide
 }
 
-func (d *Def) value(x, y []float64, u float64) (float64, error) {
+func (d *Def) value(x, y []float64, p *Precision) (float64, error) {
 	switch {
 	case d.Family == PairFunc:
 		return d.Pair(x, y), nil
@@ -86,23 +96,25 @@ func (d *Def) value(x, y []float64, u float64) (float64, error) {
 		return d.angular(x, y), nil
 	}
 	var t, r Rounded
+	var exponent int
 	if d.NeedsDot() {
-		t = dot(x, y, u)
-		if math.IsInf(t.Value, 0) && d.Family == Expr {
-			return 0, errOverflow
-		}
+		t, exponent = dot(x, y, p.Roundoff)
 	}
 	if d.Family == DotFunc {
-		return d.Dot(t.Value), nil
+		return d.Dot(t.shifted(exponent).Value), nil
 	}
 	if d.NeedsDistance() {
 		r.Value = distance(x, y, d.Scale)
 		if d.Radial() {
 			r.Value = min(r.Value, 1e100) // k is 0 long before, and r² stays finite
 		}
-		r.Slack = float64(len(x)+2) * u * r.Value
+		r.Slack = float64(len(x)+2) * p.Roundoff * r.Value
 	}
-	v, err := d.Formula.Eval(t, r, u)
+	// A root, or a large gamma, can bring back a t that has left the range of float64.
+	if d.Fragile() || (d.Family == AbsPoly || d.Family == Tanh) && math.Abs(float64(exponent)) > 900 {
+		return d.checked(t, exponent, r, p)
+	}
+	v, err := d.Formula.Eval(t.shifted(exponent), r, p.Roundoff)
 	return v.Value, err
 }
 
@@ -144,7 +156,8 @@ func (c *compensated) add(v float64) {
 // DotSlack bounds the rounding error of a d-term product x·y, over ‖x‖‖y‖.
 func DotSlack(d int, u float64) float64 { return float64(d+2) * 2 * u }
 
-func dot(x, y []float64, u float64) Rounded {
+// dot returns x·y as t·2^exponent.
+func dot(x, y []float64, u float64) (t Rounded, exponent int) {
 	sx, sy := unitScale(x), unitScale(y)
 	var sum compensated
 	var magnitude float64
@@ -153,8 +166,7 @@ func dot(x, y []float64, u float64) Rounded {
 		sum.add(term)
 		magnitude += math.Abs(term)
 	}
-	exponent := -math.Ilogb(sx) - math.Ilogb(sy)
-	return Rounded{math.Ldexp(sum.total, exponent), math.Ldexp(DotSlack(len(x), u)*magnitude, exponent)}
+	return Rounded{sum.total, DotSlack(len(x), u) * magnitude}, -math.Ilogb(sx) - math.Ilogb(sy)
 }
 
 // distance returns scale·‖x−y‖.

@@ -9,7 +9,15 @@ import (
 // Rounded is a computed value and a first-order bound on its error.
 type Rounded struct{ Value, Slack float64 }
 
-var errPole = errors.New("is at a pole")
+// shifted returns v·2^exponent.
+func (v Rounded) shifted(exponent int) Rounded {
+	return Rounded{math.Ldexp(v.Value, exponent), math.Ldexp(v.Slack, exponent)}
+}
+
+var (
+	errPole         = errors.New("is at a pole")
+	errZeroOverZero = errors.New("is 0/0: that is a pole or a limit, and no limit is taken")
+)
 
 // Eval evaluates the formula as arithmetic with unit roundoff u would.
 // An operand within its slack of the edge of a domain is clamped to the edge,
@@ -117,6 +125,9 @@ func slackOfChoice(a, b Rounded, choseA bool) float64 {
 
 func divide(a, b Rounded) (Rounded, error) {
 	if math.Abs(b.Value) <= b.Slack {
+		if math.Abs(a.Value) <= a.Slack {
+			return a, errZeroOverZero
+		}
 		return a, errPole
 	}
 	v := a.Value / b.Value

@@ -44,6 +44,17 @@ func (n *Node) Uses(op Op) bool {
 	return n != nil && (n.Op == op || n.A.Uses(op) || n.B.Uses(op))
 }
 
+// count returns how often op occurs in the formula.
+func (n *Node) count(op Op) int {
+	switch {
+	case n == nil:
+		return 0
+	case n.Op == op:
+		return 1 + n.A.count(op) + n.B.count(op)
+	}
+	return n.A.count(op) + n.B.count(op)
+}
+
 // Constant returns the value of a formula that reads neither t nor r.
 // The value is NaN where it is undefined.
 func (n *Node) Constant() (value float64, ok bool) {
