@@ -34,8 +34,8 @@ func (o operand) affine(scale, shift float64) operand {
 	return operand{o.value, scale * o.scale, scale*o.shift + shift}
 }
 
-// translator turns a formula into instructions. Near a pole, or outside a
-// domain, they give NaN, and leave the verdict to the plain definition.
+// translator turns a formula into instructions. Near a pole, outside a domain
+// or in a zone of doubt they give NaN, and leave the verdict to the plain definition.
 type translator struct {
 	on         arguments
 	code       []instruction
@@ -48,15 +48,12 @@ func translate(def *form.Def, on arguments) (code []instruction, ok bool) {
 	c := &translator{on: on, code: make([]instruction, inputs), t: operand{0, 1, 0}}
 	if def.NeedsDistance() {
 		c.t, c.squared = operand{1, 1, 0}, c.t
-		if !def.Radial() { // r must keep its digits even when its square underflows
-			c.squared = c.unary(simd.Above, c.squared, on.precision.Tiny)
-		}
 	}
 	result := c.node(def.Formula)
 	if result.constant() {
 		result.value = 0
 	}
-	last := c.valueOf(result)
+	last := c.valueOf(c.avoiding(on.doubt, result))
 	code = c.code[:max(last+1, inputs)]
 	outOfRange := func(v float64) bool {
 		return v != 0 && !(math.Abs(v) >= 1/on.precision.Huge && math.Abs(v) <= on.precision.Huge)
@@ -64,7 +61,16 @@ func translate(def *form.Def, on arguments) (code []instruction, ok bool) {
 	ok = !slices.ContainsFunc(code, func(in instruction) bool {
 		return in.op != simd.Above && in.op != simd.Beyond && (outOfRange(in.p) || outOfRange(in.q))
 	})
-	return code, ok && (def.Radial() || on.keepsDigits(def.Formula) && on.keepsRange(def.Formula))
+	return code, ok && (def.Radial() || def.Fragile() || on.keepsDigits(def.Formula))
+}
+
+// avoiding returns k plus a term that is NaN in the zones of doubt, and 0 elsewhere.
+func (c *translator) avoiding(doubt form.Doubt, k operand) operand {
+	for _, z := range doubt.Zones {
+		offset := c.node(&form.Node{Op: doubt.Of}).affine(1, -z.Lo/2-z.Hi/2)
+		k = c.binary(simd.Add, k, c.unary(simd.Beyond, offset, z.Hi/2-z.Lo/2).affine(0, 0))
+	}
+	return k
 }
 
 func (c *translator) emit(in instruction) operand {

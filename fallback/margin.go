@@ -13,6 +13,7 @@ type arguments struct {
 	d         int
 	t, r      float64
 	precision *form.Precision
+	doubt     form.Doubt
 }
 
 // survey evaluates n on a grid of arguments, with their rounding errors scaled
@@ -62,7 +63,7 @@ func (on arguments) margin(n *form.Node) float64 {
 	return max(16*slack, on.precision.Tiny)
 }
 
-// keepsDigits reports whether the formula's own rounding is harmless beside
+// keepsDigits reports whether a named kernel's own rounding is harmless beside
 // that of its arguments. In float32 it is not for a high power, say; the plain
 // definition, which works in float64, then does better.
 func (on arguments) keepsDigits(n *form.Node) bool {
@@ -80,59 +81,6 @@ func (on arguments) keepsDigits(n *form.Node) bool {
 		}
 	}
 	return excess <= on.precision.Budget()*largest
-}
-
-// keepsRange reports whether it is harmless that steps of the formula overflow
-// or underflow in float32. It is not where a later step, such as a root, would
-// have brought them back. It tries arguments of every size.
-func (on arguments) keepsRange(n *form.Node) bool {
-	if on.precision.Bytes == 8 {
-		return true
-	}
-	ts, rs, ratio := []float64{0}, []float64{0}, 2.0
-	if n.Uses(form.OpT) && n.Uses(form.OpR) {
-		ratio = 4
-	}
-	for size := 1.0; size > on.precision.Roundoff; size /= ratio {
-		if n.Uses(form.OpT) {
-			ts = append(ts, size*on.t, -size*on.t)
-		}
-		if n.Uses(form.OpR) {
-			rs = append(rs, size*on.r)
-		}
-	}
-	largest, worst := 0.0, 0.0
-	for _, t := range ts {
-		for _, r := range rs {
-			want, got := n.At(t, r), inFloat32Range(n, t, r)
-			if math.Abs(got) <= math.MaxFloat32 && math.Abs(want) <= math.MaxFloat32 { // the rest is settled
-				largest, worst = max(largest, math.Abs(want)), max(worst, math.Abs(got-want))
-			}
-		}
-	}
-	return worst <= on.precision.Budget()*largest+leastNormal32
-}
-
-const leastNormal32 = 0x1p-126
-
-// inFloat32Range evaluates n with the digits of float64 and the range of float32.
-func inFloat32Range(n *form.Node, t, r float64) float64 {
-	if n.A == nil {
-		return n.At(t, r)
-	}
-	a, b := form.Node{Value: inFloat32Range(n.A, t, r)}, form.Node{Value: n.Value}
-	if n.B != nil {
-		b.Value = inFloat32Range(n.B, t, r)
-	}
-	step := form.Node{Op: n.Op, A: &a, B: &b}
-	switch v := step.At(t, r); {
-	case math.Abs(v) > math.MaxFloat32:
-		return v * math.Inf(1)
-	case math.Abs(v) < leastNormal32:
-		return 0
-	default:
-		return v
-	}
 }
 
 // magnitudes bounds each value of a kernel's instructions that is not NaN, and

@@ -15,8 +15,10 @@ type program[T form.Float] struct {
 	steps       []step[T]
 	temporaries int
 	call        func(float64) float64 // a caller's function, in place of steps
-	certain     bool                  // every result is finite
-	operations  float64               // roughly, in vector instructions for one vector of entries
+	wide        *program[float64]     // or the same work with more digits
+	wideSet     *simd.Set[float64]
+	certain     bool    // every result is finite
+	operations  float64 // roughly, in vector instructions for one vector of entries
 }
 
 type step[T form.Float] struct {
@@ -35,6 +37,10 @@ func (p *program[T]) run(set *simd.Set[T], w *worker[T], entries int) {
 		}
 		return
 	}
+	if p.wide != nil {
+		p.runWide(w, entries)
+		return
+	}
 	w.temporaries = resized(w.temporaries, p.temporaries*chunk)
 	for lo := 0; lo < entries; lo += chunk {
 		n := min(chunk, ceilDiv(entries-lo, simd.Quantum)*simd.Quantum)
@@ -50,6 +56,29 @@ func (p *program[T]) run(set *simd.Set[T], w *worker[T], entries int) {
 		for _, s := range p.steps {
 			set.Run(s.pass, register(s.dst), register(s.a), register(s.b))
 		}
+	}
+}
+
+// widenedProgram returns a program that runs wide, which may be nil, on tiles of T.
+func widenedProgram[T form.Float](wide *program[float64], set string) *program[T] {
+	if wide == nil {
+		return nil
+	}
+	const conversions = 50 // in operations
+	return &program[T]{wide: wide, wideSet: simd.Named[float64](set), certain: wide.certain, operations: 2*wide.operations + conversions}
+}
+
+func (p *program[T]) runWide(w *worker[T], entries int) {
+	if w.wide == nil {
+		w.wide = newWorker[float64]()
+	}
+	tile, second, wide, wideSecond := w.tile[:entries], w.second[:entries], w.wide.tile[:entries], w.wide.second[:entries]
+	for i := range tile {
+		wide[i], wideSecond[i] = float64(tile[i]), float64(second[i])
+	}
+	p.wide.run(p.wideSet, w.wide, entries)
+	for i, entry := range wide {
+		tile[i] = T(entry)
 	}
 }
 
@@ -83,6 +112,8 @@ func compile[T form.Float](def *form.Def, on arguments) *program[T] {
 		}
 		p.allocate(code)
 		p.certain = p.certain || finite
+		const plainOperations = 1e4
+		p.operations += plainOperations * on.doubt.Share
 	}
 	return p
 }

@@ -3,7 +3,9 @@ package fallback
 import (
 	"context"
 	"math"
+	"sync"
 
+	"github.com/kgpu/kgpu/internal/backend"
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/form"
 	"github.com/kgpu/kgpu/internal/simd"
@@ -20,7 +22,14 @@ func newSource[T form.Float](g *geometry[T], rows, columns *points[T]) *source[T
 	s := &source[T]{geometry: g, rows: rows, columns: columns}
 	if !g.plain {
 		y, x := rows.extent(), columns.extent()
-		s.program = compile[T](g.def, arguments{g.d, y.norm * x.norm, y.radius + x.radius, g.precision})
+		on := arguments{d: g.d, t: y.norm * x.norm, r: y.radius + x.radius, precision: g.precision}
+		size := sync.OnceValue(func() float64 { return backend.SampleSize(g.def, rows.raw, columns.raw) })
+		if on.doubt = g.def.Doubt(g.precision, on.t, on.r, size); on.doubt.Zones == nil || g.precision.Bytes == 8 {
+			s.program = compile[T](g.def, on)
+		} else { // Passes in float64 cost far less than the plain definition.
+			on.doubt = g.def.Doubt(g.precision.Widened(), on.t, on.r, size)
+			s.program = widenedProgram[T](compile[float64](g.def, on), g.set.Name)
+		}
 	}
 	return s
 }

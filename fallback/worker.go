@@ -20,7 +20,8 @@ type worker[T form.Float] struct {
 	products     []T // of an area, if the points have several slabs
 	buffer       []T // of a task
 	lanes        [simd.MaxLanes]T
-	nearest      float64 // bounds the least r² that the task has met
+	wide         *worker[float64] // for a program that needs more digits than T has
+	nearest      float64          // bounds the least r² that the task has met
 }
 
 const workerSize = 3*tileSize + simd.MaxLanes
@@ -29,6 +30,10 @@ func (p *plan[T]) worker() *worker[T] {
 	if w, ok := p.workers.Get().(*worker[T]); ok {
 		return w
 	}
+	return newWorker[T]()
+}
+
+func newWorker[T form.Float]() *worker[T] {
 	all := memory.Make[T](workerSize)
 	return &worker[T]{tile: all[:tileSize], second: all[tileSize : 2*tileSize], least: all[2*tileSize:]}
 }

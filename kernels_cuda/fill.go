@@ -34,7 +34,7 @@ type filling[T form.Float] struct {
 type slot struct{ out, mirror, unsure cudriver.Ptr }
 
 func (p *plan[T]) Fill(ctx context.Context, dst backend.View[T]) error {
-	return p.inTurn(ctx, func() error {
+	return p.inTurn(ctx, p.own(), func() error {
 		tiles := p.own().tiles()
 		fillings, edge := make([]*filling[T], len(p.workers)), ceilDiv(tiles.len(), len(p.workers))
 		progress := newTally(ctx, int64(tiles.len())*int64(tiles.len()))
@@ -65,11 +65,12 @@ func (p *plan[T]) Rows(ctx context.Context, dst backend.View[T], index []int) er
 	if len(index) == 0 {
 		return nil
 	}
-	return p.inTurn(ctx, func() error { return p.cross(ctx, dst, source[T]{view: p.job.X, index: index}, p.own().tiles()) })
+	return p.inTurn(ctx, p.own(), func() error { return p.cross(ctx, dst, source[T]{view: p.job.X, index: index}, p.own().tiles()) })
 }
 
 func (p *plan[T]) Cross(ctx context.Context, dst, y backend.View[T]) error {
-	return p.inTurn(ctx, func() error { return p.cross(ctx, dst, source[T]{view: y, cross: true}, p.own().tiles()) })
+	rows := source[T]{view: y, cross: true}
+	return p.inTurn(ctx, rows, func() error { return p.cross(ctx, dst, rows, p.own().tiles()) })
 }
 
 // cross sets some columns of dst to those of K(y, X). Each GPU takes a part of y.

@@ -18,6 +18,8 @@ import (
 type plan[T form.Float] struct {
 	*packer[T]
 	job     backend.Job[T] // with its own copy of X, from which the host settles entries
+	extent  extent         // of X
+	doubt   form.Doubt     // of K(X,X)
 	team    team
 	turn    chan struct{} // full during a call
 	workers []*worker[T]  // one for each GPU; nil once closed
@@ -34,6 +36,8 @@ func newPlan[T form.Float](ctx context.Context, t team, job backend.Job[T]) (bac
 	}
 	job.X = x
 	p := &plan[T]{packer: newPacker(job.Kernel, x), job: job, team: t, turn: make(chan struct{}, 1)}
+	p.extent = p.extentOf(x)
+	p.doubt = p.doubtOf(x, p.extent)
 	for i, g := range t {
 		if g.isClosed() {
 			return nil, errClosed
@@ -60,8 +64,8 @@ func (p *plan[T]) Close() error {
 	return first.err
 }
 
-// inTurn waits for other calls to end, and then runs call.
-func (p *plan[T]) inTurn(ctx context.Context, call func() error) error {
+// inTurn waits for other calls to end, and then runs call, which works on K(y, X).
+func (p *plan[T]) inTurn(ctx context.Context, y source[T], call func() error) error {
 	select {
 	case p.turn <- struct{}{}:
 		defer func() { <-p.turn }()
@@ -71,6 +75,7 @@ func (p *plan[T]) inTurn(ctx context.Context, call func() error) error {
 	if p.workers == nil {
 		return fault.Input("the plan is closed")
 	}
+	p.avoid(y)
 	return call()
 }
 

@@ -56,7 +56,7 @@ func (p *plan[T]) passes(columns int) (passes []vectors) {
 }
 
 func (p *plan[T]) Apply(ctx context.Context, dst, v backend.View[float64]) error {
-	return p.inTurn(ctx, func() error {
+	return p.inTurn(ctx, p.own(), func() error {
 		share, n, passes := p.job.Share, p.job.X.Rows, p.passes(v.Cols)
 		progress := newTally(ctx, int64(len(passes))*areaOf(shareRegions(share, n, n)))
 		clearView(dst)
@@ -114,7 +114,7 @@ func (w *worker[T]) applyShare(ctx context.Context, v backend.View[float64], pas
 }
 
 func (p *plan[T]) ApplyAt(ctx context.Context, dst backend.View[float64], y backend.View[T], v backend.View[float64]) error {
-	return p.inTurn(ctx, func() error {
+	return p.inTurn(ctx, source[T]{view: y, cross: true}, func() error {
 		rows, cols, passes := source[T]{view: y, cross: true}, p.own().tiles(), p.passes(v.Cols)
 		progress := newTally(ctx, int64(len(passes))*region{rows: rows.tiles(), cols: cols}.area())
 		nearest := p.nearest(rows, p.job.X)

@@ -102,10 +102,15 @@ func (w *worker[T]) close() error {
 	for _, s := range w.streams {
 		first.keep(w.gpu.DestroyStream(s))
 	}
+	w.releaseKernels()
+	return first.err
+}
+
+func (w *worker[T]) releaseKernels() {
 	for _, m := range w.kernels {
 		w.gpu.release(m)
 	}
-	return first.err
+	clear(w.kernels)
 }
 
 // kernel returns a kernel completed for the plan's formula.

@@ -37,6 +37,7 @@ func (s suite[T]) run(t *testing.T) {
 	t.Run("shares", s.shares)
 	t.Run("storage", s.storage)
 	t.Run("hard", s.hard)
+	t.Run("formulas", s.formulas)
 	t.Run("random", s.random)
 	t.Run("errors", s.errors)
 	t.Run("long", s.longSums)

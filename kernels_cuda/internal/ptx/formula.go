@@ -32,6 +32,7 @@ type Formula struct {
 	def                      *form.Def
 	precision                *form.Precision
 	dims                     int
+	doubt                    form.Doubt
 	pair, separation, kernel string // the code of the holes
 	functions                string // what that code calls and reads
 }
@@ -50,6 +51,16 @@ func NewFormula(d *form.Def, p *form.Precision, dims int) *Formula {
 	f.separation = f.writeSeparation()
 	f.writeKernel()
 	return f
+}
+
+// Doubt returns where the code gives NaN in place of a value that may be wrong.
+func (f *Formula) Doubt() form.Doubt { return f.doubt }
+
+// Avoiding returns the formula with another Doubt.
+func (f Formula) Avoiding(doubt form.Doubt) *Formula {
+	f.doubt = doubt
+	f.writeKernel()
+	return &f
 }
 
 // Direct reports whether pairs are formed from differences in registers.
@@ -148,6 +159,11 @@ func (f *Formula) writeKernel() {
 			return b.mul(input(3), input(4))
 		}
 		k = e.value(f.def.Formula)
+		for _, z := range f.doubt.Zones {
+			x := e.value(&form.Node{Op: f.doubt.Of})
+			outside := b.into("pred", "or.pred", b.test("lt", x, b.literal(z.Lo)), b.test("gt", x, b.literal(z.Hi)))
+			k = b.choose(outside, k, b.literal(math.NaN()))
+		}
 	}
 	if widened {
 		b.emit("cvt.rn.f32.f64 #0, %s;", k)
