@@ -231,5 +231,5 @@ func nameRows(err error, rowsFile string, firstRow int, columnsFile string) erro
 	if !ok || !entry.Cross {
 		return err
 	}
-	return fault.Input("at row %d of %s and row %d of %s the kernel %s", firstRow+entry.Row+1, rowsFile, entry.Col+1, columnsFile, entry.Reason)
+	return fault.New(entry, "at row %d of %s and row %d of %s the kernel %s", firstRow+entry.Row+1, rowsFile, entry.Col+1, columnsFile, entry.Reason)
 }

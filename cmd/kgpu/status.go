@@ -48,5 +48,6 @@ func exitStatus(err error) int {
 // hasResult reports whether a command that returned err has a result to keep.
 func hasResult(err error) bool {
 	status := exitStatus(err)
-	return status == exitDone || status == exitVerdictNo || status == exitUndecided
+	lacksEntry := errors.As(err, new(*fault.EntryError))
+	return status == exitDone || status == exitVerdictNo || status == exitUndecided && !lacksEntry
 }
