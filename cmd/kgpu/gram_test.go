@@ -118,12 +118,8 @@ func TestPairedRowsAreNotShiftedByAHeader(t *testing.T) {
 	printsExactly(kgpu(t, "apply", x, v, "-k", "linear", "-o", "-"), strings.Repeat("3000\n", n))
 
 	text := saveText(t, "x.csv", strings.Repeat("1\n", n))
-	for _, args := range [][]string{{"apply", text, v}, {"gram", text, "--labels", v, "--format", "libsvm"}} {
-		got := kgpu(t, append(args, "-k", "linear", "-o", "-", "--limit", "2")...).exits(exitDone)
-		if !strings.Contains(got.stderr, "v.csv: line 1") {
-			t.Errorf("%s: a possible header is not noted: %q", args[0], got.stderr)
-		}
-	}
+	printsExactly(kgpu(t, "apply", text, v, "-k", "linear", "-o", "-", "--limit", "2"), "4\n4\n")
+	printsExactly(kgpu(t, "gram", text, "--labels", v, "--format", "libsvm", "-k", "linear", "-o", "-", "--limit", "1"), "2 0:1 1:1\n")
 }
 
 // libsvmScore trains and tests LIBSVM on kernels that gram writes with the two

@@ -40,6 +40,7 @@ func (p *points[T]) expectPacking(e *env) {
 // x, so they have their own limit, and they may lack the columns set aside from x.
 func loadOtherPoints[T form.Float](e *env, path string, f *inputFlags, limit rowLimit, x *points[T]) (*points[T], error) {
 	o := f.options()
+	o.Second = true
 	o.Limit, o.Features = int(limit), x.Cols
 	y, err := loadTable[T](e, path, o, f.Normalize)
 	if err != nil {
@@ -83,7 +84,7 @@ func loadPrecomputed[T form.Float](e *env, path string, f *inputFlags) (*points[
 
 // loadPaired reads numbers that have one row for each of the rows of x.
 func loadPaired[T form.Float](e *env, path string, f *inputFlags, x *points[T]) (*points[float64], error) {
-	o := f.pairedOptions()
+	o := f.pairedOptions(x.Extent)
 	o.PairedRows = x.FileRows
 	v, err := loadTable[float64](e, path, o, false)
 	if err != nil {
@@ -105,8 +106,8 @@ func loadLabels[T form.Float](e *env, path string, f *inputFlags, x *points[T]) 
 		return nil, fault.Input("targets are given twice, by --target and by %s; to ignore a column, use --drop", path)
 	}
 	defer e.pauseClock()()
-	o := f.pairedOptions()
-	o.PairedRows, o.Header = x.FileRows, choices[f.Header]
+	o := f.pairedOptions(x.Extent)
+	o.PairedRows = x.FileRows
 	if err := e.connect(&o, path); err != nil {
 		return nil, err
 	}

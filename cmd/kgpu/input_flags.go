@@ -1,7 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/alecthomas/kong"
 
@@ -14,20 +21,82 @@ type inputFlags struct {
 	Limit      rowLimit   `group:"Input:" placeholder:"N" help:"Use the first N rows of X and of what is paired with them."`
 	Target     columnList `group:"Input:" placeholder:"COLUMN" help:"A column of X, by name or number, that holds targets or labels and is no feature. May be repeated."`
 	Drop       columnList `group:"Input:" placeholder:"COLUMN" help:"A column of X to ignore, by name or number. May be repeated."`
-	Header     string     `group:"Input:" enum:"auto,yes,no" default:"auto" help:"Whether the first row of X holds column names: auto, yes or no."`
-	Decimal    string     `group:"Input:" enum:"auto,point,comma" default:"auto" help:"The decimal mark of text files: auto, point or comma."`
+	Skip       perFile    `group:"Input:" placeholder:"N" help:"Pass over the first N lines of X. As FILE=N, this flag and the next three apply to that file."`
+	Delimiter  perFile    `group:"Input:" placeholder:"C" help:"What separates the columns of X: a character, or comma, semicolon, tab or space."`
+	Header     perFile    `group:"Input:" placeholder:"auto" help:"Whether the first row of points holds column names: auto, yes or no."`
+	Decimal    perFile    `group:"Input:" placeholder:"auto" help:"The decimal mark of text files: auto, point or comma."`
 	FirstIndex string     `group:"Input:" enum:"auto,0,1" default:"auto" help:"The first index of LIBSVM files: auto, 0 or 1."`
 	LabelsAsIs bool       `group:"Input:" help:"Take each label as it is spelled, even NA, or oak beside Oak."`
 }
 
+// options returns how to read a command's first file. For a second set of points,
+// the caller sets Second.
 func (f *inputFlags) options() dataset.Options {
-	o := f.pairedOptions()
-	o.Paired, o.Target, o.Drop, o.Header = false, f.Target, f.Drop, choices[f.Header]
+	o := f.pairedOptions(dataset.Extent{})
+	o.Paired, o.Second, o.Target, o.Drop = false, false, f.Target, f.Drop
 	return o
 }
 
-func (f *inputFlags) pairedOptions() dataset.Options {
-	return dataset.Options{Paired: true, Limit: int(f.Limit), DecimalComma: choices[f.Decimal], ZeroBased: choices[f.FirstIndex], LabelsAsIs: f.LabelsAsIs}
+func (f *inputFlags) pairedOptions(x dataset.Extent) dataset.Options {
+	return dataset.Options{Paired: true, PairedWith: x, Second: true, Limit: int(f.Limit), ZeroBased: choices[f.FirstIndex], LabelsAsIs: f.LabelsAsIs, ForFile: f.settle}
+}
+
+// settle gives o what the flags say of the text at path. Without FILE=, --skip and
+// --delimiter are about the first file, --header about points, and --decimal about
+// every file.
+func (f *inputFlags) settle(path string, o *dataset.Options) {
+	o.Skip, _ = strconv.Atoi(f.Skip.of(path, !o.Second)) // none is 0
+	o.Delimiter, _ = delimiterOf(f.Delimiter.of(path, !o.Second))
+	o.Header, o.DecimalComma = choices[f.Header.of(path, !o.Paired)], choices[f.Decimal.of(path, true)]
+}
+
+// perFile is a flag that may be given as VALUE, and as FILE=VALUE for any file.
+// VALUE alone is kept under "".
+type perFile map[string]string
+
+func (p perFile) of(path string, orDefault bool) string {
+	if value, ok := p[filepath.Clean(path)]; ok || !orDefault {
+		return value
+	}
+	return p[""]
+}
+
+// Decode implements kong.MapperValue.
+func (p *perFile) Decode(ctx *kong.DecodeContext) error {
+	value := fmt.Sprint(ctx.Scan.Pop().Value) // It may start with -, for standard input.
+	file := ""
+	if at := strings.LastIndex(value, "="); at > 0 {
+		file, value = filepath.Clean(value[:at]), value[at+1:]
+		if _, err := os.Stat(file); err != nil && file != "-" {
+			return fmt.Errorf("there is no file %s", file)
+		}
+	}
+	n, err := strconv.Atoi(value)
+	_, isDelimiter := delimiterOf(value)
+	switch name := ctx.Value.Name; {
+	case name == "skip" && (err != nil || n < 0):
+		return errors.New("must be a number of lines")
+	case name == "delimiter" && !isDelimiter:
+		return errors.New("must be comma, semicolon, tab, space, or a character that is no part of a number")
+	case name == "header" && !slices.Contains([]string{"auto", "yes", "no"}, value):
+		return errors.New("must be auto, yes or no")
+	case name == "decimal" && !slices.Contains([]string{"auto", "point", "comma"}, value):
+		return errors.New("must be auto, point or comma")
+	}
+	if *p == nil {
+		*p = perFile{}
+	}
+	(*p)[file] = value
+	return nil
+}
+
+// delimiterOf returns the delimiter that --delimiter names, or 0.
+func delimiterOf(value string) (delimiter byte, ok bool) {
+	value = cmp.Or(map[string]string{"comma": ",", "semicolon": ";", "tab": "\t", `\t`: "\t", "space": " "}[value], value)
+	if len(value) != 1 || !strings.Contains("\t !$%&'*,/:;=?@\\^_`|~", value) {
+		return 0, false
+	}
+	return value[0], true
 }
 
 // choices gives the meaning of the values of --header, --decimal and --first-index.

@@ -23,6 +23,9 @@ import (
 const (
 	MaxColumns   = 1 << 22
 	MaxLineBytes = 128 << 20
+	// MaxIdleBytes bounds the empty rows and comments of a text, beyond four times
+	// its data. Each line counts as 64 bytes more than its length.
+	MaxIdleBytes = 256 << 20
 )
 
 // Choice is an option that can be left to the file.
@@ -39,6 +42,8 @@ const (
 type Options struct {
 	Limit        int      // read this many rows, if positive
 	Target, Drop []string // columns that are not features, by name or by number from 1 or from −1
+	Skip         int      // the lines of a text file to pass over
+	Delimiter    byte     // or 0 to find it; a space stands for any run of spaces and tabs
 	Header       Choice   // the first row of a text file holds names
 	DecimalComma Choice
 	ZeroBased    Choice // LIBSVM indices count from 0
@@ -51,6 +56,12 @@ type Options struct {
 	// their number, if known, which settles whether a doubtful first row is a header.
 	Paired     bool
 	PairedRows int
+	PairedWith Extent
+	// Second says that this is not a command's first file, so that a flag meant for
+	// it must name it, as in --skip y.csv=2.
+	Second bool
+	// ForFile, if set, adjusts the options to the file at path.
+	ForFile func(path string, o *Options)
 
 	Stdin io.Reader         // what the path "-" reads
 	Note  func(text string) // told of whatever is skipped or assumed
@@ -66,6 +77,7 @@ type Table[T form.Float] struct {
 	RowNames   []string // the index column of pandas or R, or nil
 	Targets    *Labels  // or nil
 	FileRows   int      // the rows in the file, or 0 if Limit left that unknown
+	Extent     Extent   // for the Options of a paired file
 	Vector     bool     // the file is an array with one axis
 	Stored32   bool     // the file holds floats of 32 bits or fewer
 	Sparse     bool     // the file leaves zeros out, so its true width may be greater
@@ -155,11 +167,14 @@ func allocate[T form.Float](rows, cols int) ([]T, error) {
 	return make([]T, rows*cols), nil
 }
 
-// checkGrowth stops a text file before what it holds exhausts memory. Growing a
-// slice needs the old copy beside the new.
+// bytesPerText is what a label or a name is taken to need, with the slices that grow around it.
+const bytesPerText = 64
+
+// checkGrowth stops a text file before what it holds exhausts memory. Its numbers
+// are held twice while their blocks are joined.
 func checkGrowth(bytes int) error {
-	if limit := memory.Total() / 2; int64(bytes) > limit {
-		return fault.New(fault.ErrMemory, "its content takes more than %s, half of this machine's memory; use --limit, or an npy file", humanize.IBytes(uint64(limit)))
+	if limit := memory.Total() / 3; int64(bytes) > limit {
+		return fault.New(fault.ErrMemory, "its content takes more than %s, a third of this machine's memory; use --limit, or an npy file", humanize.IBytes(uint64(limit)))
 	}
 	return nil
 }

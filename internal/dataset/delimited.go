@@ -1,224 +1,197 @@
 package dataset
 
 import (
-	"errors"
+	"bytes"
+	"fmt"
+	"regexp"
 	"slices"
+	"strings"
 	"unsafe"
 
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/form"
-	"github.com/kgpu/kgpu/internal/memory"
 )
-
-// readText reads delimited text or LIBSVM. With labels set, only the result's
-// Targets matter, and every column of delimited text is one of them.
-func readText[T form.Float](s *source, labels bool) (*Table[T], error) {
-	lines := newLineReader(s)
-	sample, whole := lines.peek(s.PairedRows + 2) // Only their count can tell some headers from data.
-	if len(sample) == 0 || lines.err != nil && s.Limit == 0 {
-		if lines.err != nil {
-			return nil, lines.err
-		}
-		return nil, fault.Input("it holds no data")
-	}
-	if slices.ContainsFunc(sample, isLIBSVM) {
-		return readLIBSVM[T](s, lines, labels)
-	}
-	l, err := s.findLayout(sample, whole, labels)
-	if err != nil {
-		return nil, err
-	}
-	if l.names == nil {
-		l.names = s.namesInComment(l, lines.ahead)
-	}
-	roles, err := s.rolesOf(l, labels)
-	if err != nil {
-		return nil, err
-	}
-	r := &delimitedReader[T]{layout: l, source: s, roles: roles, numbers: s.newNumberParser(l.delimiter, l.data, roles)}
-	r.table.Cols, r.table.Targets = count(roles, feature), newLabels(s.name, count(roles, target))
-	for j, name := range l.names {
-		if roles[j] == feature {
-			r.table.Columns = append(r.table.Columns, name)
-		}
-	}
-	r.reserve(s)
-	if err := r.readRows(lines, s.Limit); err != nil {
-		return nil, err
-	}
-	r.table.Targets, err = r.table.Targets.finish()
-	return &r.table, err
-}
-
-func (s *source) rolesOf(l *layout, labels bool) ([]role, error) {
-	roles := make([]role, l.width)
-	for j := range roles {
-		if j < l.margin {
-			roles[j] = margin
-		} else if labels {
-			roles[j] = target
-		}
-	}
-	for j := range l.index {
-		roles[l.margin+j] = dropped
-	}
-	roles, err := s.assignRoles(roles, l.names)
-	if err != nil {
-		return nil, err
-	}
-	for j := l.margin; j < l.margin+l.index; j++ {
-		if roles[j] == dropped {
-			s.note("column %d has no name, and is dropped as an index", j+1)
-		}
-	}
-	return roles, nil
-}
 
 type delimitedReader[T form.Float] struct {
 	*layout
-	source  *source
 	roles   []role
-	numbers *numberParser
+	index   []int // the columns that name the rows
+	numbers numberParser
 	table   Table[T]
+	full    [][]T // the blocks of features before table.Data
 	cells   [][]byte
+	octave  bool // a comment has named a variable
 }
 
-// reserve makes room for the rows that the file's size suggests, so that they
-// are seldom copied. Pages that stay unused cost nothing.
-func (r *delimitedReader[T]) reserve(s *source) {
-	sampled := 0
-	for _, each := range r.data {
-		sampled += max(len(each.text), r.width) + 1
+func readDelimited[T form.Float](s *source, lines *lineReader, sample []line, labels bool) (_ *Table[T], err error) {
+	r := &delimitedReader[T]{}
+	if r.layout, err = s.findLayout(sample, labels); err != nil {
+		return nil, err
 	}
-	rows := int(1.25 * float64(s.size) * float64(len(r.data)) / float64(sampled))
-	if s.Limit > 0 {
-		rows = min(rows, s.Limit)
+	s.heading, lines.gaps = len(r.above), gaps{firstLine: r.data[0].number, titled: r.names == nil && len(r.above)+s.Skip > 0}
+	// Names may lie in a skipped line, or in the comment where numpy.savetxt puts them.
+	for _, l := range lines.ahead {
+		if l.text = bytes.TrimPrefix(l.text, []byte("#")); r.names == nil && l.number < r.data[0].number && len(s.Target)+len(s.Drop) > 0 {
+			if header := newRow(l, r.delimiter); len(header.cells) == r.width && s.namesAColumn(header) {
+				r.names = header.cells
+			}
+		}
 	}
-	if rows > 0 && checkGrowth(rows*r.table.Cols*int(unsafe.Sizeof(T(0)))) == nil {
-		r.table.Data = make([]T, 0, rows*r.table.Cols)
-		memory.Advise(r.table.Data[:cap(r.table.Data)])
+	if err := r.findRoles(labels); err != nil {
+		return nil, err
 	}
-}
-
-func (r *delimitedReader[T]) readRows(lines *lineReader, limit int) error {
-	const bytesPerLabel = 64
 	t := &r.table
-	rowBytes := t.Cols*int(unsafe.Sizeof(T(0))) + count(r.roles, target)*bytesPerLabel
-	for l, ok := lines.next(); ok; l, ok = lines.next() {
-		if len(r.above) > 0 && l.number <= r.above[len(r.above)-1].number {
-			continue
-		}
-		if isComment(l.text) {
-			if err := r.checkComment(l); err != nil {
-				return err
-			}
-			continue
-		}
-		if t.Rows == limit && limit > 0 {
-			return nil
-		}
-		t.Rows++
-		if err := checkGrowth(t.Rows * rowBytes); err != nil {
-			return err
-		}
-		if err := r.readRow(l); err != nil {
-			return err
+	t.Cols, t.Targets = count(r.roles, feature), newLabels(s.name, count(r.roles, target))
+	for j, name := range r.names {
+		if r.roles[j] == feature {
+			t.Columns = append(t.Columns, name)
 		}
 	}
-	if lines.err == nil {
-		t.FileRows = t.Rows
-	} else if t.Rows == limit && limit > 0 {
-		return nil
+	r.numbers = s.newNumberParser(r.layout, r.roles)
+	if err := r.readRows(lines); err != nil {
+		return nil, err
 	}
-	return lines.err
+	if err := s.checkSurplus(r.data, t.FileRows); err != nil && len(r.index)+len(s.Drop) == 0 {
+		return nil, err
+	}
+	t.Data = slices.Concat(append(r.full, t.Data)...)
+	if t.Targets, err = t.Targets.finish(); t.Targets != nil {
+		t.Targets.RowNames = t.RowNames
+	}
+	return t, err
 }
 
-// checkComment refuses a comment that could be a row whose first cell, a label,
-// starts with #.
-func (r *delimitedReader[T]) checkComment(l line) error {
-	if r.numeric[0] || len(l.text) < 2 || l.text[0] != '#' || isSeparator[l.text[1]] {
-		return nil
-	}
-	if split := splitRows([]line{l}, r.delimiter)[0]; !slices.Equal(split.isNumber, r.numeric) {
-		return nil
-	}
-	return fault.Input("line %d (%.40q) may be a comment or a row; put a space after the # of a comment, or quote a label", l.number, l.text)
-}
+// indexName matches what pandas writes above an index: nothing at first, and
+// "Unnamed: 0" once it has read that file and saved it again.
+var indexName = regexp.MustCompile(`^(?:Unnamed: 0(?:\.\d+)*)?$`)
 
-func (r *delimitedReader[T]) readRow(l line) error {
-	t := &r.table
-	if cap(t.Data)-len(t.Data) < t.Cols {
-		t.Data = slices.Grow(t.Data, max(t.Cols, len(t.Data)/2))
+// findRoles sets aside the empty columns on the left, the index, and the columns
+// that the user names.
+func (r *delimitedReader[T]) findRoles(labels bool) (err error) {
+	if r.width > MaxColumns {
+		return fault.Input("it has more columns than the limit of %d", MaxColumns)
 	}
-	taken := r.takePlainFeatures(l.text)
-	if !taken {
-		r.cells = trimEmpty(splitCells(r.cells[:0], l.text, r.delimiter), r.width)
+	if r.roles = make([]role, r.width); labels {
+		r.roles = slices.Repeat([]role{target}, r.width)
 	}
-	if len(r.cells) != r.width {
-		return r.ragged(l)
-	}
-	if taken && t.Cols == r.width {
-		return nil
-	}
-	data := t.Data
-	for j, cell := range r.cells {
-		switch r.roles[j] {
-		case feature:
-			if taken {
-				continue
-			}
-			x, ok := r.numbers.parsePlain(cell)
-			if !ok {
-				var err error
-				if x, err = r.numbers.parse(cell); err != nil {
-					return r.place(l, j).fault("%v%s", err, r.advice(err, j))
-				}
-			}
-			if !isFinite(T(x)) {
-				return r.place(l, j).fault("%.40s is too large for f32; use --precision f64", cell)
-			}
-			data = append(data, t.round(x, string(cell), len(data)-len(t.Data)))
-		case dropped:
-			r.source.keepDropped(j, string(cell))
-		case target:
-			if err := t.Targets.add(cell, r.numbers, r.place(l, j)); err != nil {
-				return err
-			}
-		case margin:
-			if len(cell) > 0 {
-				return r.place(l, j).fault("there is a value here, but none in the rows above")
-			}
+	for j := 0; j < r.width-1 && (r.names == nil || indexName.MatchString(r.names[j])); j++ {
+		if all(r.data, func(each row) bool { return j < len(each.cells) && each.cells[j] == "" }) && len(r.data)+len(r.names) > 1 {
+			r.roles[j] = margin
+		} else if r.names == nil {
+			break
+		} else if r.Header != Yes && r.roles[j] == feature && !all(r.data, func(each row) bool { return !each.isFraction(j) }) {
+			r.index = append(r.index, j) // unless the user says otherwise, refused below
+		} else {
+			r.index, r.roles[j] = append(r.index, j), dropped
 		}
 	}
-	t.Data = data
+	if r.roles, err = r.assignRoles(r.roles, r.names); err != nil {
+		return err
+	}
+	r.index = slices.DeleteFunc(r.index, func(j int) bool { return r.roles[j] == target })
+	for _, j := range r.index {
+		if r.roles[j] == feature {
+			return fault.Input("column %d has no name, like an index, but holds fractions; drop it with %syes, or read it as data with %s%d", j+1, r.flag("header"), r.flag("skip"), r.data[0].number-1)
+		}
+		r.note("column %d has no name, and is dropped as an index", j+1)
+	}
 	return nil
 }
 
-// takePlainFeatures is the fast path, which splits and parses in one pass. If
-// the row is plain numbers and single delimiters, it appends the features and
-// sets the other cells.
-func (r *delimitedReader[T]) takePlainFeatures(text []byte) bool {
-	if r.numbers.mark == r.delimiter {
-		return false
-	}
-	data, cells := r.table.Data, slices.Grow(r.cells[:0], r.width)[:r.width]
-	for j, role := range r.roles {
-		x, length := r.numbers.scan(text)
-		last := j == r.width-1
-		if length == 0 || (length == len(text)) != last || !last && text[length] != r.delimiter || !isFinite(T(x)) {
-			return false
+func (r *delimitedReader[T]) readRows(lines *lineReader) (err error) {
+	t := &r.table
+	rowBytes := t.Cols*int(unsafe.Sizeof(T(0))) + (count(r.roles, target)+len(r.index)+min(len(r.chosen.dropped), mostKept))*bytesPerText
+	for l, ok := lines.next(); ok && err == nil; l, ok = lines.next() {
+		switch enough, comment := t.Rows == r.Limit && r.Limit > 0, isComment(l.text); {
+		case enough && !comment:
+			return nil
+		case comment && !enough && l.number > r.Skip:
+			err = r.checkComment(l)
+		case !comment && l.number >= r.data[0].number:
+			t.Rows++
+			if err = checkGrowth(t.Rows*rowBytes + len(lines.gaps.at)*bytesPerText); err == nil {
+				err = r.readRow(l)
+			}
 		}
-		if role == feature {
-			data = append(data, r.table.round(x, string(text[:length]), len(data)-len(r.table.Data)))
-		} else {
-			cells[j] = text[:length]
-		}
-		text = text[min(length+1, len(text)):]
 	}
-	r.table.Data, r.cells = data, cells
-	return true
+	if err != nil || lines.err != nil && t.Rows == r.Limit && r.Limit > 0 {
+		return err
+	}
+	t.FileRows = t.Rows
+	return lines.err
+}
+
+// octaveOther starts the comments on a further variable of Octave's, or on one that is not saved row by row.
+var octaveOther = regexp.MustCompile(`^# (?:name: |nnz: |ndims: |base, limit|type: .*(?:diagonal|permutation) matrix)`)
+
+var plainComment = regexp.MustCompile(`^\s*(?:#+\s|#$)`)
+
+// checkComment refuses a comment that shows the text not to be one table, or that
+// could be a row whose first cell starts with #, as #N/A or #101 does.
+func (r *delimitedReader[T]) checkComment(l line) error {
+	if r.octave && octaveOther.Match(l.text) {
+		return fault.Input("line %d (%.40q): of Octave's text format, only one dense variable is read; save each with csvwrite", l.number, l.text)
+	}
+	r.octave = r.octave || bytes.HasPrefix(l.text, []byte("# name: "))
+	if plainComment.Match(l.text) || len(r.above) > 0 && l.number < r.above[len(r.above)-1].number {
+		return nil
+	}
+	c := newRow(l, r.delimiter)
+	isNames := r.table.Rows+len(r.above) == 0 && len(c.numbers) == 0 && (!bytes.Equal(l.text, bytes.ToUpper(l.text)) || bytes.Count(l.text, []byte("#")) < r.width)
+	if len(c.cells) != r.width || isNames {
+		return nil
+	}
+	return place{row: r.table.Rows + 1, line: l.number, column: 1}.fault("%.40q may start a comment or a row; put a space after the # of a comment, or quote a label", c.cells[0])
+}
+
+// trimEmpty removes empty cells from the end, as long as more than keep are left.
+func trimEmpty(cells [][]byte, keep int) [][]byte {
+	for len(cells) > keep && len(cells[len(cells)-1]) == 0 {
+		cells = cells[:len(cells)-1]
+	}
+	return cells
+}
+
+func (r *delimitedReader[T]) readRow(l line) (err error) {
+	const blockValues = 1 << 18
+	t := &r.table
+	if r.cells = trimEmpty(splitCells(r.cells[:0], l.text, r.delimiter), r.width); len(r.cells) != r.width {
+		return r.place(l, min(len(r.cells), r.width)).fault("the row has %s, but the table has %d%s", english.Plural(len(r.cells), "column", ""), r.width, r.advice(l, r.width))
+	}
+	if len(t.Data) >= blockValues { // One growing slice would need several times its size.
+		r.full, t.Data = append(r.full, t.Data), make([]T, 0, blockValues+t.Cols)
+	}
+	data := t.Data
+	for j, cell := range r.cells {
+		switch role := r.roles[j]; {
+		case role == feature:
+			x, ok := r.numbers.parsePlain(cell)
+			if !ok {
+				if x, ok = truthValue(cell); !ok {
+					x, err = r.numbers.parse(cell)
+				}
+			}
+			if data = append(data, t.round(x, string(cell), len(data)-len(t.Data))); err != nil {
+				return r.place(l, j).fault("%v%s", err, r.advice(l, j))
+			} else if !isFinite(T(x)) {
+				return r.place(l, j).fault("%.40s is too large for f32; use --precision f64", cell)
+			}
+		case role == dropped:
+			r.keepDropped(j, string(cell))
+		case role == target:
+			if err := t.Targets.add(cell, &r.numbers, r.place(l, j)); err != nil {
+				return fmt.Errorf("%w%s", err, r.advice(l, r.width))
+			}
+		case role == margin && len(cell) > 0:
+			return r.place(l, j).fault("there is a value here, but none in the rows above")
+		}
+	}
+	if t.Data = data; len(r.index) > 0 {
+		t.RowNames = append(t.RowNames, string(bytes.Join(r.cells[r.index[0]:r.index[len(r.index)-1]+1], []byte(" "))))
+	}
+	return nil
 }
 
 func (r *delimitedReader[T]) place(l line, j int) place {
@@ -229,26 +202,21 @@ func (r *delimitedReader[T]) place(l line, j int) place {
 	return p
 }
 
-// advice says what to do about a feature that could not be read.
-func (r *delimitedReader[T]) advice(err error, j int) string {
-	_, isText := errors.AsType[notNumberError](err)
+// advice names the flag, if any, that gets in a row whose cell j could not be read.
+func (r *delimitedReader[T]) advice(l line, j int) string {
+	start := slices.IndexFunc(r.data, func(each row) bool { return each.kinds == r.typical.kinds })
+	bad, bySpaces := newRow(l, r.delimiter), newRow(l, spaces)
 	switch {
-	case isText && !r.numeric[j]:
+	case isLIBSVM(l):
+		return "; set a column of times aside with --drop, or read the file as LIBSVM with --first-index 1"
+	case j < len(r.typical.kinds) && r.typical.kinds[j] != 'n' && len(r.cells[j]) > 0 && !isMissing(r.cells[j]):
 		return "; set a column of text aside with --target or --drop"
-	case r.table.Rows == 1 && r.names == nil && (isText || len(r.cells[j]) == 0):
-		return "; if this row is a header, use --header yes"
+	case r.delimiter == '\t' && bad.kinds != bySpaces.kinds && strings.Contains(bySpaces.kinds, "n") && bySpaces.padded == newRow(r.typical.line, spaces).padded:
+		return fmt.Sprintf("; if tabs only align the columns, use %sspace", r.flag("delimiter"))
+	case r.table.Rows == 1 && start == 1 && r.names == nil && bad.padded <= r.width:
+		return fmt.Sprintf("; if this row is a header use %syes, and if a title %s%d", r.flag("header"), r.flag("skip"), l.number)
+	case r.table.Rows <= start:
+		return fmt.Sprintf("; if the data starts at line %d, use %s%d", r.data[start].number, r.flag("skip"), r.data[start].number-1)
 	}
 	return ""
-}
-
-func (r *delimitedReader[T]) ragged(l line) error {
-	others := "other rows have"
-	if r.names != nil {
-		others = "the header has"
-	}
-	at := r.place(l, min(len(r.cells), r.width))
-	if len(r.cells) > MaxColumns {
-		return at.fault("the row has more columns than the limit of %d", MaxColumns)
-	}
-	return at.fault("the row has %s, but %s %d", english.Plural(len(r.cells), "column", ""), others, r.width)
 }

@@ -2,143 +2,113 @@ package dataset
 
 import (
 	"bytes"
-	"cmp"
+	"encoding/csv"
+	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/kgpu/kgpu/internal/fault"
 )
 
-// row is a line of the sample, in cells, without the empty ones at its end.
-type row struct {
-	line
-	cells    [][]byte
-	isNumber []bool
-	numbers  int // how many cells are numbers
-	padded   int // the number of cells with the empty ones
+// spaces as a delimiter stands for any run of spaces and tabs.
+const spaces = ' '
+
+// splitCells appends the cells of text to dst, trimmed and unquoted, and without a
+// comment that follows a number. It stops once there are too many. Most lines have
+// no quotes, and are just cut, which is several times as fast as encoding/csv.
+func splitCells(dst [][]byte, text []byte, delimiter byte) [][]byte {
+	// Between spaces or tabs #f00 may be a cell, so there a space must follow the #.
+	if at := bytes.IndexByte(text, '#'); at > 0 && text[at-1] <= ' ' && (delimiter > spaces || bytes.HasPrefix(text[at:], []byte("# "))) {
+		if cells := splitCells(dst, text[:at-1], delimiter); len(cells) > 0 && isNumber(cells[len(cells)-1]) {
+			return cells
+		}
+	}
+	if delimiter == spaces {
+		text = bytes.TrimSpace(bytes.ReplaceAll(text, []byte("\t"), []byte(" ")))
+	}
+	if bytes.IndexByte(text, '"') >= 0 && bytes.Count(text, []byte{delimiter}) <= MaxColumns {
+		r := csv.NewReader(bytes.NewReader(bytes.TrimRight(text, " ")))
+		r.Comma, r.LazyQuotes, r.TrimLeadingSpace = rune(delimiter), true, delimiter != '\t'
+		cells, _ := r.Read() // With LazyQuotes, any line is a record.
+		for _, cell := range cells {
+			dst = append(dst, bytes.TrimSpace([]byte(cell)))
+		}
+		return dst
+	}
+	for end := 0; end >= 0 && len(dst) <= MaxColumns; text = text[end+1:] {
+		cell := text
+		if end = bytes.IndexByte(text, delimiter); end >= 0 {
+			cell = text[:end]
+		}
+		if len(cell) > 0 || delimiter != spaces {
+			dst = append(dst, bytes.TrimSpace(cell))
+		}
+	}
+	return dst
 }
 
-func splitRows(sample []line, delimiter byte) []row {
-	rows := make([]row, len(sample))
-	for i, l := range sample {
-		r := row{line: l, cells: splitCells(nil, l.text, delimiter)}
-		r.padded, r.cells = len(r.cells), trimEmpty(r.cells, 1)
-		r.isNumber = make([]bool, len(r.cells))
-		for j, cell := range r.cells {
-			if r.isNumber[j] = isNumber(cell); r.isNumber[j] {
-				r.numbers++
+var spacedThousands = regexp.MustCompile(`\t.*\d \d{3}\b|\d \d{3}\b.*\t`)
+
+// findDelimiter tries the delimiters on a line late in the sample, below any title
+// and above any footer. It takes the first that leaves only numbers, or else some
+// number, or else splits another line alike. Commas, which can be part of a number,
+// and spaces, which can be part of a label, come last. A tab stands in for none.
+func (s *source) findDelimiter(sample []line, labels bool) (byte, error) {
+	probe, other := sample[len(sample)*9/10], sample[(len(sample)-1)/2]
+	quoted := bytes.Contains(probe.text, []byte(`"`))
+	for _, fits := range []func(r row, delimiter byte) bool{
+		func(r row, _ byte) bool { return strings.Trim(r.kinds, "n ") == "" },
+		func(r row, _ byte) bool { return len(r.numbers) > 0 && !labels },
+		func(r row, d byte) bool { return newRow(other, d).padded == r.padded && (d != spaces || quoted) },
+	} {
+		for _, delimiter := range []byte{'\t', ';', '|', ',', spaces} {
+			r := newRow(probe, delimiter)
+			switch {
+			case r.padded < 2 || !fits(r, delimiter), delimiter == ',' && s.DecimalComma == Yes && !quoted, delimiter == spaces && spacedThousands.Match(probe.text):
+			case delimiter != ',' || len(bytes.Fields(probe.text)) == 1 || slices.ContainsFunc(sample, hasCommaOutsideNumbers):
+				return delimiter, nil
+			case strings.Trim(r.kinds, "n ") != "" && bytes.IndexByte(sample[0].text, ',') < 0:
+				return spaces, nil // "1,5 2 oak" below a header that has no comma
+			default:
+				return 0, fault.Input("line %d (%.40q) can be split in two ways; say which with %scomma or %[3]sspace", probe.number, probe.text, s.flag("delimiter"))
 			}
 		}
-		rows[i] = r
 	}
-	return rows
+	return '\t', nil
 }
 
-// trimEmpty removes empty cells from the end, as long as more than keep are left.
-func trimEmpty(cells [][]byte, keep int) [][]byte {
-	for len(cells) > keep && len(cells[len(cells)-1]) == 0 {
-		cells = cells[:len(cells)-1]
-	}
-	return cells
+func hasCommaOutsideNumbers(l line) bool {
+	return slices.ContainsFunc(bytes.Fields(l.text), func(word []byte) bool { return bytes.IndexByte(word, ',') >= 0 && !isNumber(word) })
 }
 
-// chooseDelimiter returns the delimiter that makes the most cells numbers, and
-// the sample split by it. Ties go to one that leaves no text in the last row, then
-// to one that splits all rows alike, then to the one least often part of a cell.
-func (s *source) chooseDelimiter(sample []line, labels bool) (byte, []row) {
-	var best struct {
-		delimiter byte
-		rows      []row
-		score     int
-	}
-	contains := func(c byte) bool {
-		return slices.ContainsFunc(sample, func(l line) bool { return bytes.IndexByte(l.text, c) >= 0 })
-	}
-	for _, delimiter := range []byte{'\t', ';', '|', ',', spaces} {
-		if !contains(delimiter) || delimiter == ',' && s.DecimalComma == Yes && !contains('"') {
-			continue
-		}
-		rows := splitRows(sample, delimiter)
-		last := rows[len(rows)-1]
-		if labels && delimiter == spaces && last.numbers < len(last.cells) {
-			continue // "class 1" is one label.
-		}
-		score := 0
-		for _, r := range rows {
-			if len(r.cells) > 1 || r.padded > 1 {
-				score += 4 * r.numbers
-			}
-		}
-		if last.padded > 1 && last.numbers == len(last.cells) {
-			score += 2
-		}
-		if delimiter != spaces && last.padded > 1 && !slices.ContainsFunc(rows, func(r row) bool { return r.padded != last.padded }) {
-			score++
-		}
-		if score > best.score {
-			best.delimiter, best.rows, best.score = delimiter, rows, score
-		}
-	}
-	if best.score == 0 {
-		return '\t', splitRows(sample, '\t')
-	}
-	return best.delimiter, best.rows
-}
+var zeroAfterComma, longFraction = regexp.MustCompile(`,0\d|^-0,`), regexp.MustCompile(`,\d{3}`)
 
-// hasDecimalCommas reports whether rows that commas split in two are one column.
-// Two signs tell 0,05 from the point (3,4): the digits, and a single name above
-// them. Both together decide it, and one alone leaves a doubt.
-func (s *source) hasDecimalCommas(above, data []row) (bool, error) {
-	var suspect, long *row
-	belowOne := true
-	for i, r := range data {
-		whole, fraction, split := bytes.Cut(bytes.TrimSpace(r.text), []byte(","))
-		if !allDigits(bytes.TrimPrefix(whole, []byte("-"))) || split && !allDigits(fraction) {
-			return false, nil
-		}
-		if len(fraction) > 1 && fraction[0] == '0' || string(whole) == "-0" || !split {
-			suspect = &data[i]
-		}
-		if len(fraction) > 2 {
-			long = &data[i]
-		}
-		belowOne = belowOne && string(whole) == "0"
+// isOneColumn reports whether rows that commas would split are single numbers, such
+// as 0,05 or 1,250. Two signs tell those from the point (3,4): the digits, and a
+// single name above them. Both together decide it, and one alone leaves a doubt.
+func (s *source) isOneColumn(rows []row) (bool, error) {
+	isOne := func(r row) bool { return isNumber(bytes.TrimSpace(r.text)) }
+	isSplit := func(r row) bool { return len(newRow(r.line, ',').cells) > 1 }
+	start := max(0, slices.IndexFunc(rows, isOne))
+	data := rows[start:]
+	if !all(data, isOne) || !slices.ContainsFunc(data, isSplit) || start > 0 && isSplit(rows[start-1]) {
+		return false, nil
 	}
-	if suspect == nil && belowOne {
-		suspect = long
-	}
-	oneName := len(above) > 0 && !data[0].afterBlank
+	// Of many fractions, one in ten starts with 0. Of a few, none need to.
+	odd := !all(data, func(r row) bool { return isSplit(r) && !zeroAfterComma.Match(r.text) }) ||
+		len(data) < 100 && !countsUp(data) && len(data[0].cells) == 2 && (longFraction.Match(data[0].text) || longFraction.Match(data[len(data)-1].text)) &&
+			all(data, func(r row) bool { return longFraction.Match(r.text) || r.text[0] == '0' })
+	oneName := start > 0 && data[0].blanks == 0
 	switch {
-	case len(above) > 0 && len(above[len(above)-1].cells) > 1:
-	case oneName && suspect != nil:
-		return true, nil
-	case oneName || suspect != nil:
-		at := cmp.Or(suspect, &data[0])
-		return false, fault.Input("line %d (%.40q) leaves it open whether this is one column with decimal commas (--decimal comma) or two columns (--decimal point)", at.number, at.text)
-	case long != nil:
-		s.note("%.40q is read as two columns; for one column with decimal commas, use --decimal comma", long.text)
+	case s.DecimalComma == No:
+		return (oneName || odd) && all(data, func(r row) bool { return spell(bytes.TrimSpace(r.text), '.') != "" }) && (oneName || !all(data, isSplit)), nil
+	case oneName == odd || s.DecimalComma == Yes:
+		return odd || oneName, nil
 	}
-	return false, nil
+	r := data[slices.IndexFunc(data, isSplit)]
+	return false, fault.Input("line %d (%.40q) may be several numbers (%scomma) or one (%scomma; for thousands, %[3]stab %[4]spoint)", r.number, r.text, s.flag("delimiter"), s.flag("decimal"))
 }
 
-// newNumberParser returns a parser that has seen the sample's cells.
-func (s *source) newNumberParser(delimiter byte, data []row, roles []role) *numberParser {
-	switch s.DecimalComma {
-	case Yes:
-		return &numberParser{mark: ',', grouped: true}
-	case No:
-		return &numberParser{mark: '.', grouped: true}
-	}
-	// Semicolons come from places that write 1.234,5; other delimiters may not.
-	p := &numberParser{doubted: ","}
-	if delimiter == ';' {
-		p.doubted = "."
-	}
-	for _, r := range data {
-		for j, cell := range r.cells[:min(len(r.cells), len(roles))] {
-			if r.isNumber[j] && roles[j] != dropped {
-				p.learn(cell)
-			}
-		}
-	}
-	return p
+func all[E any](list []E, test func(E) bool) bool {
+	return !slices.ContainsFunc(list, func(e E) bool { return !test(e) })
 }

@@ -37,7 +37,15 @@ type source struct {
 	size    int64         // of the content, or −1 if unknown
 	array   *npy.Reader   // nil for text
 	member  bool          // array lies in an archive
+
+	prefix     string                   // FILE=, if a flag must name this file to apply to it alone
+	reopen     func(read func(*source)) // reads the content again; nil for a pipe
+	countLines func() int               // the lines of text that are not skipped, empty or comments, or 0 if unknown
+	heading    int                      // how many of those are the title and the header
 }
+
+// flag returns a flag for this file as the user must write it, less its value.
+func (s *source) flag(name string) string { return "--" + name + " " + s.prefix }
 
 func (s *source) note(format string, args ...any) {
 	if s.Note != nil {
@@ -53,6 +61,12 @@ func withSource[R any](ctx context.Context, path string, o Options, read func(*s
 		}
 	}()
 	s := &source{Options: o, name: Name(path), size: -1}
+	if o.Second {
+		s.prefix = path + "="
+	}
+	if o.ForFile != nil {
+		o.ForFile(path, &s.Options)
+	}
 	path, member := splitMember(path)
 	stream, whole := o.Stdin, io.ReaderAt(nil)
 	if path != "-" {
@@ -65,6 +79,9 @@ func withSource[R any](ctx context.Context, path string, o Options, read func(*s
 		// Files under /proc claim to be empty.
 		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() && info.Size() > 0 {
 			s.size, whole = info.Size(), interruptibleAt{ctx, file}
+			s.reopen = func(read func(*source)) { // An error leaves the count unknown.
+				_, _ = withSource(ctx, path, Options{Skip: s.Skip}, func(again *source) (*R, error) { read(again); return nil, nil })
+			}
 		}
 	}
 	s.content = bufio.NewReaderSize(interruptible{ctx, stream}, bufferBytes)

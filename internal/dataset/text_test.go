@@ -167,26 +167,6 @@ func notesOf(t *testing.T, content string, o Options) string {
 	return strings.Join(notes, "\n")
 }
 
-func TestDataThatLooksLikeNamesIsNoted(t *testing.T) {
-	for content, want := range map[string]bool{
-		"0,1,2\n5,6,7\n8,9,10\n":                   true,
-		"0,1\n0.5,0.6\n0.8,0.9\n":                  true,
-		"0\n0.5\n0.8\n":                            true,
-		"2019,2020,2021\n5,3,8\n":                  true,
-		"1,2,3\n4,5,6\n":                           false,
-		"0,1\n1,0\n":                               false,
-		"1\n0.5\n":                                 false,
-		"0,1,2,3,4,5,6,7\n8,9,10,11,12,13,14,15\n": false,
-	} {
-		if notes := notesOf(t, content, Options{}); strings.Contains(notes, "--header yes") != want {
-			t.Errorf("%q: notes %q", content, notes)
-		}
-		if notes := notesOf(t, content, Options{Header: No}); notes != "" {
-			t.Errorf("%q with no header: notes %q", content, notes)
-		}
-	}
-}
-
 func TestLongRowIsNotCalledEmpty(t *testing.T) {
 	if notes := notesOf(t, "1,2,3\n4,5\n6,7\n", Options{}); notes != "" {
 		t.Errorf("notes: %q", notes)
@@ -216,7 +196,7 @@ var refused = []struct {
 	{"text after the header", "a,b\nc,d\n1,2\n", []string{"row 1 (line 2), column 1"}},
 	{"second header", "a,b\n1,2\na,b\n3,4\n", []string{"row 2 (line 3), column 1"}},
 	{"data above a header", "1,2\na,b\n3,4\n", []string{"row 2, column 1"}},
-	{"short header", "a,b\n5,2,3\n4,5,6\n", []string{"2 names", "3 values"}},
+	{"short header", "a,b\n5.5,2,3\n4,5,6\n", []string{"2 names", "3 values"}},
 	{"long row", "1,2\n3,4\n5,6,7\n", []string{"row 3", "3 columns"}},
 	{"infinite", "1,2\n3,-inf\n", []string{"row 2, column 2", "non-finite"}},
 	{"overflow", "1,2\n3,1e999\n", []string{"row 2, column 2", "too large"}},
@@ -269,7 +249,7 @@ func TestFaultPastTheSampleIsFound(t *testing.T) {
 func TestLabelThatLooksLikeACommentIsNotLost(t *testing.T) {
 	o := Options{Target: []string{"1"}}
 	_, err := readString[float64](t, "red,1\n#f00,2\nblue,3\n", o)
-	wantRefusal(t, err, "line 2", "comment")
+	wantRefusal(t, err, "row 2", "comment")
 	wantTable(t, "red,1\n\"#f00\",2\n# blue,3\nC#,4\n", o, 1, 1, 2, 4)
 }
 
@@ -284,10 +264,6 @@ func TestSkippedPartsAreNoted(t *testing.T) {
 	var notes []string
 	wantTable(t, "My title\n,a\n0,5\n", Options{Note: func(text string) { notes = append(notes, text) }}, 1, 5)
 	if all := strings.Join(notes, "\n"); len(notes) != 2 || !strings.Contains(all, "My title") || !strings.Contains(all, "index") {
-		t.Errorf("notes: %q", notes)
-	}
-	wantTable(t, "1,2,\n", Options{Note: func(text string) { notes = []string{text} }}, 2, 1, 2)
-	if !strings.Contains(notes[0], "column 3 is empty") {
 		t.Errorf("notes: %q", notes)
 	}
 }

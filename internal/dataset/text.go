@@ -1,0 +1,48 @@
+package dataset
+
+import (
+	"bytes"
+	"regexp"
+	"slices"
+
+	"github.com/kgpu/kgpu/internal/fault"
+	"github.com/kgpu/kgpu/internal/form"
+)
+
+// readText reads delimited text or LIBSVM. With labels set, only the result's
+// Targets matter, and every column of delimited text is one of them.
+func readText[T form.Float](s *source, labels bool) (t *Table[T], err error) {
+	const sampleRows = 1000
+	lines := newLineReader(s)
+	sample := s.peekAndCount(lines, sampleRows)
+	switch sample = sample[:min(len(sample), sampleRows)]; {
+	case lines.err != nil && (s.Limit == 0 || len(sample) == 0):
+		return nil, lines.err
+	case len(sample) == 0:
+		return nil, fault.Input("it holds no data")
+	case bytes.HasPrefix(lines.ahead[0].text, []byte("%%MatrixMarket")):
+		return nil, fault.Input("it is a Matrix Market file, which kgpu does not read; save the matrix as npy or CSV")
+	case s.isSparse(sample):
+		lines.ahead = slices.DeleteFunc(lines.ahead, func(l line) bool { return l.number <= s.Skip })
+		lines.gaps.firstLine = sample[0].number
+		t, err = readLIBSVM[T](s, lines, labels)
+	default:
+		t, err = readDelimited[T](s, lines, sample, labels)
+	}
+	if err != nil {
+		return nil, err
+	}
+	t.Extent, err = s.extent(lines, t.Rows, t.FileRows > 0)
+	return t, err
+}
+
+var timeOfDay, firstIndex = regexp.MustCompile(`\b\d\d?:[0-5]\d(?:\s|$)`), regexp.MustCompile(`(?:^| )[01]:[1-9]`)
+
+// isSparse reports whether the sample is LIBSVM. "20.5 08:30" has that form too.
+// Pairs that could all be times of day are text, unless they have the first index.
+func (s *source) isSparse(sample []line) bool {
+	sure := s.ZeroBased != Auto || firstIndex.Match(sample[0].text) && len(s.Drop) == 0
+	return s.Delimiter == 0 && slices.ContainsFunc(sample, func(l line) bool {
+		return isLIBSVM(l) && (sure || bytes.Contains(timeOfDay.ReplaceAll(l.text, nil), []byte(":")))
+	})
+}
