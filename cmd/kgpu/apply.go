@@ -70,7 +70,7 @@ func runApply[T form.Float](e *env, c *applyCommand) error {
 	}
 	e.inputBytes += need
 	e.limitHeap()
-	k, err := kernelFor(c.Kernel, x.view())
+	k, err := kernelFor(c.Kernel, x, y)
 	if err != nil {
 		return err
 	}

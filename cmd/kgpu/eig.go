@@ -222,7 +222,7 @@ func eigOfPoints[T form.Float](e *env, c *eigCommand, s eig.Settings, report *ei
 	if err := checkTop(c.Top, x.Rows, x.name); err != nil {
 		return nil, err
 	}
-	k, err := kernelFor(c.Kernel, x.view())
+	k, err := kernelFor(c.Kernel, x)
 	if err != nil {
 		return nil, err
 	}

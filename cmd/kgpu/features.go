@@ -49,7 +49,7 @@ func (c *featuresCommand) run(e *env) error {
 	if err != nil {
 		return err
 	}
-	k, err := kernelFor(c.Kernel, x.view())
+	k, err := kernelFor(c.Kernel, x)
 	if err != nil {
 		return err
 	}

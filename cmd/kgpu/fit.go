@@ -107,7 +107,7 @@ func runFit[T form.Float](e *env, c *fitCommand) error {
 	if err != nil {
 		return err
 	}
-	k, err := kernelFor(c.Kernel, x.view())
+	k, err := kernelFor(c.Kernel, x)
 	if err != nil {
 		return err
 	}

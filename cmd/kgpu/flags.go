@@ -9,9 +9,7 @@ import (
 	"github.com/alecthomas/kong"
 	"github.com/dustin/go-humanize"
 
-	"github.com/kgpu/kgpu/gram"
 	"github.com/kgpu/kgpu/internal/fault"
-	"github.com/kgpu/kgpu/internal/form"
 	"github.com/kgpu/kgpu/internal/memory"
 	"github.com/kgpu/kgpu/kernel"
 )
@@ -89,11 +87,6 @@ func (f *kernelFlag) precomputed() bool { return f.Kernel == precomputedSpec }
 func checkKernel(spec string) error {
 	_, err := parseKernel(spec, func() float64 { return 1 })
 	return err
-}
-
-// kernelFor parses spec, with gamma=scale resolved on x.
-func kernelFor[T form.Float](spec string, x gram.View[T]) (kernel.Kernel, error) {
-	return parseKernel(spec, func() float64 { return gram.ScaleGamma(x) })
 }
 
 func parseKernel(spec string, scale func() float64) (kernel.Kernel, error) {

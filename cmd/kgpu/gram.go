@@ -77,6 +77,9 @@ func runGram[T form.Float](e *env, c *gramCommand) error {
 		return err
 	}
 	k, err := gramKernel(c.Kernel, x, y)
+	if err == nil {
+		err = checkDigits(k, x, y)
+	}
 	if err != nil {
 		return err
 	}

@@ -67,10 +67,6 @@ func TestGramPairsFilesByTheirColumns(t *testing.T) {
 	printsExactly(cross("1\n2\n3\n", "4\n5\n6\n", "--limit", "1", "--limit-y", "2"), "4,5\n")
 	printsExactly(cross("1,2,3,4\n", "5,6,7,8\n", "--target", "-1", "--drop", "1", "--drop", "-2"), "12\n")
 	printsExactly(cross("id,a,kind\n1,2,cat\n", "id,a\n3,4\n", "--target", "kind", "--drop", "id"), "8\n")
-	if got := cross("a,b\n1,2\n", "a,c\n3,4\n").exits(exitDone); !strings.Contains(got.stderr, `feature 2 is "c"`) {
-		t.Errorf("a renamed column is not noted: %q", got.stderr)
-	}
-	cross("a,b\n1,2\n", "b,a\n3,4\n").fails(exitBadInput, "same order")
 	cross("1,2\n", "1,2,3\n").fails(exitBadInput, "3 features", "has 2")
 }
 

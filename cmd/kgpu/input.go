@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/kgpu/kgpu/gram"
 	"github.com/kgpu/kgpu/internal/dataset"
@@ -57,11 +58,12 @@ func loadOtherPoints[T form.Float](e *env, path string, f *inputFlags, limit row
 	if err := y.expect(x.Cols, x.name); err != nil {
 		return nil, err
 	}
-	if err := y.expectNames(x.Columns, x.name); err != nil {
+	// A --drop by name is needed for x alone, so it says nothing of y.
+	numbered := slices.DeleteFunc(y.Lacking, func(drop string) bool { return y.Sparse || !isInteger(drop) })
+	if err := y.checkLacking(numbered, x.Columns, x.name); err != nil {
 		return nil, err
 	}
-	y.noteRenamed(e, x.Columns, x.name)
-	return y, nil
+	return y, y.matchColumns("feature", x.Columns, x.name)
 }
 
 // loadPrecomputed reads a square matrix. --limit takes its leading block.
@@ -73,27 +75,28 @@ func loadPrecomputed[T form.Float](e *env, path string, f *inputFlags) (*points[
 	if err != nil {
 		return nil, err
 	}
+	if a.Cols != a.FileRows && a.hasSerialNumbers() {
+		a.RowNames = a.takeSerialNumbers()
+	}
 	if a.Rows > a.Cols || a.FileRows != 0 && a.FileRows != a.Cols {
 		return nil, fault.Input("%s: -k precomputed needs a square matrix, not %d×%d", a.name, max(a.Rows, a.FileRows), a.Cols)
 	}
-	if a.Rows < a.Cols {
-		a.Narrow(a.Rows)
-	}
-	return a, nil
+	return a, a.matchSquare()
 }
 
 // loadPaired reads numbers that have one row for each of the rows of x.
 func loadPaired[T form.Float](e *env, path string, f *inputFlags, x *points[T]) (*points[float64], error) {
 	o := f.pairedOptions(x.Extent)
-	o.PairedRows = x.FileRows
+	o.PairedRows, o.Drop = x.FileRows, x.dropsFor()
 	v, err := loadTable[float64](e, path, o, false)
 	if err != nil {
 		return nil, err
 	}
-	if v.Rows != x.Rows {
-		return nil, notPaired(path, v.Rows, x.Rows)
+	order, err := x.orderRows(pairedFile{v.name, v.Rows, v.Cols, v.RowNames, v.Dropped, v.Data}, f)
+	if order != nil {
+		v.Data = dataset.PickRows(v.Data, v.Cols, order)
 	}
-	return v, nil
+	return v, err
 }
 
 // loadLabels reads the targets or labels of x, which may be numbers or text.
@@ -107,7 +110,7 @@ func loadLabels[T form.Float](e *env, path string, f *inputFlags, x *points[T]) 
 	}
 	defer e.pauseClock()()
 	o := f.pairedOptions(x.Extent)
-	o.PairedRows = x.FileRows
+	o.PairedRows, o.Drop = x.FileRows, x.dropsFor()
 	if err := e.connect(&o, path); err != nil {
 		return nil, err
 	}
@@ -115,14 +118,15 @@ func loadLabels[T form.Float](e *env, path string, f *inputFlags, x *points[T]) 
 	if err != nil {
 		return nil, err
 	}
-	if labels.Rows != x.Rows {
-		return nil, notPaired(path, labels.Rows, x.Rows)
+	numbers, _ := labels.Numbers() // nil for text
+	order, err := x.orderRows(pairedFile{dataset.Name(path), labels.Rows, labels.Cols, labels.RowNames, labels.Dropped, numbers}, f)
+	if err != nil {
+		return nil, err
+	}
+	if order != nil {
+		labels.Reorder(order)
 	}
 	return labels, nil
-}
-
-func notPaired(path string, rows, want int) error {
-	return fault.Input("%s must have one row for each of the %d points, but has %d", dataset.Name(path), want, rows)
 }
 
 // connect gives o the command's standard input and notes.
@@ -150,6 +154,10 @@ func loadTable[T form.Float](e *env, path string, o dataset.Options, normalize b
 		if err := gram.Normalize(p.view()); err != nil {
 			return nil, fmt.Errorf("%s: %w", p.name, err)
 		}
+		// Errors were relative to a point's coordinates, which are now at most 1.
+		if p.Rounding.Spread = 0; p.Rounding.Error > 0 {
+			p.Rounding.Error = form.PrecisionOf[T]().Roundoff
+		}
 	}
 	return p, nil
 }
@@ -173,28 +181,4 @@ func (p *points[T]) alignWith(other *points[T]) error {
 	}
 	p.ZeroBased = true
 	return p.Pad(1, 0)
-}
-
-// expectNames refuses columns that have the names of owner's in another order.
-func (p *points[T]) expectNames(names []string, owner string) error {
-	place := map[string]int{}
-	for j, name := range names {
-		place[name] = j
-	}
-	for j, name := range p.Columns {
-		if k, ok := place[name]; ok && names[j] != name {
-			return fault.Input("%q is feature %d of %s but feature %d of %s; put the columns in the same order", name, j+1, p.name, k+1, owner)
-		}
-	}
-	return nil
-}
-
-// noteRenamed notes the first column whose name is not that of owner's.
-func (p *points[T]) noteRenamed(e *env, names []string, owner string) {
-	for j := range min(len(p.Columns), len(names)) {
-		if p.Columns[j] != names[j] {
-			e.note("feature %d is %.40q in %s, but %.40q in %s", j+1, p.Columns[j], p.name, names[j], owner)
-			return
-		}
-	}
 }

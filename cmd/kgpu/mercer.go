@@ -129,7 +129,7 @@ func mercerOfPoints[T form.Float](e *env, c *mercerCommand) error {
 	if err != nil {
 		return err
 	}
-	k, err := kernelFor(c.Kernel, x.view())
+	k, err := kernelFor(c.Kernel, x)
 	if err != nil {
 		return err
 	}

@@ -6,7 +6,6 @@ import (
 	"io"
 	"os"
 	"slices"
-	"strconv"
 
 	"gonum.org/v1/gonum/mat"
 
@@ -94,42 +93,29 @@ func (p *points[T]) featureNames() []string {
 	return p.Columns
 }
 
-func indexNames(first, count int) []string {
-	names := make([]string, count)
-	for j := range names {
-		names[j] = strconv.Itoa(first + j)
-	}
-	return names
-}
-
-// indexed reports whether the model's features are named by their indices.
-func (f *modelFile) indexed() bool {
-	d := len(f.Columns)
-	return d > 0 && (slices.Equal(f.Columns, indexNames(0, d)) || slices.Equal(f.Columns, indexNames(1, d)))
-}
-
 // loadNewPoints reads what a model is applied to, normalized if the model asks
 // for that. If a LIBSVM file has features that the one of the fit left out, the
 // training points gain them as zeros.
 func loadNewPoints[T form.Float](e *env, path string, flags inputFlags, f *modelFile, training *gram.View[T], coefficients *mat.Dense) (*points[T], error) {
+	flags.LabelsAsIs = true // loadTruth checks them against the model's classes
 	if f.Kernel == model.Precomputed {
 		return loadNewMatrix[T](e, path, &flags, f, coefficients.RawMatrix().Rows)
 	}
 	if flags.Normalize && !f.Normalize {
-		e.note("%s was fitted without --normalize, so only the new points are scaled", f.name)
-	}
-	if f.indexed() && flags.FirstIndex == "auto" {
-		flags.FirstIndex = f.Columns[0]
+		return nil, fault.Input("%s was fitted without --normalize, so it does not apply to scaled points; leave the flag out, or refit with it", f.name)
 	}
 	o := flags.options()
 	if len(flags.Target) == 0 {
 		o.Features = training.Cols
 	}
-	x, err := loadTable[T](e, path, o, flags.Normalize || f.Normalize)
+	x, err := loadTable[T](e, path, o, f.Normalize)
 	if err != nil {
 		return nil, err
 	}
-	if x.Sparse && f.indexed() && x.Cols > training.Cols {
+	if err := x.alignIndices(f, flags.FirstIndex); err != nil {
+		return nil, err
+	}
+	if x.Sparse && isCount(f.Columns, "") && x.Cols > training.Cols {
 		padded := points[T]{Table: &dataset.Table[T]{Rows: training.Rows, Cols: training.Cols, Data: training.Data}}
 		if err := padded.Pad(0, x.Cols-training.Cols); err != nil {
 			return nil, err
@@ -142,14 +128,35 @@ func loadNewPoints[T form.Float](e *env, path string, flags inputFlags, f *model
 		}
 		return nil, err
 	}
-	if f.Columns == nil || f.indexed() {
-		return x, nil
-	}
-	if err := x.expectNames(f.Columns, f.name); err != nil {
+	if err := x.checkLacking(x.Lacking, f.Columns, f.name); err != nil {
 		return nil, err
 	}
-	x.noteRenamed(e, f.Columns, "the fit")
-	return x, nil
+	if err := x.matchColumns("feature", f.Columns, f.name); err != nil {
+		return nil, err
+	}
+	k, err := kernel.Parse(f.Kernel)
+	if err != nil {
+		return nil, err
+	}
+	fitted := &points[T]{Table: &dataset.Table[T]{Rows: training.Rows, Cols: training.Cols, Data: training.Data}}
+	return x, checkDigits(k, fitted, x)
+}
+
+// alignIndices makes each index of a LIBSVM file the feature that it was in the fit.
+// given is --first-index.
+func (p *points[T]) alignIndices(f *modelFile, given string) error {
+	if !p.Sparse || !isCount(f.Columns, "") {
+		return nil
+	}
+	switch first := f.Columns[0]; {
+	case first == "1" && p.ZeroBased:
+		return fault.Input("%s counts its indices from 0, but %s was fitted on indices counted from 1; refit with --first-index 0", p.name, f.name)
+	case first == "0" && given == "1":
+		return fault.Input("%s was fitted on indices counted from 0, so --first-index 1 would shift every feature; leave it out, or refit on indices from 1", f.name)
+	case first == "0" && !p.ZeroBased:
+		return p.Pad(1, 0)
+	}
+	return nil
 }
 
 // loadNewMatrix reads K(new, training).
@@ -158,10 +165,22 @@ func loadNewMatrix[T form.Float](e *env, path string, flags *inputFlags, f *mode
 		return nil, fault.Input("--normalize scales points, and the model of a precomputed kernel takes none")
 	}
 	k, err := loadPoints[T](e, path, flags)
-	if err == nil && k.Cols != training {
-		err = fault.Input("%s must be K(new, training), with a column for each of the %d training rows of %s, but has %d", k.name, training, f.name, k.Cols)
+	if err != nil {
+		return nil, err
 	}
-	return k, err
+	// In LIBSVM's form, index 0 of a new point may hold anything.
+	if fittedWithIndex0 := isCount(f.Columns, "") && f.Columns[0] == "0"; k.ZeroBased && k.Cols > 1 && (k.Cols > training || !fittedWithIndex0 && k.Data[0] == 1) {
+		k.takeSerialNumbers()
+	} else if err := k.alignIndices(f, flags.FirstIndex); err != nil {
+		return nil, err
+	}
+	if k.Cols != training {
+		return nil, fault.Input("%s must be K(new, training), with a column for each of the %d training rows of %s, but has %d", k.name, training, f.name, k.Cols)
+	}
+	if isCountOfR(k.Columns) && !slices.Contains(f.Columns, k.Columns[0]) {
+		return k, nil
+	}
+	return k, k.matchColumns("training row", f.Columns, f.name)
 }
 
 // modelProvenance is e.provenance for a model that has been applied. Since auto

@@ -88,7 +88,7 @@ func pcaOfPoints[T form.Float](e *env, job *pcaJob) error {
 	if job.labels, err = pcaLabels(e, job, x); err != nil {
 		return err
 	}
-	k, err := kernelFor(job.Kernel, x.view())
+	k, err := kernelFor(job.Kernel, x)
 	if err != nil {
 		return err
 	}

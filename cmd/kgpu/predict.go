@@ -234,7 +234,7 @@ func (job *predictJob) predictMean(e *env, m *ridge.Model[float64], truth *ridge
 func (r *predictReport) score(labels, truth []string) {
 	var correct int
 	for i, label := range truth {
-		if label == labels[i] {
+		if sameText(label, labels[i]) {
 			correct++
 		}
 	}

@@ -43,13 +43,15 @@ const mostKept = 8
 type chosen struct {
 	targets []string // their names, or nil
 	dropped []Column
-	lacking []string // the selectors that were passed over
+	lacking []string // the selectors of Drop that were passed over
 }
 
 // assignRoles marks the columns of o.Target and o.Drop in roles. names may be nil.
 func (o *Options) assignRoles(roles []role, names []string) ([]role, error) {
 	o.chosen = chosen{}
 	onlyFeatures := count(roles, feature) == o.Features
+	// A file of targets may repeat a column that is dropped from the points.
+	onlyColumn := o.Paired && count(roles, feature)+count(roles, target) == 1
 	var absent error
 	for _, choice := range []struct {
 		flag      string
@@ -58,8 +60,10 @@ func (o *Options) assignRoles(roles []role, names []string) ([]role, error) {
 	}{{"--drop", o.Drop, dropped}, {"--target", o.Target, target}} {
 		for _, selector := range splitLists(choice.selectors, names) {
 			named := columnsNamed(selector, names) != nil
-			if (onlyFeatures || o.Paired) && !named {
-				o.chosen.lacking = append(o.chosen.lacking, selector)
+			if (onlyFeatures || o.Paired) && !named || onlyColumn {
+				if choice.role == dropped {
+					o.chosen.lacking = append(o.chosen.lacking, selector)
+				}
 				continue
 			}
 			j, err := findColumn(selector, names, len(roles))

@@ -85,7 +85,7 @@ type Table[T form.Float] struct {
 
 	Rounding Rounding
 	Dropped  []Column // what Options.Drop set aside
-	Lacking  []string // those of Options.Target and Options.Drop that Options.Features excused
+	Lacking  []string // those of Options.Drop that the file was taken not to have
 
 	errors npy.Rounding // of each feature, while the file is read
 }
@@ -149,14 +149,6 @@ func (t *Table[T]) Pad(before, after int) error {
 	}
 	t.Data, t.Cols = data, cols
 	return nil
-}
-
-// Narrow keeps the first cols columns.
-func (t *Table[T]) Narrow(cols int) {
-	for i := range t.Rows {
-		copy(t.Data[i*cols:][:cols], t.Data[i*t.Cols:])
-	}
-	t.Data, t.Cols, t.Columns = t.Data[:t.Rows*cols], cols, nil
 }
 
 func allocate[T form.Float](rows, cols int) ([]T, error) {

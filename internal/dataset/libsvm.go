@@ -138,7 +138,7 @@ func (r *sparseRows[T]) fill(t *Table[T], s *source) (err error) {
 	if t.ZeroBased = r.lowest == 0 || s.ZeroBased == Yes; t.ZeroBased {
 		first = 0
 	}
-	if s.chosen.lacking = slices.Concat(s.Drop, s.Target); len(s.chosen.lacking) > 0 && s.Features == 0 && !s.Paired {
+	if s.chosen.lacking = slices.Clone(s.Drop); len(s.Target)+len(s.Drop) > 0 && s.Features == 0 && !s.Paired {
 		return fault.Input("--target and --drop do not apply to a LIBSVM file, whose labels are its targets")
 	}
 	t.Cols = max(1, r.highest+1-first)

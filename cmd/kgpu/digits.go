@@ -1,0 +1,93 @@
+package main
+
+import (
+	"math"
+
+	"github.com/kgpu/kgpu/gram"
+	"github.com/kgpu/kgpu/internal/fault"
+	"github.com/kgpu/kgpu/internal/form"
+	"github.com/kgpu/kgpu/kernel"
+)
+
+// checkDigits refuses points whose rounding to T, on reading, shows in the result.
+// That befalls points that are close together and far from the origin, such as Unix
+// times. The sets are those that k compares.
+func checkDigits[T form.Float](k kernel.Kernel, sets ...*points[T]) error {
+	// These are the residuals that a fit accepts.
+	tolerance, cure := 1e-6, "subtract a value near its own from that feature, in every file"
+	if bytesPer[T]() == 4 {
+		tolerance, cure = 1e-3, "use --precision f64, or "+cure
+	}
+	for _, p := range sets {
+		lost := p.Rounding
+		if lost.Error == 0 {
+			continue
+		}
+		const sample = 256
+		reach := extent(sets, sample)
+		if lost.Spread > tolerance*reach {
+			reach = extent(sets, math.MaxInt)
+		}
+		if lost.Spread > tolerance*reach || sensitivity(k, 2*lost.Error, reach) > tolerance {
+			return fault.Input("%s: rounding to %s moves %s by up to %.2g, so the differences between points lose digits that matter; %s",
+				p.name, form.PrecisionOf[T]().Name, lost.Feature, lost.Error, cure)
+		}
+	}
+	return nil
+}
+
+// extent returns the largest distance from the first point to others, of which it
+// takes about that many from each set, evenly spaced.
+func extent[T form.Float](sets []*points[T], sample int) (largest float64) {
+	first := sets[0].Data[:sets[0].Cols]
+	for _, p := range sets {
+		for i := 0; i < p.Rows; i += 1 + p.Rows/sample {
+			var squares float64
+			for j, x := range p.Data[i*p.Cols:][:p.Cols] {
+				difference := float64(x) - float64(first[j])
+				squares += difference * difference
+			}
+			largest = max(largest, math.Sqrt(squares))
+		}
+	}
+	return min(largest, math.MaxFloat64/4)
+}
+
+// sensitivity returns max|k(r + δ) − k(r)| / max|k(r)| over distances r up to twice
+// reach. It is 0 for a kernel of products and angles, whose arithmetic rounds as much
+// as reading does.
+func sensitivity(k kernel.Kernel, delta, reach float64) float64 {
+	if def, err := form.Kernel(k).Def(); err != nil || !def.NeedsDistance() {
+		return 0
+	}
+	at := func(r float64) float64 { return k.Eval([]float64{1, 0}, []float64{1, r}) }
+	var change, size float64
+	compare := func(r float64) bool {
+		here, step := at(r), math.Abs(at(r+delta)-at(r))
+		finite := step <= math.MaxFloat64
+		if finite {
+			change, size = max(change, step), max(size, math.Abs(here))
+		}
+		return finite
+	}
+	nearest := max(delta, 0x1p-1022)
+	if !compare(0) { // beside a pole, such as that of 1/r, any error is large
+		nearest = max(nearest, reach/1000)
+	}
+	for r := nearest; r <= 2*reach; r *= 1.5 {
+		compare(r)
+	}
+	if size == 0 {
+		return 0
+	}
+	return change / size
+}
+
+// kernelFor parses spec, with gamma=scale resolved on x, for use on x and others.
+func kernelFor[T form.Float](spec string, x *points[T], others ...*points[T]) (kernel.Kernel, error) {
+	k, err := parseKernel(spec, func() float64 { return gram.ScaleGamma(x.view()) })
+	if err != nil {
+		return k, err
+	}
+	return k, checkDigits(k, append(others, x)...)
+}
