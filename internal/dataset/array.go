@@ -74,7 +74,7 @@ func takeColumns[E, T form.Float](s *source, t *Table[T], roles []role) error {
 		case role == dropped:
 			s.keepDropped(here.column-1, spellNumber(float64(x)))
 		case role == feature && isFinite(T(x)):
-			t.Data = append(t.Data, t.round(float64(x), "", len(t.Data)-(here.row-1)*t.Cols))
+			t.Data = append(t.Data, t.round(float64(x), nil, len(t.Data)-(here.row-1)*t.Cols))
 		case role == target && isFinite(x):
 			targets.addNumber(float64(x))
 		case role == feature && overflowsSingle[T](float64(x)) && s.array.Type.Size > 4:
@@ -97,8 +97,8 @@ func (t *Table[T]) addErrors(errors npy.Rounding, roles []role, targets *Labels)
 			targets.rounded = targets.rounded || max(-e.Low, e.High) >= 1
 		case feature:
 			// With a second rounding, to float32, that one is by far the larger.
-			if t.errors = append(t.errors, make(npy.Rounding, max(0, features+1-len(t.errors)))...); t.errors[features].Count == 0 {
-				t.errors[features] = e
+			if own := t.errors.Column(features); own.Count == 0 {
+				*own = e
 			}
 			features++
 		}

@@ -173,7 +173,7 @@ func (r *delimitedReader[T]) readRow(l line) (err error) {
 					x, err = r.numbers.parse(cell)
 				}
 			}
-			if data = append(data, t.round(x, string(cell), len(data)-len(t.Data))); err != nil {
+			if data = append(data, t.round(x, cell, len(data)-len(t.Data))); err != nil {
 				return r.place(l, j).fault("%v%s", err, r.advice(l, j))
 			} else if !isFinite(T(x)) {
 				return r.place(l, j).fault("%.40s is too large for f32; use --precision f64", cell)

@@ -100,7 +100,7 @@ func (r *sparseRows[T]) add(cells [][]byte, at place, zeroBased Choice) error {
 			return at.fault("%.40s is too large for f32; use --precision f64", value)
 		}
 		ascending = ascending && (len(r.indices) == start || int32(index) > r.indices[len(r.indices)-1])
-		r.indices, r.values = append(r.indices, int32(index)), append(r.values, r.table.round(x, string(value), index))
+		r.indices, r.values = append(r.indices, int32(index)), append(r.values, r.table.round(x, value, index))
 		r.lowest, r.highest = min(r.lowest, index), max(r.highest, index)
 	}
 	if !ascending {

@@ -1,6 +1,7 @@
 package dataset
 
 import (
+	"bytes"
 	"math"
 	"math/big"
 	"strconv"
@@ -15,21 +16,24 @@ type Rounding struct {
 }
 
 // round returns as a T the value x of a feature, counted from 0, and records the
-// error. text is how the file spells x.
-func (t *Table[T]) round(x float64, text string, feature int) T {
+// error. text is how the file spells x, or nil.
+func (t *Table[T]) round(x float64, text []byte, feature int) T {
 	err := x - float64(T(x))
-	// The shortest spelling of a float64 above 1 has at most 17 digits and a point.
-	if size := math.Abs(x); size >= 1<<53 || size >= 1 && len(text) > 18 {
+	// Only a large number has digits beyond float64's that a kernel may resolve.
+	if math.Abs(x) >= 1024 && text != nil {
 		err += leftOut(text, x)
 	}
-	t.errors.Add(feature, err)
+	if err != 0 {
+		t.errors.Add(feature, err)
+	}
 	return T(x)
 }
 
-// leftOut returns what text has beyond x, its nearest float64. It is 0 for a number
-// with an exponent, which is how programs print a float64.
-func leftOut(text string, x float64) float64 {
-	if strings.ContainsAny(text, "eEdD") {
+// leftOut returns what text has beyond x, its nearest float64. It is 0 where text is
+// as programs print a float64: with an exponent, or with 17 digits or fewer and a point.
+func leftOut(text []byte, x float64) float64 {
+	size := math.Abs(x)
+	if size < 1<<53 && len(bytes.TrimPrefix(text, []byte("-"))) <= 18 || bytes.ContainsAny(text, "eEdD") {
 		return 0
 	}
 	// The digits before the point are as many as those of x, whatever marks part them.
@@ -38,8 +42,7 @@ func leftOut(text string, x float64) float64 {
 			return -1
 		}
 		return r
-	}, text), "0")
-	size := math.Abs(x)
+	}, string(text)), "0")
 	point := min(len(digits), len(strconv.FormatFloat(math.Floor(size), 'f', 0, 64)))
 	var rest float64
 	if size < 1<<53 {
@@ -49,7 +52,7 @@ func leftOut(text string, x float64) float64 {
 	} else if whole, ok := new(big.Rat).SetString(digits[:point]); ok {
 		rest, _ = whole.Sub(whole, new(big.Rat).SetFloat64(size)).Float64()
 	}
-	if math.Abs(rest) > size*0x1p-52 { // 9.99… was rounded up to 10
+	if math.Abs(rest) > size*0x1p-52 { // 9999.99… was rounded up to 10000
 		return 0
 	}
 	return rest * math.Copysign(1, x)

@@ -28,13 +28,13 @@ func TestRoundingIsMeasuredByColumn(t *testing.T) {
 	long := make([]int32, 3000)
 	long[2999] = 1<<30 + 5 // float32 has steps of 128 here
 	for name, c := range map[string]struct{ got, want Rounding }{
-		"int64":       {roundingOf[float64](t, spelled(1, "'>i8'", "False", "(2, 2)", []int64{7, big + 100, -big - 3, big + 200}), 0), Rounding{{1, -3, -3}, {2, -56, 100}}},
+		"int64":       {roundingOf[float64](t, spelled(1, "'>i8'", "False", "(2, 2)", []int64{7, big + 100, -big - 3, big + 200}), 0), Rounding{{2, -3, 0}, {2, -56, 100}}},
 		"uint64":      {roundingOf[float64](t, spelled(1, "'<u8'", "False", "(1,)", []uint64{math.MaxUint64}), 0), Rounding{{1, -1, -1}}},
 		"long double": {roundingOf[float64](t, spelled(1, "'<f16'", "False", "(1,)", []uint64{1<<63 + 1, 0xbfff}), 0), Rounding{{1, -0x1p-63, -0x1p-63}}},
-		"float64":     {roundingOf[float32](t, spelled(1, "'<f8'", "False", "(2,)", []float64{0.5, 1 + 0x1p-30}), 0), Rounding{{1, 0x1p-30, 0x1p-30}}},
-		"first rows":  {roundingOf[float32](t, spelled(1, "'<i4'", "True", "(2, 2)", []int32{0, 1<<30 + 9, 1<<30 + 1, 1<<30 + 2}), 1), Rounding{{}, {1, 1, 1}}},
-		"many rows":   {roundingOf[float32](t, spelled(1, "'<i4'", "False", "(1000, 3)", long), 0), Rounding{{}, {}, {1, 5, 5}}},
-		"exact":       {roundingOf[float32](t, spelled(1, "'<i8'", "False", "(2,)", []int64{big, -3}), 0), nil},
+		"float64":     {roundingOf[float32](t, spelled(1, "'<f8'", "False", "(2,)", []float64{0.5, 1 + 0x1p-30}), 0), Rounding{{2, 0, 0x1p-30}}},
+		"first rows":  {roundingOf[float32](t, spelled(1, "'<i4'", "True", "(2, 2)", []int32{0, 1<<30 + 9, 1<<30 + 1, 1<<30 + 2}), 1), Rounding{{1, 0, 0}, {1, 1, 1}}},
+		"many rows":   {roundingOf[float32](t, spelled(1, "'<i4'", "False", "(1000, 3)", long), 0), Rounding{{1000, 0, 0}, {1000, 0, 0}, {1000, 0, 5}}},
+		"exact":       {roundingOf[float32](t, spelled(1, "'<i8'", "False", "(2,)", []int64{big, -3}), 0), Rounding{{2, 0, 0}}},
 	} {
 		if !slices.Equal(c.got, c.want) {
 			t.Errorf("%s: got %v, want %v", name, c.got, c.want)
