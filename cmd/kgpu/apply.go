@@ -57,9 +57,17 @@ func runApply[T form.Float](e *env, c *applyCommand) error {
 	if err != nil {
 		return err
 	}
+	// A wider LIBSVM file Y adds columns of zeros to X, which would change gamma=scale.
+	k, err := kernelFor(c.Kernel, x)
+	if err != nil {
+		return err
+	}
 	y := x
 	if c.At != "" {
 		if y, err = loadOtherPoints(e, c.At, &c.inputFlags, 0, x); err != nil {
+			return err
+		}
+		if err := checkDigits(k, y, x); err != nil {
 			return err
 		}
 	}
@@ -70,10 +78,6 @@ func runApply[T form.Float](e *env, c *applyCommand) error {
 	}
 	e.inputBytes += need
 	e.limitHeap()
-	k, err := kernelFor(c.Kernel, x, y)
-	if err != nil {
-		return err
-	}
 	settings := e.settings()
 	settings.Recompute = true
 	m, err := gram.New(e.ctx, k, x.view(), settings)

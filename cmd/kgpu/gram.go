@@ -115,17 +115,34 @@ func runGram[T form.Float](e *env, c *gramCommand) error {
 // gramKernel is kernelFor on two sets of points. It refuses a gamma=scale that
 // differs between them, since either may be the one that a model is trained on.
 func gramKernel[T form.Float](spec string, x, y *points[T]) (kernel.Kernel, error) {
+	if y == x {
+		return parseKernel(spec, func() float64 { return gram.ScaleGamma(x.view()) })
+	}
 	var ofX, ofY float64
-	onX, err := parseKernel(spec, func() float64 { ofX = gram.ScaleGamma(x.view()); return ofX })
-	if err != nil || y == x {
+	onX, err := parseKernel(spec, func() float64 { ofX = gram.ScaleGamma(unpadded(x)); return ofX })
+	if err != nil {
 		return onX, err
 	}
-	onY, err := parseKernel(spec, func() float64 { ofY = gram.ScaleGamma(y.view()); return ofY })
+	onY, err := parseKernel(spec, func() float64 { ofY = gram.ScaleGamma(unpadded(y)); return ofY })
 	const rounding = 1e-12 // as between two orders of the same rows
 	if err == nil && math.Abs(ofX-ofY) > rounding*ofX {
 		err = fault.Input("gamma=scale gives %s on %s, but %s on %s; pass the training points' kernel to -k", onX, x.name, onY, y.name)
 	}
 	return onX, err
+}
+
+// unpadded leaves out the columns of zeros that make a LIBSVM file as wide as another.
+func unpadded[T form.Float](p *points[T]) gram.View[T] {
+	v := p.view()
+	if p.Sparse {
+		v.Cols = 1
+		for at, value := range p.Data[:p.Rows*p.Cols] {
+			if value != 0 {
+				v.Cols = max(v.Cols, at%p.Cols+1)
+			}
+		}
+	}
+	return v
 }
 
 func libsvmLabels[T form.Float](e *env, c *gramCommand, x *points[T]) ([]float64, error) {
