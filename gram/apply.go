@@ -23,6 +23,9 @@ func (m *Matrix[T]) Apply(ctx context.Context, dst, v *mat.Dense) error {
 	if m.SymmetricDim() == 0 {
 		return errNotMade
 	}
+	if m.underflow != nil {
+		return m.underflow
+	}
 	return m.multiply(ctx, dst, m.n, v, m.plan.Apply)
 }
 

@@ -37,7 +37,7 @@ func (m *Matrix[T]) Fill(ctx context.Context, dst View[T]) error {
 	if err != nil {
 		return err
 	}
-	return m.use(ctx, func(ctx context.Context) error { return m.plan.Fill(ctx, out) })
+	return m.useSquare(ctx, func(ctx context.Context) error { return m.plan.Fill(ctx, out) })
 }
 
 // Rows sets row i of dst, which is len(index)×N, to row index[i] of K(X,X).
@@ -54,7 +54,7 @@ func (m *Matrix[T]) Rows(ctx context.Context, dst View[T], index []int) error {
 			return fault.Input("index %d is outside the %d points", i, m.n)
 		}
 	}
-	return m.use(ctx, func(ctx context.Context) error { return m.plan.Rows(ctx, out, index) })
+	return m.useSquare(ctx, func(ctx context.Context) error { return m.plan.Rows(ctx, out, index) })
 }
 
 // Diag sets dst, of length N, to the diagonal of K(X,X).
@@ -62,7 +62,7 @@ func (m *Matrix[T]) Diag(ctx context.Context, dst []T) error {
 	if n := m.SymmetricDim(); len(dst) != n {
 		return fault.Input("dst has length %d, and must have %d", len(dst), n)
 	}
-	return m.use(ctx, func(ctx context.Context) error { return m.plan.Diag(ctx, dst) })
+	return m.useSquare(ctx, func(ctx context.Context) error { return m.plan.Diag(ctx, dst) })
 }
 
 // Cross sets dst to K(Y,X), with one row for each row of y. The two must not

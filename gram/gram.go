@@ -75,6 +75,8 @@ type Matrix[T float32 | float64] struct {
 	reporting sync.Mutex
 	progress  func(Progress)
 
+	underflow error // of K(X,X); K(Y,X) may be in range all the same
+
 	spare atomic.Pointer[[]float64] // for the scaled vectors of a product
 }
 
@@ -130,7 +132,7 @@ func New[T float32 | float64](ctx context.Context, k kernel.Kernel, x View[T], s
 		return nil, err
 	}
 	m := &Matrix[T]{n: points.Rows, d: points.Cols, threads: parallel.Threads(settings.Threads), plan: plan, progress: settings.Progress}
-	m.blockSize = m.bestBlock(&settings)
+	m.blockSize, m.underflow = m.bestBlock(&settings), checkUnderflow(def, points)
 	return m, nil
 }
 
@@ -218,6 +220,14 @@ func (m *Matrix[T]) use(ctx context.Context, call func(context.Context) error) e
 		})
 	}
 	return call(ctx)
+}
+
+// useSquare is use for a call that reads K(X,X).
+func (m *Matrix[T]) useSquare(ctx context.Context, call func(context.Context) error) error {
+	if m != nil && m.underflow != nil {
+		return m.underflow
+	}
+	return m.use(ctx, call)
 }
 
 // otherPoints checks the points Y of Cross and ApplyAt.

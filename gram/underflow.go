@@ -1,0 +1,34 @@
+package gram
+
+import (
+	"math"
+
+	"github.com/kgpu/kgpu/internal/backend"
+	"github.com/kgpu/kgpu/internal/fault"
+	"github.com/kgpu/kgpu/internal/form"
+)
+
+// checkUnderflow refuses a K(X,X) that is not zero, but lies wholly below the
+// normal numbers of float32, where it would lose some digits or all.
+//
+// It judges by the diagonal and the first row: in a positive definite kernel no
+// entry exceeds the largest on the diagonal. A formula of distance may have its
+// only large entries anywhere, and is let through.
+func checkUnderflow[T float32 | float64](def *form.Def, x backend.View[T]) error {
+	const leastNormal = 0x1p-126
+	if form.PrecisionOf[T]().Bytes == 8 || def.NeedsDistance() || def.CallsGo() {
+		return nil
+	}
+	first, row := make([]float64, x.Cols), make([]float64, x.Cols)
+	largest := 0.0
+	for i := 0; i < x.Rows && largest < leastNormal; i++ { // which ordinary data end at once
+		for j := range row {
+			first[j], row[j] = float64(x.Row(0)[j]), float64(x.Row(i)[j])
+		}
+		largest = max(largest, math.Abs(def.Eval(row, row)), math.Abs(def.Eval(first, row)))
+	}
+	if 0 < largest && largest < leastNormal {
+		return fault.Input("the kernel underflows f32, with entries of about %.0e at most: use f64, or scale the points up", largest)
+	}
+	return nil
+}
