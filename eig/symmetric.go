@@ -125,7 +125,8 @@ func mirrored(m *mat.Dense) *mat.Dense {
 // AsSymmetric returns the upper triangle of a as a symmetric matrix that shares
 // its storage. It returns ErrInput, naming the entry, unless a is square, finite
 // and symmetric to within rounding: 1e-12 of its largest entry, 1e-6 if the entries
-// are float32 values in any spelling, and more if they have fewer digits.
+// are float32 values in any spelling, and more if they have fewer digits. Rows that
+// are far smaller than the largest entry are judged by their own size.
 func AsSymmetric(a *mat.Dense) (*mat.SymDense, error) {
 	if a == nil {
 		return nil, errNoMatrix
@@ -158,10 +159,43 @@ func AsSymmetric(a *mat.Dense) (*mat.SymDense, error) {
 		u := digits.Roundoff(&symmetric)
 		tolerance = max(tolerance, min(17*u, 1e-6+2*u)) // 1e-6 for float32, and at least the last digit
 	}
-	if i, j := whole.row, whole.col; whole.gap > tolerance*whole.largest {
-		return nil, fault.Input("the matrix is not symmetric: entry (%d, %d) is %v and entry (%d, %d) is %v", i+1, j+1, a.At(i, j), j+1, i+1, a.At(j, i))
+	if whole.gap > tolerance*whole.largest {
+		return nil, unsymmetric(a, whole.row, whole.col)
+	}
+	if whole.gap > harmlessGap*whole.largest {
+		if err := checkSmallRows(a, tolerance, whole.largest); err != nil {
+			return nil, err
+		}
 	}
 	return &symmetric, nil
+}
+
+func unsymmetric(a *mat.Dense, i, j int) error {
+	return fault.Input("the matrix is not symmetric: entry (%d, %d) is %v and entry (%d, %d) is %v", i+1, j+1, a.At(i, j), j+1, i+1, a.At(j, i))
+}
+
+// harmlessGap is an asymmetry, over the largest entry, well below the solver's floor.
+const harmlessGap = 64 * roundoff
+
+// checkSmallRows keeps one huge entry from excusing asymmetry in the rest. It
+// judges entry (i, j) by √(sᵢ·sⱼ), where sᵢ is the largest magnitude in row i, since
+// the rounding of a Gram matrix is proportional to that.
+func checkSmallRows(a *mat.Dense, tolerance, largest float64) error {
+	const cancellation = 1000 // by which centring may have shrunk a row
+	raw := a.RawMatrix()
+	roots := make([]float64, raw.Rows)
+	for i := range roots {
+		roots[i] = math.Sqrt(largestMagnitude(a.RawRowView(i)))
+	}
+	for i := range roots {
+		for j := i + 1; j < len(roots); j++ {
+			scale := cancellation * roots[i] * roots[j]
+			if scale < largest && math.Abs(raw.Data[i*raw.Stride+j]-raw.Data[j*raw.Stride+i]) > max(harmlessGap*largest, tolerance*scale) {
+				return unsymmetric(a, i, j)
+			}
+		}
+	}
+	return nil
 }
 
 // survey describes part of a square matrix together with its mirror image.

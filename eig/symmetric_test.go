@@ -56,6 +56,18 @@ func TestUnsymmetricMatrixIsRefusedByEntry(t *testing.T) {
 	wantError(t, err, ErrInput, "2 rows and 3 columns")
 }
 
+func TestHugeEntryExcusesNoAsymmetry(t *testing.T) {
+	for _, c := range []struct{ huge, entry float64 }{{1e7, 5}, {1e13, 0.3}} {
+		a := mat.NewDense(3, 3, []float64{c.huge, 0, 0, 0, 1, c.entry, 0, -c.entry, 1})
+		_, err := AsSymmetric(a)
+		wantError(t, err, ErrInput, "entry (2, 3)")
+		a.Set(2, 1, math.Nextafter(c.entry, 10))
+		if _, err := AsSymmetric(a); err != nil {
+			t.Error(err)
+		}
+	}
+}
+
 func TestRoundingIsNoAsymmetry(t *testing.T) {
 	for _, image := range []float64{math.Nextafter(0.5, 1), float64(math.Nextafter32(0.5, 1))} {
 		a := mat.NewDense(2, 2, []float64{1, 0.5, image, 1})
