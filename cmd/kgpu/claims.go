@@ -24,17 +24,18 @@ type claim struct {
 // claimInput is called before the input at path is read.
 func (e *env) claimInput(path string) error {
 	c := claim{use: "the input " + path}
-	if file := dataset.FileOf(path); file != "-" {
+	file := dataset.FileOf(path)
+	if file != "-" {
 		c.file, _ = os.Stat(file) // Reading reports the error.
 	} else if e.stdinTaken {
 		return fault.Input("only one input can be standard input")
 	} else {
-		e.stdinTaken, c = true, claim{use: "standard input", file: fileBehind(e.stdin)}
+		e.stdinTaken, file, c = true, "/dev/stdin", claim{use: "standard input", file: fileBehind(e.stdin)}
 	}
 	if c.file == nil || !c.file.Mode().IsRegular() {
 		return nil
 	}
-	e.sources = append(e.sources, c.file)
+	e.sources = append(e.sources, atomicfile.AccessOf(file, c.file))
 	return e.claim(c)
 }
 

@@ -3,13 +3,13 @@ package main
 import (
 	"context"
 	"io"
-	"io/fs"
 	"runtime/debug"
 	"time"
 	"unsafe"
 
 	"github.com/kgpu/kgpu/device"
 	"github.com/kgpu/kgpu/gram"
+	"github.com/kgpu/kgpu/internal/atomicfile"
 	"github.com/kgpu/kgpu/internal/form"
 	"github.com/kgpu/kgpu/internal/memory"
 )
@@ -29,7 +29,7 @@ type env struct {
 	bar        progressBar
 	outputs    []*output
 	claims     []claim
-	sources    []fs.FileInfo // the regular files among the inputs
+	sources    []atomicfile.Access // to the regular files among the inputs
 	stdinTaken bool
 	inputBytes int64
 	started    time.Time // moved forward by the time spent on files

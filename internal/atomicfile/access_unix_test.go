@@ -15,7 +15,7 @@ type access struct {
 	user, group int
 }
 
-func (a access) create(t *testing.T, name string) fs.FileInfo {
+func (a access) create(t *testing.T, name string) Access {
 	t.Helper()
 	must(t, os.WriteFile(name, nil, 0o600))
 	if err := os.Chown(name, a.user, a.group); err != nil {
@@ -24,7 +24,7 @@ func (a access) create(t *testing.T, name string) fs.FileInfo {
 	must(t, os.Chmod(name, a.mode))
 	info, err := os.Stat(name)
 	must(t, err)
-	return info
+	return AccessOf(name, info)
 }
 
 func (a access) check(t *testing.T, name string) {
@@ -70,7 +70,7 @@ func TestNobodyGainsAccess(t *testing.T) {
 func TestGroupThatCannotBeKeptGetsWhatOthersHad(t *testing.T) {
 	t.Chdir(t.TempDir())
 	earlier := access{0o664, os.Geteuid(), os.Getegid()}.create(t, "out")
-	if mode := sharedWith(earlier, os.Getegid()+1); mode != 0o644 {
+	if mode := earlier.sharedWith(team{group: os.Getegid() + 1}); mode != 0o644 {
 		t.Errorf("got %o", mode)
 	}
 }

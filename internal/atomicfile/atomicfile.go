@@ -25,10 +25,10 @@ var ErrDisk = errors.New("disk failed")
 // from the first Write, so a process that is killed before then leaves nothing.
 // Pipes, devices and open descriptors cannot be replaced, and are written in place.
 type File struct {
-	name        string      // as the caller spelled it
-	destination string      // with links followed; empty if written in place
-	like        fs.FileInfo // the file to be replaced, or else a new one beside it
-	sources     []fs.FileInfo
+	name        string // as the caller spelled it
+	destination string // with links followed; empty if written in place
+	like        Access // that of the file to be replaced, or else a new one beside it
+	sources     []Access
 	private     bool
 	file        *os.File
 	buffer      *bufio.Writer // nil until the first Write
@@ -51,17 +51,17 @@ func Create(path string) (*File, error) {
 }
 
 // check proves that the file can be written, and opens it if that is done in place.
-func (f *File) check() (err error) {
-	f.like, err = os.Stat(f.name)
+func (f *File) check() error {
+	earlier, err := os.Stat(f.name)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 	case err != nil:
 		return err
-	case f.like.IsDir():
+	case earlier.IsDir():
 		return errors.New("it is a directory")
 	case InPlace(f.name):
 		flags := os.O_WRONLY
-		if f.like.Mode().IsRegular() {
+		if earlier.Mode().IsRegular() {
 			flags |= os.O_APPEND
 		}
 		f.file, err = os.OpenFile(f.name, flags, 0)
@@ -79,10 +79,17 @@ func (f *File) check() (err error) {
 		return errors.New("it names no file")
 	}
 	defer f.Discard()
-	if err := f.createHidden(0o666); err != nil || f.like != nil {
+	if err := f.createHidden(0o666); err != nil {
 		return err
 	}
-	f.like, err = f.file.Stat() // This shows the umask, and the group that the directory gives.
+	if earlier != nil {
+		f.like = AccessOf(f.name, earlier)
+		return nil
+	}
+	fresh, err := f.file.Stat() // This shows the umask, and the group that the directory gives.
+	if err == nil {
+		f.like = AccessOf(f.file.Name(), fresh)
+	}
 	return err
 }
 
