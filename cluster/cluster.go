@@ -55,6 +55,9 @@ func RunOn(ctx context.Context, name string, root func(context.Context, *device.
 func Exit(code int) { mpi.Exit(code) }
 
 func run(ctx context.Context, local *device.Device, name string, root func(context.Context, *device.Device) error) (err error) {
+	if ctx == nil {
+		return fault.Input("the context is nil")
+	}
 	r, err := join(ctx)
 	if err != nil {
 		// With no way to tell rank 0, each rank speaks for itself.
@@ -78,6 +81,9 @@ func run(ctx context.Context, local *device.Device, name string, root func(conte
 	})
 	if r.world.Rank != 0 {
 		return r.onThread(r.serve)
+	}
+	if err == nil && root == nil { // The other ranks need none.
+		err = fault.Input("root is nil")
 	}
 	if err == nil {
 		err = root(r.ctx, (*device.Device)(backend.NewHandle(&spanning{r, r.describe()})))

@@ -32,7 +32,7 @@ import (
 // Each test starts this binary on several ranks, which act out a scenario.
 var scenarios = map[string]func(){
 	"example": ExampleRun, "products": actProducts, "failures": actFailures, "interrupt": actInterrupt,
-	"no device": actNoDevice, "idle": actIdle, "late start": cluster.ActLateStart,
+	"no device": actNoDevice, "idle": actIdle, "late start": cluster.ActLateStart, "no root": actNoRoot,
 }
 
 func TestMain(m *testing.M) {
@@ -245,6 +245,14 @@ func actNoDevice() {
 	err := cluster.RunOn(context.Background(), name, func(context.Context, *device.Device) error { return errors.New("root ran") })
 	if err != nil {
 		fmt.Printf("%.7s %v\n", err, errors.Is(err, cluster.ErrInput))
+	}
+}
+
+func TestNilRootIsBadInput(t *testing.T) { mpitest.Play(t, 2, "no root", "true") }
+
+func actNoRoot() {
+	if err := cluster.RunOn(context.Background(), "cpu", nil); err != nil {
+		fmt.Println(errors.Is(err, cluster.ErrInput))
 	}
 }
 
