@@ -75,6 +75,7 @@ type Matrix[T float32 | float64] struct {
 	reporting sync.Mutex
 	progress  func(Progress)
 
+	def       *form.Def
 	underflow error // of K(X,X); K(Y,X) may be in range all the same
 
 	spare atomic.Pointer[[]float64] // for the scaled vectors of a product
@@ -131,7 +132,7 @@ func New[T float32 | float64](ctx context.Context, k kernel.Kernel, x View[T], s
 	if err != nil {
 		return nil, err
 	}
-	m := &Matrix[T]{n: points.Rows, d: points.Cols, threads: parallel.Threads(settings.Threads), plan: plan, progress: settings.Progress}
+	m := &Matrix[T]{def: def, n: points.Rows, d: points.Cols, threads: parallel.Threads(settings.Threads), plan: plan, progress: settings.Progress}
 	m.blockSize, m.underflow = m.bestBlock(&settings), checkUnderflow(def, points)
 	return m, nil
 }
@@ -238,6 +239,9 @@ func (m *Matrix[T]) otherPoints(y View[T]) (backend.View[T], error) {
 	points, err := y.finite("Y")
 	if err == nil && y.Cols != m.d {
 		err = fault.Input("Y has %d columns, but X has %d", y.Cols, m.d)
+	}
+	if err == nil && m.underflow != nil {
+		err = checkUnderflow(m.def, points) // since k(y,x)² ≤ k(x,x)·k(y,y)
 	}
 	return points, err
 }
