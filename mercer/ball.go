@@ -24,7 +24,7 @@ const maxBallDegree = 200
 // converges beyond 1 get relative accuracy. Any other is integrated in float64,
 // and its small terms are not Resolved.
 //
-// It is an error if k is not real and bounded on the ball.
+// It is an error if k is not real and bounded on the ball, or passes the limit on work.
 func Ball(ctx context.Context, k kernel.Kernel, d int, s *Settings) (*Spectrum, error) {
 	settings, bad := s.complete()
 	def, err := definition(k)
@@ -35,15 +35,20 @@ func Ball(ctx context.Context, k kernel.Kernel, d int, s *Settings) (*Spectrum, 
 	if degree > maxBallDegree {
 		return nil, fault.Input("on the ball the degree must be from 0 to %d, not %d", maxBallDegree, degree)
 	}
-	p := newProblem(def, d, settings.Threads)
+	return withProblem(ctx, def, d, settings.Threads, degree, func(ctx context.Context, p problem) (*Spectrum, error) {
+		return p.onBall(ctx, degree, settings.Modes)
+	})
+}
+
+func (p problem) onBall(ctx context.Context, degree, count int) (*Spectrum, error) {
 	if err := p.checkBounded(); err != nil {
 		return nil, err
 	}
-	solved, err := p.solveBall(ctx, degree, settings.Modes)
+	solved, err := p.solveBall(ctx, degree, count)
 	if err != nil {
 		return nil, err
 	}
-	spectrum, volume := &Spectrum{Dim: d, Method: solved.method, Complete: solved.complete}, working.Scale(area(d), 1, d)
+	spectrum, volume := &Spectrum{Dim: p.d, Method: solved.method, Complete: solved.complete}, working.Scale(area(p.d), 1, p.d)
 	for n, modes := range solved.byDegree {
 		lost := math.Inf(1) // bounds every mode after one that is not resolved
 		for j, m := range modes {
@@ -51,7 +56,7 @@ func Ball(ctx context.Context, k kernel.Kernel, d int, s *Settings) (*Spectrum, 
 				lost = min(lost, m.mu.Upper())
 				m.mu = interval.Zero.Widen(max(lost, m.mu.Upper()))
 			}
-			term := newTerm(n, sphere.Multiplicity(d, n), m.mu, volume)
+			term := newTerm(n, sphere.Multiplicity(p.d, n), m.mu, volume)
 			if term.J = j; term.Resolved {
 				term.Radial = m.radial
 			}

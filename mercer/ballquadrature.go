@@ -21,6 +21,9 @@ import (
 // resolutions. The error estimate is four times the most by which the finest
 // differs from another, since convergence is slow and erratic at a kink.
 func (p problem) ballByQuadrature(ctx context.Context, degree, modes int) (*ballModes, error) {
+	if err := p.checkBallWork(); err != nil {
+		return nil, err
+	}
 	size, level := max(24, 2*modes+8)+degree/10, max(4, bits.Len(uint(degree)))
 	var runs [3]*galerkin
 	for i := range runs {

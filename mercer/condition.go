@@ -61,7 +61,8 @@ type Condition struct {
 // a coefficient below minus its error bound, sought up to Settings.Degree. That
 // defaults to 100, and a polynomial is always examined whole.
 //
-// It is an error if k is not real on the sphere, or not integrable.
+// It is an error if k is not real on the sphere, is not integrable, or passes the
+// limit on work.
 func Check(ctx context.Context, k kernel.Kernel, d int, s *Settings) (*Condition, error) {
 	settings, bad := s.complete()
 	def, err := definition(k)
@@ -71,11 +72,17 @@ func Check(ctx context.Context, k kernel.Kernel, d int, s *Settings) (*Condition
 	if err = cmp.Or(err, bad); err != nil {
 		return nil, err
 	}
-	p := newProblem(def, d, settings.Threads)
+	degree := settings.degreeOr(defaultCheckedDegree)
+	return withProblem(ctx, def, d, settings.Threads, 0, func(ctx context.Context, p problem) (*Condition, error) {
+		return p.check(ctx, degree)
+	})
+}
+
+func (p problem) check(ctx context.Context, degree int) (*Condition, error) {
+	p.mostSteps = stepsFor(degree)
 	if err := p.admit(ctx); err != nil {
 		return nil, err
 	}
-	degree := settings.degreeOr(defaultCheckedDegree)
 	if p.k != nil {
 		if proof := p.prove(ctx); proof != "" {
 			return &Condition{Verdict: Holds, Reason: proof, FirstNegative: -1, CheckedDegree: -1}, ctx.Err()
@@ -87,7 +94,7 @@ func Check(ctx context.Context, k kernel.Kernel, d int, s *Settings) (*Condition
 			degree = a.Degree()
 		}
 	}
-	if d == EveryDim {
+	if p.d == EveryDim {
 		return p.searchEveryDim(ctx, degree)
 	}
 	return p.search(ctx, degree)
@@ -187,6 +194,7 @@ func (p problem) search(ctx context.Context, degree int) (*Condition, error) {
 			c.Reason = fmt.Sprintf("no %s coefficient up to degree %d is negative beyond its error bound, but no proof covers the rest", name, degree)
 			return c, nil
 		}
+		p.budget.Raise(p.mostSteps)
 	}
 }
 

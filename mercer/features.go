@@ -47,19 +47,19 @@ type FeatureMap struct {
 // power, and so on: 1, x₁, x₂, x₁², x₁x₂, x₂², …
 //
 // The degree defaults to that of a polynomial kernel. For any other, Monomial has
-// no default, and Harmonic takes the highest from 1 to 10 that needs at most
-// 10,000 columns.
+// no default. Harmonic then takes the highest from 1 to 10 that needs at most
+// 10,000 columns, and goes on until TruncationError is within 1e-6, both absolutely
+// and of the kernel's largest value. It is an error if that takes more than 100,000
+// columns. For a kernel above 1e6 the aim is 1e-12 of its largest value.
 func Features(ctx context.Context, k kernel.Kernel, x mat.Matrix, s *Settings) (*FeatureMap, error) {
 	settings, bad := s.complete()
 	d, err := width(x)
 	if err = cmp.Or(err, bad); err != nil {
 		return nil, err
 	}
-	e, err := expand(ctx, k, d, &settings)
-	if err != nil {
-		return nil, err
-	}
-	return e.evaluate(ctx, x, &settings)
+	return withExpansion(ctx, k, d, &settings, func(ctx context.Context, e *expansion) (*FeatureMap, error) {
+		return e.evaluate(ctx, x, &settings)
+	})
 }
 
 // Columns returns the number of columns that Features gives for points in R^d.
@@ -68,16 +68,14 @@ func Columns(ctx context.Context, k kernel.Kernel, d int, s *Settings) (*big.Int
 	if err != nil {
 		return nil, err
 	}
-	e, err := expand(ctx, k, d, &settings)
-	if err != nil {
-		return nil, err
-	}
-	columns, _ := e.sizes()
-	return columns, nil
+	return withExpansion(ctx, k, d, &settings, func(_ context.Context, e *expansion) (*big.Int, error) {
+		columns, _ := e.sizes()
+		return columns, nil
+	})
 }
 
 func width(x mat.Matrix) (int, error) {
-	if x != nil {
+	if !fault.IsNil(x) {
 		if rows, cols := x.Dims(); rows > 0 && cols > 0 {
 			return cols, nil
 		}
@@ -104,13 +102,23 @@ type expansion struct {
 	truncation func(largest float64) (float64, error)
 }
 
-func expand(ctx context.Context, k kernel.Kernel, d int, s *Settings) (*expansion, error) {
+// withExpansion hands use the kernel's expansion, within the limit on work.
+func withExpansion[T any](ctx context.Context, k kernel.Kernel, d int, s *Settings, use func(context.Context, *expansion) (*T, error)) (*T, error) {
 	def, err := definition(k)
 	if err != nil {
 		return nil, err
 	}
-	var e *expansion
-	if p := newProblem(def, d, s.Threads); s.Basis == Monomial {
+	return withProblem(ctx, def, d, s.Threads, s.degreeOr(0), func(ctx context.Context, p problem) (*T, error) {
+		e, err := p.expand(ctx, s)
+		if err = cmp.Or(err, ctx.Err()); err != nil {
+			return nil, err
+		}
+		return use(ctx, e)
+	})
+}
+
+func (p problem) expand(ctx context.Context, s *Settings) (e *expansion, err error) {
+	if s.Basis == Monomial {
 		e, err = p.inMonomials(ctx, s)
 	} else {
 		e, err = p.inHarmonics(ctx, s)
@@ -123,7 +131,7 @@ func expand(ctx context.Context, k kernel.Kernel, d int, s *Settings) (*expansio
 		case !resolved(w):
 			e.weights[n] = interval.Zero
 		case w.Sign() < 0:
-			return nil, fault.Input("kernel %s has no real features in this basis: its coefficient of degree %d is negative", def.Spec, n)
+			return nil, fault.Input("kernel %s has no real features in this basis: its coefficient of degree %d is negative", p.def.Spec, n)
 		}
 	}
 	for len(e.weights) > 0 && e.weights[len(e.weights)-1].IsZero() {

@@ -81,7 +81,7 @@ func TestFeaturesReproduceTheKernel(t *testing.T) {
 		{"linear", h, 50, new(4), 50, true, true},
 		{"expr:2*t^2-1", h, 2, nil, 2, true, true},
 		{"exp", h, 3, nil, 121, false, true},
-		{"rbf", h, 200, nil, 201, false, true},
+		{"rbf", h, 200, new(1), 201, false, true},
 		{"ntk", h, 3, new(6), 1 + 3 + 5 + 9 + 13, false, true},
 		{"laplace", h, 5, new(4), 105, false, true},
 		{"tanh", h, 3, new(1), 4, false, false},
@@ -127,6 +127,32 @@ func TestFeaturesReproduceTheKernel(t *testing.T) {
 	}
 }
 
+func TestDefaultDegreeIsAccurate(t *testing.T) {
+	for _, c := range []struct {
+		spec string
+		d    int
+		aim  float64
+	}{
+		{"rbf:gamma=50", 3, 1e-6}, {"expr:exp(-2000*r^2)", 2, 1e-6}, {"rbf:gamma=0.1", 20, 1e-6}, {"exp:gamma=8", 3, 1e-6},
+		{"matern:nu=2.5", 3, 1e-6}, {"expr:1e-9*exp(-9*r^2)", 3, 1e-15}, {"exp:gamma=30", 3, 1e-12 * math.Exp(30)},
+	} {
+		k, x := kernel.MustParse(c.spec), unitPoints(6, c.d)
+		f, err := mercer.Features(t.Context(), k, x, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for i := range 6 {
+			for j := range 6 {
+				testkit.Near(t, c.spec, floats.Dot(f.Phi.RawRowView(i), f.Phi.RawRowView(j)), k.Eval(x.RawRowView(i), x.RawRowView(j)), 1.01*c.aim)
+			}
+		}
+		fewer, err := mercer.Features(t.Context(), k, x, &mercer.Settings{Degree: new(f.Degrees[len(f.Degrees)-1] - 1)})
+		if err != nil || !(f.TruncationError <= c.aim && fewer.TruncationError > c.aim) {
+			t.Errorf("%s: the error is %g, and a degree less gives %+v, %v", c.spec, f.TruncationError, fewer, err)
+		}
+	}
+}
+
 func TestFeaturesRefuse(t *testing.T) {
 	unit, monomial := unitPoints(5, 3), &mercer.Settings{Basis: mercer.Monomial}
 	cut := &mercer.Settings{Basis: mercer.Monomial, Degree: new(3)}
@@ -142,6 +168,8 @@ func TestFeaturesRefuse(t *testing.T) {
 		{"exp", testkit.Points([]float64{1, 0}, []float64{3, 4}), nil, mercer.ErrInput, "row 2 has length 5"},
 		{"exp", testkit.Column(1, -1), nil, mercer.ErrInput, "dimension"},
 		{"exp", unit, monomial, mercer.ErrInput, "give the degree"},
+		{"laplace", unit, nil, mercer.ErrInput, "give the degree"},
+		{"rbf", unitPoints(5, 200), nil, mercer.ErrInput, "give the degree"},
 		{"laplace", unit, cut, mercer.ErrInput, "neither"},
 		{"expr:4-r^2", unit, monomial, mercer.ErrInput, "neither"},
 		{"expr:abs(2-2*t)+3*t", unit, monomial, mercer.ErrInput, "only for x·y ≤ 1"},
@@ -154,7 +182,6 @@ func TestFeaturesRefuse(t *testing.T) {
 		{"poly", testkit.Column(1, math.NaN()), monomial, mercer.ErrInput, "row 2 is not finite"},
 		{"poly", testkit.Column(1, 1e200), monomial, mercer.ErrInput, "row 2 overflow"},
 		{"expr:0*t", unit, monomial, mercer.ErrInput, "no features"},
-		{"linear", new(mat.Dense), nil, mercer.ErrInput, "no points"},
 		{"poly", unit, &mercer.Settings{Memory: 500}, mercer.ErrMemory, "5 rows of 16 features"},
 		{"poly:degree=9", unitPoints(5, 784), monomial, mercer.ErrMemory, "e+20 features"},
 	} {

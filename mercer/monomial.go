@@ -33,15 +33,17 @@ func (p problem) offSphere() (g interval.Real, ok bool) {
 func (p problem) inMonomials(ctx context.Context, s *Settings) (*expansion, error) {
 	g, ok := p.offSphere()
 	if ok && g.IsZero() {
-		p.k = symbolic.OfDot(p.def.Formula)
+		p.k = symbolic.OfDot(p.def.Formula, p.budget)
 	}
 	switch {
+	case ctx.Err() != nil:
+		return nil, ctx.Err()
 	case p.d < 1:
 		return nil, fault.Input("the dimension must be at least 1, not %d", p.d)
 	case !ok:
 		return nil, fault.Input("monomial features need a formula in x·y or a Gaussian, and kernel %s is neither", p.def.Spec)
 	case s.Degree == nil && p.degree() > maxDegree:
-		return nil, fault.Input("kernel %s is no polynomial of degree %d or less: give the degree at which to cut its series", p.def.Spec, maxDegree)
+		return nil, fault.New(fault.ErrNoDegree, "kernel %s is no polynomial of degree %d or less: give the degree at which to cut its series", brief(p.def), maxDegree)
 	}
 	degree := s.degreeOr(max(0, p.degree()))
 	b := taylor(ctx, p.k, degree)

@@ -29,22 +29,28 @@ const (
 // small it is. A kernel made by kernel.Dot gives only float64 values, so its
 // terms below about 1e-13·√(E[k²]/N(d,n)) are not Resolved.
 //
-// It is an error if k is not real on the sphere, or not integrable.
+// It is an error if k is not real on the sphere, is not integrable, or passes the
+// limit on work.
 func Sphere(ctx context.Context, k kernel.Kernel, d int, s *Settings) (*Spectrum, error) {
 	settings, bad := s.complete()
 	def, err := definition(k)
 	if err = cmp.Or(err, bad, checkDim(d)); err != nil {
 		return nil, err
 	}
-	p := newProblem(def, d, settings.Threads)
 	degree := settings.degreeOr(defaultDegree)
+	return withProblem(ctx, def, d, settings.Threads, degree, func(ctx context.Context, p problem) (*Spectrum, error) {
+		return p.onSphere(ctx, degree)
+	})
+}
+
+func (p problem) onSphere(ctx context.Context, degree int) (*Spectrum, error) {
 	mu, err := p.solve(ctx, degree)
 	if err != nil {
 		return nil, err
 	}
-	spectrum, measure := &Spectrum{Dim: d, Method: mu.method, Complete: p.degree() <= degree}, area(d)
+	spectrum, measure := &Spectrum{Dim: p.d, Method: mu.method, Complete: p.degree() <= degree}, area(p.d)
 	for n, v := range mu.values {
-		spectrum.Terms = append(spectrum.Terms, newTerm(n, sphere.Multiplicity(d, n), v, measure))
+		spectrum.Terms = append(spectrum.Terms, newTerm(n, sphere.Multiplicity(p.d, n), v, measure))
 	}
 	return spectrum, nil
 }
@@ -53,16 +59,10 @@ func Sphere(ctx context.Context, k kernel.Kernel, d int, s *Settings) (*Spectrum
 // a part of it.
 type problem struct {
 	def        *form.Def
-	k          *symbolic.Expr // nil for a Go function
+	k          *symbolic.Expr   // nil for a Go function
+	budget     *symbolic.Budget // nil unless def is a formula
+	mostSteps  int64            // what a search raises that to, once it is past the low degrees
 	d, threads int
-}
-
-func newProblem(def *form.Def, d, threads int) problem {
-	p := problem{def: def, d: d, threads: threads}
-	if !def.CallsGo() {
-		p.k = symbolic.OnSphere(def)
-	}
-	return p
 }
 
 // with returns the problem for another function.
@@ -147,12 +147,18 @@ func (p problem) solve(ctx context.Context, degree int) (eigenvalues, error) {
 		mu, err := sampled(ctx, p.def, p.d, degree)
 		return eigenvalues{mu, "quadrature in float64"}, err
 	}
+	if err := p.checkLayerWork(degree); err != nil {
+		return eigenvalues{}, err
+	}
 	powers, rest := p.k.Powers()
 	mu, err := p.with(rest).solveWhole(ctx, degree)
 	if err != nil || len(powers) == 0 {
 		return mu, err
 	}
 	for _, power := range powers {
+		if size := power.Exponent.Num().BitLen(); !p.budget.Spend(float64(degree+100) * (10 + 16*symbolic.ProductSteps(size, size))) {
+			return mu, ctx.Err()
+		}
 		part, integrable := closedForm(power, p.d, degree)
 		if !integrable {
 			if len(powers) > 1 || rest.Polynomial() == nil { // the poles may cancel
@@ -174,7 +180,7 @@ const methodPolynomial = "polynomial arithmetic"
 // reaches the smallest values, and turns to quadrature if that is too slow.
 func (p problem) solveWhole(ctx context.Context, degree int) (eigenvalues, error) {
 	if a := p.k.Polynomial(); a != nil {
-		return eigenvalues{ofPolynomial(a, p.d, degree), methodPolynomial}, nil
+		return eigenvalues{p.ofPolynomial(a, degree), methodPolynomial}, ctx.Err()
 	}
 	mu, err := p.byTaylor(ctx, degree)
 	if err != nil || mu != nil && len(unsettled(mu)) == 0 {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/kgpu/kgpu/internal/interval"
 	"github.com/kgpu/kgpu/internal/parallel"
+	"github.com/kgpu/kgpu/internal/symbolic"
 )
 
 // tanhSinh integrates k(t)·Pₙ(t)·(1−t²)^((d−3)/2) over [−1, 1] by the trapezoidal
@@ -125,6 +126,9 @@ func (q *tanhSinh) scan(a *arm) (sizes []float64, tail float64, err error) {
 // allowed gives for its size.
 func (q *tanhSinh) evaluate(a *arm, step int, allowed func(size float64) float64) (node, error) {
 	for bits := interval.Bits(roughBits); ; {
+		if !q.budget.Spend(40 + 2*symbolic.FunctionSteps(bits)) {
+			return node{}, symbolic.ErrSpent
+		}
 		v := q.at(a, step, bits)
 		err := v.parts[0].Err()
 		switch known := v.parts[0].Known(); {
@@ -196,6 +200,7 @@ func (q *tanhSinh) add(ctx context.Context, stride int) error {
 			places = append(places, place{a, step})
 		}
 	}
+	q.budget.Spend(float64(len(places)*len(q.sums)) * symbolic.ProductSteps(int(q.bits), int(q.bits)))
 	threads := parallel.Threads(q.threads)
 	sums, errs := make([][]*big.Int, threads), make([]float64, len(places))
 	err := parallel.For(ctx, threads, len(places), func(worker, i int) error {

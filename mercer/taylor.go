@@ -45,7 +45,9 @@ func ofSeries(p interval.Bits, b []interval.Real, d, degree int) []interval.Real
 }
 
 // ofPolynomial returns μ₀…μ_degree, each exactly zero or of certain sign.
-func ofPolynomial(a *symbolic.Polynomial, d, degree int) []interval.Real {
+func (p problem) ofPolynomial(a *symbolic.Polynomial, degree int) []interval.Real {
+	d := p.d
+	p.budget.Spend(float64(len(a.Num) * min(degree, len(a.Num)) / 2))
 	mu := ofSeries(working, a.Rounded(working, len(a.Num)), d, degree)
 	leading := leadingMonomials(working, d, degree)
 	for n := range mu {
@@ -55,6 +57,9 @@ func ofPolynomial(a *symbolic.Polynomial, d, degree int) []interval.Real {
 		// Terms cancel: take the same sum in integers, as sum/over.
 		sum, over, term := new(big.Int), big.NewInt(1), new(big.Int)
 		for m := a.Degree() - (a.Degree()-n)&1; m >= n; m -= 2 {
+			if !p.budget.Spend(symbolic.ProductSteps(a.Num[m].BitLen()+128, over.BitLen())) {
+				return mu
+			}
 			num, den := monomialStep(d, m, n)
 			sum.Mul(sum, big.NewInt(int64(num)))
 			over.Mul(over, big.NewInt(int64(den)))

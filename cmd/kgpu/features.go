@@ -2,12 +2,14 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/kgpu/kgpu/gram"
+	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/mercer"
 )
 
@@ -19,7 +21,7 @@ type featuresCommand struct {
 	X string `arg:"" help:"The points; - is standard input."`
 	kernelFlag
 	Basis  string `enum:"harmonic,monomial" default:"harmonic" help:"harmonic, for points on the unit sphere, or monomial, for a function of x·y or rbf."`
-	Degree *int   `placeholder:"L" help:"The highest degree (default: that of a polynomial kernel; otherwise, for harmonics, the highest up to 10 with at most 10,000 columns)."`
+	Degree *int   `placeholder:"L" help:"The highest degree (default: that of a polynomial kernel; otherwise, for harmonics, one that gives an error of 1e-6)."`
 	Output string `short:"o" required:"" placeholder:"PHI" help:"Where to write the features; - is standard output."`
 	formatFlag
 	inputFlags
@@ -58,8 +60,11 @@ func (c *featuresCommand) run(e *env) error {
 		settings.Basis = mercer.Monomial
 	}
 	features, err := mercer.Features(e.ctx, k, mat.NewDense(x.Rows, x.Cols, x.Data), settings)
+	if errors.Is(err, fault.ErrNoDegree) {
+		return fmt.Errorf("%w, with --degree", err)
+	}
 	if err != nil {
-		return err
+		return offerNormalize(err)
 	}
 	phi := gram.ViewOf(features.Phi)
 	result := struct {
@@ -84,4 +89,12 @@ func (c *featuresCommand) run(e *env) error {
 		fmt.Fprintf(w, "%d×%d %s features of %s up to degree %d, truncation error %.3g\n",
 			x.Rows, phi.Cols, c.Basis, oneLine(result.Kernel), result.Degree, result.TruncationError)
 	})
+}
+
+// offerNormalize names the flag that puts points on the sphere, if they are off it.
+func offerNormalize(err error) error {
+	if errors.Is(err, fault.ErrOffDomain) {
+		return fmt.Errorf("%w; --normalize scales rows to unit length", err)
+	}
+	return err
 }

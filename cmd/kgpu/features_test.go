@@ -32,6 +32,15 @@ func TestFeaturesReportTheirError(t *testing.T) {
 	testkit.Near(t, "off the diagonal", floats.Dot(rows[:25], rows[25:]), math.Exp(19.0/39), got.TruncationError)
 }
 
+func TestFeaturesChooseAnAccurateDegree(t *testing.T) {
+	x, phi := saveText(t, "x.csv", "1,0,0\n0,1,0\n"), tempPath(t, "phi.npy")
+	kgpu(t, "features", x, "-k", "rbf:gamma=50", "-o", phi).exits(0)
+	got := readMatrix(t, phi)
+	first, second := got.Data[:got.Cols], got.Data[got.Cols:]
+	testkit.AllNear(t, "ΦΦᵀ", []float64{floats.Dot(first, first), floats.Dot(first, second), floats.Dot(second, second)}, []float64{1, 0, 1}, 1e-6)
+	kgpu(t, "features", x, "-k", "arccos:order=0", "-o", phi).fails(2, "1e-06", "--degree")
+}
+
 func TestFeaturesRefuseBadInput(t *testing.T) {
 	x, phi := saveText(t, "x.csv", "3,4,12\n1,-2,2e30\n"), tempPath(t, "phi.npy")
 	kgpu(t, "features", x, "-k", "exp", "-o", phi).fails(2, "row 1", "--normalize")

@@ -10,6 +10,13 @@ import (
 // At returns the value at t. It is interval.Unknown where e is not real and
 // finite, and may be so where the precision is too low to tell.
 func (e *Expr) At(p interval.Bits, t interval.Real) interval.Real {
+	if !e.budget.Spend(e.cost.steps(p)) {
+		return interval.Unknown
+	}
+	return e.at(p, t)
+}
+
+func (e *Expr) at(p interval.Bits, t interval.Real) interval.Real {
 	switch e.op {
 	case opPolynomial:
 		return e.poly.at(p, t)
@@ -18,14 +25,14 @@ func (e *Expr) At(p interval.Bits, t interval.Real) interval.Real {
 	case opNTK:
 		return ntk(p, e.depth, t)
 	}
-	v := e.args[0].At(p, t)
+	v := e.args[0].at(p, t)
 	if !v.Known() {
 		return v
 	}
 	switch e.op {
 	case opSum, opProduct, opMax:
 		for _, arg := range e.args[1:] {
-			switch next := arg.At(p, t); {
+			switch next := arg.at(p, t); {
 			case !next.Known():
 				return next
 			case e.op == opSum:
@@ -47,7 +54,7 @@ func power(p interval.Bits, x interval.Real, exponent *Expr) interval.Real {
 	if n, ok := exponent.multipleOf(2); ok {
 		return p.PowHalves(x, n)
 	}
-	return p.Pow(x, exponent.At(p, interval.Zero))
+	return p.Pow(x, exponent.at(p, interval.Zero))
 }
 
 func apply(p interval.Bits, o op, x interval.Real) interval.Real {

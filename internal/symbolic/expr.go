@@ -4,6 +4,7 @@
 package symbolic
 
 import (
+	"cmp"
 	"math/big"
 	"slices"
 
@@ -37,6 +38,8 @@ type Expr struct {
 	poly   *Polynomial
 	depth  int
 	varies bool // with t
+	cost   cost
+	budget *Budget
 }
 
 var (
@@ -47,12 +50,25 @@ var (
 	pi            = &Expr{op: opPi}
 )
 
-func polynomial(a *Polynomial) *Expr { return &Expr{op: opPolynomial, poly: a, varies: a.Degree() > 0} }
-func integer(n int64) *Expr          { return polynomial(integers(n)) }
-func rational(q *big.Rat) *Expr      { return polynomial(newPolynomial(q.Denom(), q.Num())) }
+func polynomial(a *Polynomial) *Expr {
+	e := &Expr{op: opPolynomial, poly: a, varies: a.Degree() > 0, budget: a.budget}
+	e.cost = e.ownCost()
+	return e
+}
+
+func integer(n int64) *Expr     { return polynomial(integers(n)) }
+func rational(q *big.Rat) *Expr { return polynomial(newPolynomial(q.Denom(), q.Num())) }
 
 func node(o op, args ...*Expr) *Expr {
-	return &Expr{op: o, args: args, varies: slices.ContainsFunc(args, func(e *Expr) bool { return e.varies })}
+	e := &Expr{op: o, args: args}
+	e.cost = e.ownCost()
+	for _, arg := range args {
+		e.varies, e.budget = e.varies || arg.varies, cmp.Or(e.budget, arg.budget)
+		e.cost = cost{e.cost.products + arg.cost.products, e.cost.functions + arg.cost.functions}
+	}
+	// Shared parts can make a tree far larger than its formula, and it will be walked.
+	e.budget.Spend(e.cost.products / 8)
+	return e
 }
 
 // Polynomial returns e as a polynomial with rational coefficients, or nil.
@@ -84,7 +100,7 @@ func (e *Expr) equal(f *Expr) bool {
 	if e.poly != nil && f.poly != nil {
 		return e.poly.equal(f.poly)
 	}
-	return e.op == f.op && e.depth == f.depth && slices.EqualFunc(e.args, f.args, (*Expr).equal)
+	return e == f || e.op == f.op && e.depth == f.depth && slices.EqualFunc(e.args, f.args, (*Expr).equal)
 }
 
 // operands returns the addends (for opSum) or factors (for opProduct) of them all.

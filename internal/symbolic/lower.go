@@ -10,8 +10,8 @@ import (
 )
 
 // OnSphere returns a kernel that calls no Go function, for unit vectors.
-func OnSphere(def *form.Def) *Expr {
-	r := pow(squaredR, oneHalf)
+func OnSphere(def *form.Def, budget *Budget) *Expr {
+	r := pow(polynomial(integers(2, -2).spending(budget)), oneHalf)
 	switch def.Family {
 	case form.ArcCos:
 		return arcCos(def.Order)
@@ -27,16 +27,17 @@ func OnSphere(def *form.Def) *Expr {
 	case form.Matern:
 		r = mul(pow(decimal(2*def.Nu), oneHalf), pow(decimal(def.Lengthscale), minusOne), r)
 	}
-	return lowering{r: r, onSphere: true}.lower(def.Formula)
+	return lowering{r: r, onSphere: true, budget: budget}.lower(def.Formula)
 }
 
 // OfDot returns a formula in t alone. Unlike OnSphere, it keeps the kinks that lie
 // beyond |t| = 1.
-func OfDot(formula *form.Node) *Expr { return lowering{}.lower(formula) }
+func OfDot(formula *form.Node, budget *Budget) *Expr { return lowering{budget: budget}.lower(formula) }
 
 type lowering struct {
 	r        *Expr
 	onSphere bool
+	budget   *Budget
 }
 
 var sine = pow(polynomial(integers(1, 0, -1)), oneHalf) // of the angle
@@ -65,12 +66,24 @@ var functions = map[form.Op]op{
 	form.OpSin: opSin, form.OpCos: opCos, form.OpAcos: opAcos, form.OpAsin: opAsin,
 }
 
+// lower gives 1 for what remains once the Budget is spent.
 func (l lowering) lower(n *form.Node) *Expr {
+	if e := l.translate(n); l.budget.Spend(1) {
+		return e
+	}
+	return one
+}
+
+func (l lowering) translate(n *form.Node) *Expr {
 	switch n.Op {
 	case form.OpConst:
-		return decimal(n.Value)
+		e := *decimal(n.Value)
+		if e.budget = l.budget; e.poly != nil {
+			e.poly.spending(l.budget)
+		}
+		return &e
 	case form.OpT:
-		return variable
+		return polynomial(integers(0, 1).spending(l.budget))
 	case form.OpR:
 		return l.r
 	case form.OpGeometric: // only ever of t

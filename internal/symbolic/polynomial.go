@@ -1,6 +1,7 @@
 package symbolic
 
 import (
+	"cmp"
 	"math/big"
 	"slices"
 
@@ -12,6 +13,8 @@ import (
 type Polynomial struct {
 	Num []*big.Int
 	Den *big.Int
+
+	budget *Budget
 }
 
 // Products and powers past these limits are left unexpanded.
@@ -21,8 +24,17 @@ func newPolynomial(den *big.Int, num ...*big.Int) *Polynomial {
 	for len(num) > 0 && num[len(num)-1].Sign() == 0 {
 		num = num[:len(num)-1]
 	}
-	return &Polynomial{num, den}
+	return &Polynomial{Num: num, Den: den}
 }
+
+// spending gives a new polynomial its Budget.
+func (a *Polynomial) spending(budget *Budget) *Polynomial {
+	a.budget = budget
+	return a
+}
+
+// gcdSteps returns the cost of a greatest common divisor of integers of so many bits.
+func gcdSteps(a, b int) float64 { return 8 * ProductSteps(a, b) }
 
 func integers(coefficients ...int64) *Polynomial {
 	num := make([]*big.Int, len(coefficients))
@@ -48,6 +60,7 @@ func (a *Polynomial) Coefficient(m int) *big.Rat {
 	if m >= len(a.Num) {
 		return new(big.Rat)
 	}
+	a.budget.Spend(gcdSteps(a.Num[m].BitLen(), a.Den.BitLen()))
 	return new(big.Rat).SetFrac(a.Num[m], a.Den)
 }
 
@@ -78,6 +91,8 @@ func (a *Polynomial) bits() int {
 }
 
 func (a *Polynomial) plus(b *Polynomial) *Polynomial {
+	budget := cmp.Or(a.budget, b.budget)
+	budget.Spend(gcdSteps(a.Den.BitLen(), b.Den.BitLen()) + a.scalingSteps(b.Den) + b.scalingSteps(a.Den))
 	common := new(big.Int).GCD(nil, nil, a.Den, b.Den)
 	forA, forB := new(big.Int).Quo(b.Den, common), new(big.Int).Quo(a.Den, common)
 	sum := zeros(max(len(a.Num), len(b.Num)))
@@ -87,20 +102,28 @@ func (a *Polynomial) plus(b *Polynomial) *Polynomial {
 	for m, c := range b.Num {
 		sum[m].Add(sum[m], new(big.Int).Mul(c, forB))
 	}
-	return newPolynomial(new(big.Int).Mul(a.Den, forA), sum...)
+	return newPolynomial(new(big.Int).Mul(a.Den, forA), sum...).spending(budget)
+}
+
+// scalingSteps returns the cost of multiplying each coefficient by factor.
+func (a *Polynomial) scalingSteps(factor *big.Int) float64 {
+	return float64(len(a.Num)) * ProductSteps(a.bits(), factor.BitLen())
 }
 
 func (a *Polynomial) equal(b *Polynomial) bool {
 	return slices.EqualFunc(a.Num, b.Num, func(x, y *big.Int) bool {
-		return new(big.Int).Mul(x, b.Den).Cmp(new(big.Int).Mul(y, a.Den)) == 0
+		return cmp.Or(a.budget, b.budget).Spend(ProductSteps(x.BitLen(), b.Den.BitLen())) &&
+			new(big.Int).Mul(x, b.Den).Cmp(new(big.Int).Mul(y, a.Den)) == 0
 	})
 }
 
 // times returns a·b, or nil if that is too large.
 func (a *Polynomial) times(b *Polynomial) *Polynomial {
 	const maxWork = 1 << 40 // in products of bits
+	budget := cmp.Or(a.budget, b.budget)
 	if a.Degree()+b.Degree() > maxExpandedDegree || a.bits()+b.bits() > maxExpandedBits ||
-		len(a.Num)*a.bits()*len(b.Num)*b.bits() > maxWork {
+		len(a.Num)*a.bits()*len(b.Num)*b.bits() > maxWork ||
+		!budget.Spend(float64(len(a.Num)*len(b.Num))*ProductSteps(a.bits(), b.bits())) {
 		return nil
 	}
 	product, term := zeros(len(a.Num)+len(b.Num)), new(big.Int)
@@ -109,7 +132,7 @@ func (a *Polynomial) times(b *Polynomial) *Polynomial {
 			product[i+j].Add(product[i+j], term.Mul(x, y))
 		}
 	}
-	return newPolynomial(new(big.Int).Mul(a.Den, b.Den), product...)
+	return newPolynomial(new(big.Int).Mul(a.Den, b.Den), product...).spending(budget)
 }
 
 // power returns aⁿ for n ≥ 1 by Miller's recurrence, or nil if that is too large.
@@ -117,7 +140,8 @@ func (a *Polynomial) power(n int) *Polynomial {
 	if a.Degree() < 0 {
 		return a
 	}
-	if n*a.Degree() > maxExpandedDegree || n*a.bits() > maxExpandedBits {
+	if n*a.Degree() > maxExpandedDegree || n*a.bits() > maxExpandedBits ||
+		!a.budget.Spend(float64((n*a.Degree()+1)*(len(a.Num)+2))*ProductSteps(n*a.bits(), a.bits())) {
 		return nil
 	}
 	low := slices.IndexFunc(a.Num, func(c *big.Int) bool { return c.Sign() != 0 })
@@ -131,13 +155,14 @@ func (a *Polynomial) power(n int) *Polynomial {
 		}
 		b[m].Quo(b[m], term.Mul(base[0], big.NewInt(int64(m))))
 	}
-	return newPolynomial(new(big.Int).Exp(a.Den, exponent, nil), all...)
+	return newPolynomial(new(big.Int).Exp(a.Den, exponent, nil), all...).spending(a.budget)
 }
 
 // over returns a/b, or nil unless b divides a.
 func (a *Polynomial) over(b *Polynomial) *Polynomial {
-	steps := a.Degree() - b.Degree() + 1
-	if b.Degree() < 0 || steps < 1 || steps*b.bits()+a.bits() > maxExpandedBits {
+	steps, budget := a.Degree()-b.Degree()+1, cmp.Or(a.budget, b.budget)
+	if b.Degree() < 0 || steps < 1 || steps*b.bits()+a.bits() > maxExpandedBits ||
+		!budget.Spend(float64(steps*(len(b.Num)+2))*ProductSteps(steps*b.bits()+a.bits(), b.bits())) {
 		return nil
 	}
 	// With this much of b's leading coefficient in a, every division is exact.
@@ -160,5 +185,5 @@ func (a *Polynomial) over(b *Polynomial) *Polynomial {
 	if slices.ContainsFunc(rest, func(c *big.Int) bool { return c.Sign() != 0 }) {
 		return nil
 	}
-	return newPolynomial(scale.Mul(scale, a.Den), quotient...)
+	return newPolynomial(scale.Mul(scale, a.Den), quotient...).spending(budget)
 }

@@ -11,7 +11,7 @@ import (
 // they took. They are interval.Unknown unless e is shown to be analytic at 0,
 // or if ctx is done.
 func (e *Expr) Taylor(ctx context.Context, p interval.Bits, n int) (coefficients []interval.Real, work int) {
-	x := expander{ctx: ctx, p: p, n: n}
+	x := expander{ctx: ctx, budget: e.budget, p: p, n: n}
 	b := x.expand(e)
 	if x.failed || ctx.Err() != nil {
 		return slices.Repeat([]interval.Real{interval.Unknown}, n), x.work
@@ -32,6 +32,7 @@ func (a series) at(m int) interval.Real {
 // expander does arithmetic on series of at most n terms.
 type expander struct {
 	ctx     context.Context
+	budget  *Budget
 	p       interval.Bits
 	n, work int
 	failed  bool
@@ -105,10 +106,15 @@ func (x *expander) convolve(a, b series, m int) interval.Real {
 	if first > last {
 		return interval.Zero
 	}
+	products := 0
 	for k := first; k <= last; k++ {
 		if !a[k].IsZero() && !b[m-k].IsZero() {
-			x.work++
+			products++
 		}
+	}
+	x.work += products
+	if !x.budget.Spend(4 + float64(last-first)/4 + float64(products)*(0.5+ProductSteps(int(x.p), int(x.p)))) {
+		return interval.Unknown
 	}
 	return x.p.Convolve(a[first:last+1], b[m-last:m-first+1])
 }
