@@ -28,6 +28,7 @@ type validationJSON struct {
 	Quadrature bool        `json:"quadrature"`
 	Verdict    string      `json:"verdict"`
 	Reason     string      `json:"reason"`
+	Degrees    []int       `json:"degrees"`
 	NeededN    int         `json:"needed_n,omitempty"`
 	NeededTop  int         `json:"needed_top,omitempty"`
 	Values     []float64   `json:"values"`
@@ -76,7 +77,7 @@ func (v *validation) json() validationJSON {
 	}
 	return validationJSON{
 		v.provenance, v.N, v.Dim, v.command.Domain, v.command.Quadrature, v.Verdict.String(), v.Reason,
-		v.NeededN, v.NeededTop, v.Values, v.Analytic, blocks, v.Passes,
+		append([]int{}, v.Degrees...), v.NeededN, v.NeededTop, v.Values, v.Analytic, blocks, v.Passes,
 	}
 }
 

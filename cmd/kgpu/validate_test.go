@@ -16,6 +16,7 @@ type validated struct {
 	Verdict, Kernel, Domain string
 	N, D                    int
 	NeededN                 int `json:"needed_n"`
+	Degrees                 []int
 	Values                  []float64
 	Blocks                  []struct {
 		Degrees, Radial               []int
@@ -100,6 +101,13 @@ func TestValidateInconclusiveNamesEnoughPoints(t *testing.T) {
 	validateJSON(t, exitDone, "-k", "linear", "--dim", "10", "--n", enough)
 }
 
+func TestValidateOfTheConstantAloneIsInconclusive(t *testing.T) {
+	v := validateJSON(t, exitUndecided, "-k", "exp", "--dim", "200", "--n", "600", "--top", "600")
+	if v.Verdict != "inconclusive" || !slices.Equal(v.Degrees, []int{0}) || v.NeededN < 2010 {
+		t.Errorf("got %s for degrees %v, and that %d points would do", v.Verdict, v.Degrees, v.NeededN)
+	}
+}
+
 func TestValidateByQuadrature(t *testing.T) {
 	v := validateJSON(t, exitDone, "--quadrature", "--n", "300", "--top", "4")
 	testkit.AllNear(t, "values", v.Values, []float64{math.Sinh(1), 1 / math.E, 1 / math.E, 1 / math.E}, 1e-12)
@@ -113,7 +121,7 @@ func TestValidateShowsLambdaBeyondFloat64(t *testing.T) {
 	for i := 1.0; i < 392; i++ {
 		log10 += math.Log10(math.Pi / i)
 	}
-	b := validateJSON(t, exitDone, args...).Blocks[0]
+	b := validateJSON(t, exitUndecided, args...).Blocks[0]
 	if testkit.Near(t, "log10_lambda", b.Log10Lambda, log10, 1e-9); b.Lambda != nil {
 		t.Errorf("lambda is %g, want null", *b.Lambda)
 	}
@@ -127,6 +135,7 @@ func TestValidateRefusals(t *testing.T) {
 	x := saveText(t, "x.csv", "1,0\n0,1\n")
 	for says, args := range map[string][]string{
 		"k(1) is infinite":       {"-k", "vovkinf:gamma=1", "--dim", "4"},
+		"limit on work":          {"-k", "expr:" + strings.Repeat("(0.37+t/2)^1999+", 50) + "1"},
 		"--dim must":             {"--dim", "1"},
 		"--n must":               {"--n", "0"},
 		"--top must":             {"--top", "0"},

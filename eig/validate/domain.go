@@ -95,9 +95,9 @@ func onDomain[T float32 | float64](x gram.View[T], domain Domain) (gram.View[T],
 		length := floats.Norm(row, 2)
 		switch {
 		case domain == Sphere && !(math.Abs(length-1) <= offDomain):
-			return x, fault.Input("row %d has length %.7g and is not on the unit sphere; --normalize (gram.Normalize) scales rows to unit length", i+1, length)
+			return x, fault.New(fault.ErrOffDomain, "row %d has length %.7g and is not on the unit sphere", i+1, length)
 		case !(length <= 1+offDomain):
-			return x, fault.Input("row %d has length %.7g and is not in the unit ball; scale the points, or test their directions on the sphere with --normalize (gram.Normalize)", i+1, length)
+			return x, fault.New(fault.ErrOffDomain, "row %d has length %.7g and is not in the unit ball: scale the points, or test their directions on the sphere", i+1, length)
 		case domain == Ball:
 			length = max(length, 1)
 		}
@@ -113,7 +113,7 @@ func withStride[T float32 | float64](x gram.View[T]) (gram.View[T], error) {
 	if x.Stride == 0 {
 		x.Stride = x.Cols
 	}
-	if x.Cols < 1 || x.Stride < x.Cols || len(x.Data) < (x.Rows-1)*x.Stride+x.Cols {
+	if x.Cols < 1 || x.Stride < x.Cols || len(x.Data) < x.Cols || (len(x.Data)-x.Cols)/x.Stride < x.Rows-1 {
 		return x, fault.Input("%d numbers at a stride of %d do not hold %d×%d points", len(x.Data), x.Stride, x.Rows, x.Cols)
 	}
 	return x, nil

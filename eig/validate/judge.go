@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
+	"strings"
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/stat"
@@ -70,18 +72,44 @@ func (p *plan) judge(found *empirical) *Result {
 		if !block.Pass {
 			failed++
 		}
+		r.Degrees = append(r.Degrees, block.Degrees...)
 		r.Blocks, values = append(r.Blocks, block), values+c.count
 	}
 	slices.SortFunc(r.Blocks, func(a, b Block) int { return a.First - b.First })
+	slices.Sort(r.Degrees)
+	r.Degrees = slices.Compact(r.Degrees)
+	blocks := counted(len(r.Blocks), "block")
 	switch {
 	case len(r.Blocks) == 0:
 		r.Reason = p.untested
 	case failed > 0:
-		r.Verdict, r.Reason = Fail, fmt.Sprintf("the spectrum departs from theory in %d of %s", failed, counted(len(r.Blocks), "block"))
+		r.Verdict, r.Reason = Fail, fmt.Sprintf("the spectrum departs from theory in %d of %s, testing %s", failed, blocks, listDegrees(r.Degrees))
+	case slices.Max(r.Degrees) == 0:
+		r.Reason = "only degree 0, the constant, was tested: " + p.untested
 	default:
-		r.Verdict, r.Reason = Pass, fmt.Sprintf("the spectrum agrees with theory in %s (%s)", counted(len(r.Blocks), "block"), counted(values, "eigenvalue"))
+		r.Verdict, r.Reason = Pass, fmt.Sprintf("the spectrum agrees with theory in %s (%s), testing %s", blocks, counted(values, "eigenvalue"), listDegrees(r.Degrees))
 	}
 	return r
+}
+
+// listDegrees names rising degrees, as in "degrees 0 to 2, 4, 6".
+func listDegrees(degrees []int) string {
+	if len(degrees) == 1 {
+		return fmt.Sprint("degree ", degrees[0])
+	}
+	var runs []string
+	for len(degrees) > 0 {
+		length := 1
+		for length < len(degrees) && degrees[length] == degrees[0]+length {
+			length++
+		}
+		run := strconv.Itoa(degrees[0])
+		if length > 1 {
+			run += fmt.Sprint(" to ", degrees[length-1])
+		}
+		runs, degrees = append(runs, run), degrees[length:]
+	}
+	return "degrees " + strings.Join(runs, ", ")
 }
 
 func counted(n int, noun string) string {

@@ -18,7 +18,7 @@ type plan struct {
 	accuracy  float64 // the relative residual to ask of Lanczos
 	neededN   int
 	neededTop int
-	untested  string // why, if there are no checks
+	untested  string // why, if no group that varies is checked
 }
 
 // A check is what is expected of one group.
@@ -41,11 +41,14 @@ func (m *model) newPlan(n, count int, resolved []group) *plan {
 	p := &plan{model: m, n: n}
 	slices.SortStableFunc(resolved, func(a, b group) int { return cmp.Compare(math.Abs(b.mu()), math.Abs(a.mu())) })
 	left := cmp.Or(count, defaultCount(n, resolved))
-	for _, g := range resolved {
+	first := slices.IndexFunc(resolved, group.varies)
+	for i, g := range resolved {
 		if left < g.count {
-			if left > 0 {
-				p.neededTop = p.wanted[top] + p.wanted[bottom] + g.count
-				p.untested = fmt.Sprintf("%d eigenvalues do not cover the first block; %d would", left, g.count)
+			if left > 0 || i <= first {
+				for _, g := range resolved[:max(i, first)+1] {
+					p.neededTop += g.count
+				}
+				p.untested = fmt.Sprintf("it takes the top %d eigenvalues to cover a block above degree 0", p.neededTop)
 			}
 			p.wanted[g.end] += left
 			return p
@@ -97,10 +100,14 @@ func (m *model) randomPlan(n, count int, entryError float64) *plan {
 	resolved := m.resolve(n, rounding)
 	p := m.newPlan(n, count, resolved)
 	p.rounding, p.accuracy = rounding, 1e-8
-	if len(resolved) == 0 {
-		p.untested = fmt.Sprintf("no block up to degree %d stands clear of the others and of rounding, even with a billion points", m.degree)
+	if !slices.ContainsFunc(resolved, group.varies) {
+		p.untested = fmt.Sprintf("no block of degree 1 to %d stands clear of the others and of rounding, even with a billion points", m.degree)
+		which := "block"
+		if len(resolved) > 0 {
+			which = "higher block"
+		}
 		if p.neededN = m.neededPoints(n, rounding); p.neededN > 0 {
-			p.untested = fmt.Sprintf("no block stands clear of the others at N = %d; N = %d would do", n, p.neededN)
+			p.untested = fmt.Sprintf("no %s stands clear of the others at N = %d; N = %d would do", which, n, p.neededN)
 		}
 	}
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 
 	"gonum.org/v1/gonum/floats"
 
@@ -90,8 +91,8 @@ func (m *model) quadraturePlan(ctx context.Context, latitudes sphere.Rule, entry
 	for i, c := range p.checks {
 		p.checks[i].mean, p.checks[i].eachValue = expectation{c.mu(), tolerance}, true
 	}
-	if len(resolved) == 0 {
-		p.untested = fmt.Sprintf("no eigenvalue is large beside the %.2g that this rule may be off by; more points lower that", tolerance+rounding)
+	if !slices.ContainsFunc(resolved, group.varies) {
+		p.untested = fmt.Sprintf("no eigenvalue above degree 0 is large beside the %.2g that this rule may be off by; more points lower that", tolerance+rounding)
 	}
 	return p, nil
 }

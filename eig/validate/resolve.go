@@ -2,6 +2,7 @@ package validate
 
 import (
 	"math"
+	"slices"
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mathext"
@@ -46,6 +47,12 @@ func (g group) mu() (mean float64) {
 		mean += c.mu * (c.count / float64(g.count))
 	}
 	return mean
+}
+
+// varies reports whether the group has harmonics other than the constant. The
+// constant's eigenvalue is about the mean entry of K, and says nothing of the rest.
+func (g group) varies() bool {
+	return slices.ContainsFunc(g.modes, func(c *mode) bool { return c.n > 0 })
 }
 
 // aboveNoise is how many times its rounding error an eigenvalue must be to be tested.
@@ -126,12 +133,12 @@ func (m *model) bridge(n int, mu float64) float64 {
 	return max(floats.Norm(smaller(closest), inf), floats.Norm(smaller(math.Pi-closest), inf), floats.Max(diagonal)-floats.Min(diagonal)) / float64(n)
 }
 
-// neededPoints returns a round number of points above n that resolves a group,
-// or 0 if a billion do not.
+// neededPoints returns a round number of points above n that resolves a group
+// which varies, or 0 if a billion do not.
 func (m *model) neededPoints(n int, rounding float64) int {
 	for decade := 1; decade <= 1e8; decade *= 10 {
 		for _, digits := range []int{10, 12, 15, 20, 25, 30, 40, 50, 60, 80} {
-			if more := decade * digits; more > n && more <= 1e9 && len(m.resolve(more, rounding)) > 0 {
+			if more := decade * digits; more > n && more <= 1e9 && slices.ContainsFunc(m.resolve(more, rounding), group.varies) {
 				return more
 			}
 		}

@@ -73,14 +73,16 @@ type Result struct {
 	// same rank in the analytic spectrum.
 	Values, Analytic []float64
 	Blocks           []Block // those that were tested, in the order of Values
+	Degrees          []int   // those of the Blocks, rising
 	// LogMeasure is the natural logarithm of the sphere's area or the ball's
 	// volume, the factor between μ and λ. In high dimensions λ underflows.
 	LogMeasure float64
 
-	// NeededN is, if no block is resolved, about the least N that would resolve
-	// one. It is 0 if a billion points would not.
+	// NeededN is, if no block above degree 0 is resolved, about the least N that
+	// would resolve one. It is 0 if a billion points would not.
 	NeededN int
-	// NeededTop is, if Top cuts a resolved block, the Top that would test it.
+	// NeededTop is, if Top cuts a resolved block or stops short of the first above
+	// degree 0, the Top that would test it.
 	NeededTop int
 
 	Passes             int // products with K
@@ -113,6 +115,7 @@ type Comparison struct {
 // Spectrum tests whether the eigenvalues of K/N, for the N rows of x, are those
 // that theory predicts for independent uniform points on the domain. If they
 // are such points and K is right, it fails at most one time in a hundred.
+// It passes only if a block above degree 0 is among those tested.
 //
 // Rows may lie off the domain by 1e-5, and are then moved onto it in a copy.
 // The kernel must be bounded. If Lanczos does not converge, the result is

@@ -11,6 +11,7 @@ import (
 
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/kgpu/kgpu/eig"
 	"github.com/kgpu/kgpu/gram"
 	"github.com/kgpu/kgpu/internal/testkit"
 	"github.com/kgpu/kgpu/kernel"
@@ -49,7 +50,7 @@ func TestUniformPointsPass(t *testing.T) {
 		domain Domain
 	}{
 		{"exp", 3, Sphere}, {"exp", 3, Ball}, {"laplace", 2, Sphere}, {"ntk:depth=2", 4, Sphere}, {"linear", 5, Sphere},
-		{"expr:t^2-t+exp(-r)", 3, Sphere}, {"rbf", 784, Sphere}, {"expr:-exp(t)", 3, Sphere}, {"expr:1", 3, Sphere},
+		{"expr:t^2-t+exp(-r)", 3, Sphere}, {"rbf", 20, Sphere}, {"expr:-exp(t)", 3, Sphere},
 		{"tanh", 3, Ball}, {"poly:degree=1", 2, Ball}, {"arccos", 3, Ball},
 	}
 	if testing.Short() {
@@ -156,7 +157,7 @@ func TestInconclusiveSaysHowManyPointsWouldDo(t *testing.T) {
 		if !strings.Contains(r.Reason, fmt.Sprint(r.NeededN)) || len(r.Values) == 0 {
 			t.Errorf("%s: %d values and reason %q", c.spec, len(r.Values), r.Reason)
 		}
-		if fewer := planFor(t, c.spec, Sphere, r.NeededN*3/4-1, c.d); len(fewer.checks) > 0 {
+		if fewer := planFor(t, c.spec, Sphere, r.NeededN*3/4-1, c.d); fewer.neededN == 0 {
 			t.Errorf("%s: far fewer than %d points would do", c.spec, r.NeededN)
 		}
 		if r.NeededN <= 500 || !testing.Short() {
@@ -165,6 +166,37 @@ func TestInconclusiveSaysHowManyPointsWouldDo(t *testing.T) {
 	}
 	if r := spectrumOf[float64](t, "expr:0*t", 50, 3, Settings{}); r.Verdict != Inconclusive || r.NeededN != 0 {
 		t.Errorf("the zero kernel gives %v and NeededN %d", r.Verdict, r.NeededN)
+	}
+}
+
+func TestTheConstantAloneIsInconclusive(t *testing.T) {
+	for _, c := range []struct {
+		spec     string
+		d        int
+		settings Settings
+		more     bool
+		top      int
+	}{
+		{spec: "exp", d: 200, settings: Settings{Top: 40}, more: true},
+		{spec: "exp", d: 200, settings: Settings{Domain: Ball}, more: true},
+		{spec: "exp", d: 3, settings: Settings{Top: 1}, top: 4},
+		{spec: "exp", d: 3, settings: Settings{Top: 3}, top: 4},
+		{spec: "expr:1", d: 3},
+	} {
+		r := spectrumOf[float64](t, c.spec, 300, c.d, c.settings)
+		wantVerdict(t, r, Inconclusive)
+		if !slices.Equal(r.Degrees, []int{0}) || !strings.Contains(r.Reason, "only degree 0") || (r.NeededN > 2000) != c.more || r.NeededTop != c.top {
+			t.Errorf("%+v: got degrees %v, NeededN %d and NeededTop %d: %s", c, r.Degrees, r.NeededN, r.NeededTop, r.Reason)
+		}
+	}
+	wantVerdict(t, must(Quadrature[float64](t.Context(), kernel.MustParse("exp"), 200, &Settings{Top: 1}))(t), Inconclusive)
+}
+
+func TestVerdictNamesItsDegrees(t *testing.T) {
+	for spec, want := range map[string]string{"linear": "testing degree 1", "expr:1+t+t^2": "testing degrees 0 to 2", "expr:t^2": "testing degrees 0, 2"} {
+		if r := spectrumOf[float64](t, spec, 300, 3, Settings{}); r.Verdict != Pass || !strings.HasSuffix(r.Reason, want) {
+			t.Errorf("%s: %v, %s", spec, r.Verdict, r.Reason)
+		}
 	}
 }
 
@@ -216,7 +248,7 @@ func TestBadInputIsRefused(t *testing.T) {
 		settings Settings
 		says     string
 	}{
-		{"exp", points(1, 0, 0.5, 0), Settings{}, "row 2 has length 0.5 and is not on the unit sphere; --normalize"},
+		{"exp", points(1, 0, 0.5, 0), Settings{}, "row 2 has length 0.5 and is not on the unit sphere"},
 		{"exp", points(0.5, 0, 3, 4), Settings{Domain: Ball}, "row 2 has length 5 and is not in the unit ball"},
 		{"exp", points(math.NaN(), 0), Settings{Domain: Ball}, "row 1"},
 		{"exp:gamma=800", points(1, 0), Settings{}, "too large"},
@@ -233,6 +265,43 @@ func TestBadInputIsRefused(t *testing.T) {
 	}
 	if _, err := Sample[float64](Sphere, math.MaxInt, math.MaxInt, 0); !errors.Is(err, ErrMemory) {
 		t.Errorf("got %v for too many points", err)
+	}
+}
+
+func errorOf[T any](_ T, err error) error { return err }
+
+func TestNilAndEmptyArgumentsAreRefused(t *testing.T) {
+	var noContext context.Context
+	ctx, k, x := t.Context(), kernel.MustParse("exp"), must(Sample[float64](Sphere, 20, 3, 0))(t)
+	a, none := gramOf(t, "exp", x), gram.View[float64]{}
+	for i, err := range []error{
+		errorOf(Spectrum(noContext, k, x, nil)),
+		errorOf(Spectrum(ctx, kernel.Kernel{}, x, nil)),
+		errorOf(Spectrum(ctx, k, none, nil)),
+		errorOf(Spectrum(ctx, k, gram.View[float64]{Rows: 3, Cols: 3, Stride: math.MaxInt, Data: x.Data}, nil)),
+		errorOf(Quadrature[float64](noContext, k, 50, nil)),
+		errorOf(Quadrature[float64](ctx, kernel.Kernel{}, 50, nil)),
+		errorOf(Quadrature[float64](ctx, k, 0, nil)),
+		errorOf(Sample[float64](Sphere, 0, 0, 0)),
+		errorOf(Semidefinite(noContext, a, nil)),
+		errorOf(Semidefinite(ctx, nil, nil)),
+		errorOf(Semidefinite(ctx, (*gram.Matrix[float64])(nil), nil)),
+		errorOf(Semidefinite(ctx, new(gram.Matrix[float64]), nil)),
+		errorOf(Semidefinite(ctx, eig.FromSymmetric(nil), nil)),
+		errorOf(Semidefinite(ctx, eig.FromSymmetric(new(mat.SymDense)), nil)),
+		errorOf(Semidefinite(ctx, a, &SemidefiniteSettings{Memory: -1})),
+		errorOf(SemidefiniteGram(noContext, a, k, x, nil)),
+		errorOf(SemidefiniteGram(ctx, nil, k, x, nil)),
+		errorOf(SemidefiniteGram(ctx, new(gram.Matrix[float64]), k, none, nil)),
+		errorOf(SemidefiniteGram(ctx, a, kernel.Kernel{}, x, nil)),
+		errorOf(SemidefiniteGram(ctx, a, k, gram.View[float64]{Rows: 20, Cols: 3}, nil)),
+	} {
+		if !errors.Is(err, ErrInput) {
+			t.Errorf("call %d: got %v", i+1, err)
+		}
+	}
+	if test, operator := SplitMemory(0, 0); test < 1 || operator < 1 {
+		t.Errorf("the shares of an empty matrix are %d and %d", test, operator)
 	}
 }
 
