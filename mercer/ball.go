@@ -5,6 +5,8 @@ import (
 	"context"
 	"math"
 
+	"gonum.org/v1/gonum/floats"
+
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/form"
 	"github.com/kgpu/kgpu/internal/interval"
@@ -58,7 +60,7 @@ func (p problem) onBall(ctx context.Context, degree, count int) (*Spectrum, erro
 			}
 			term := newTerm(n, sphere.Multiplicity(p.d, n), m.mu, volume)
 			if term.J = j; term.Resolved {
-				term.Radial = m.radial
+				term.Radial, term.RadialError = m.radial.orNaN, m.radial.error
 			}
 			spectrum.Terms = append(spectrum.Terms, term)
 		}
@@ -69,7 +71,22 @@ func (p problem) onBall(ctx context.Context, degree, count int) (*Spectrum, erro
 // mode solves the radial equation of one degree.
 type mode struct {
 	mu     interval.Real
-	radial func(r float64) float64
+	radial radialFunction
+}
+
+// A radialFunction returns φ(r) and an estimate of its error.
+type radialFunction func(r float64) (phi, err float64)
+
+func (f radialFunction) orNaN(r float64) float64 {
+	if phi, err := f(r); err <= max(1, math.Abs(phi)) {
+		return phi
+	}
+	return math.NaN()
+}
+
+func (f radialFunction) error(r float64) float64 {
+	_, err := f(r)
+	return err
 }
 
 type ballModes struct {
@@ -111,7 +128,10 @@ func (p problem) separate(ctx context.Context, q float64, degree int) (*ballMode
 	d := interval.Int(p.d)
 	square := working.Quo(d, working.Add(d, interval.Float(2*q))) // the mean of r^2q
 	norm := math.Sqrt(square.Float64())
-	radial := func(r float64) float64 { return math.Pow(r, q) / norm }
+	radial := func(r float64) (phi, err float64) {
+		phi = math.Pow(r, q) / norm
+		return phi, phi * 0x1p-50
+	}
 	solved := &ballModes{byDegree: make([][]mode, degree+1), method: mu.method}
 	for n, v := range mu.values {
 		if !v.IsZero() {
@@ -121,19 +141,17 @@ func (p problem) separate(ctx context.Context, q float64, degree int) (*ballMode
 	return solved, nil
 }
 
-// combination returns Σ v[i]·qᵢ for the polynomials of a recurrence, with the sign
-// that makes it positive at 1.
-func combination(q sphere.Recurrence, v []float64) func(x float64) float64 {
-	at := func(x float64) (sum float64) {
-		values := make([]float64, len(v))
-		q.Eval(values, x)
-		for i, c := range v {
-			sum += c * values[i]
-		}
-		return sum
-	}
-	sign := math.Copysign(1, at(1))
-	return func(x float64) float64 { return sign * at(x) }
+// addends returns each v[i]·qᵢ(x), for the polynomials of a recurrence.
+func addends(q sphere.Recurrence, v []float64, x float64) []float64 {
+	values := make([]float64, len(v))
+	q.Eval(values, x)
+	return floats.MulTo(values, values, v)
+}
+
+// positiveAtOne gives v the sign that makes Σ v[i]·qᵢ(1) positive, and returns it.
+func positiveAtOne(q sphere.Recurrence, v []float64) []float64 {
+	floats.Scale(math.Copysign(1, floats.Sum(addends(q, v, 1))), v)
+	return v
 }
 
 // onUnitInterval returns n terms of the recurrence for the weight xᵇ on [0, 1].

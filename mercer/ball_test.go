@@ -5,6 +5,8 @@ import (
 	"math"
 	"testing"
 
+	"gonum.org/v1/gonum/integrate/quad"
+
 	numerics "github.com/kgpu/kgpu/internal/sphere"
 	"github.com/kgpu/kgpu/internal/testkit"
 	"github.com/kgpu/kgpu/kernel"
@@ -146,4 +148,36 @@ func TestBallRefuses(t *testing.T) {
 	}
 	_, err := mercer.Ball(t.Context(), kernel.Linear(), 3, &mercer.Settings{Degree: new(201)})
 	refused(t, err, mercer.ErrInput, "200")
+}
+
+// At the centre the integral equation is μ·φ(0) = ∫ k(0, s)·φ(s)·d·s^(d−1) ds, which
+// needs φ only where the points are.
+func TestRadialErrorHoldsAtTheCentre(t *testing.T) {
+	const nodes = 4000
+	for _, c := range []struct {
+		spec  string
+		d     int
+		known bool
+	}{
+		{"rbf", 3, true}, {"rbf", 784, true}, {"rbf:gamma=20", 5, true}, {"laplace", 3, true}, {"laplace", 10, true},
+		{"laplace", 20, false}, {"laplace", 50, false}, {"exp:gamma=50", 784, false}, {"exp:gamma=150", 784, false},
+	} {
+		k := kernel.MustParse(c.spec)
+		spectrum, err := mercer.Ball(t.Context(), k, c.d, &mercer.Settings{Degree: new(0), Modes: 1})
+		if err != nil {
+			t.Fatal(err)
+		}
+		term := spectrum.Terms[0]
+		want := quad.Fixed(func(s float64) float64 {
+			weight := float64(c.d) * math.Pow(s, float64(c.d-1))
+			if weight < 1e-12 {
+				return 0
+			}
+			return weight * k.Eval([]float64{0}, []float64{s}) * term.Radial(s) / term.Mu
+		}, 0, 1, nodes, nil, 0)
+		got, bound := term.Radial(0), term.RadialError(0)
+		if c.known && !(bound < 1e-4*want) || !(math.Abs(got-want) <= bound+1e-9*want || math.IsNaN(got) && bound > 1) {
+			t.Errorf("%s, d = %d: φ(0) is %g ± %g, want %g", c.spec, c.d, got, bound, want)
+		}
+	}
 }

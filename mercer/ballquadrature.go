@@ -39,18 +39,12 @@ func (p problem) ballByQuadrature(ctx context.Context, degree, modes int) (*ball
 		if _, ok := p.offSphere(); ok && n > p.degreeOfParity(n) {
 			return nil
 		}
-		values, vectors := finest.eigen(n, true)
-		moved := make([]float64, len(values))
-		for _, run := range runs[:2] {
-			other, _ := run.eigen(n, false)
-			for i, v := range values { // matched from the nearer end of the spectrum
-				j := min(i, len(other)-1)
-				if v > 0 {
-					j = max(0, i+len(other)-len(values))
-				}
-				moved[i] = max(moved[i], math.Abs(v-other[j]))
-			}
+		var eigenvalues [len(runs)][]float64
+		var vectors [len(runs)]*mat.Dense
+		for k, run := range runs {
+			eigenvalues[k], vectors[k] = run.eigen(n)
 		}
+		values := eigenvalues[2]
 		order := make([]int, len(values))
 		for i := range order {
 			order[i] = i
@@ -58,12 +52,34 @@ func (p problem) ballByQuadrature(ctx context.Context, degree, modes int) (*ball
 		slices.SortStableFunc(order, func(i, j int) int { return cmp.Compare(math.Abs(values[j]), math.Abs(values[i])) })
 		root := working.Sqrt(interval.Scaled(sphere.Multiplicity(p.d, n), 0))
 		for _, i := range order[:modes] {
-			mu := interval.Float(values[i]).Widen(math.Log2(2*floor + 4*moved[i]))
-			solved.byDegree[n] = append(solved.byDegree[n], mode{working.Quo(mu, root).Widen(missed), combination(finest.basis, mat.Col(nil, i, vectors))})
+			var moved float64
+			var coordinates [len(runs)][]float64
+			for k, other := range eigenvalues {
+				j := min(i, len(other)-1) // matched from the nearer end of the spectrum
+				if values[i] > 0 {
+					j = max(0, i+len(other)-len(values))
+				}
+				moved = max(moved, math.Abs(values[i]-other[j]))
+				coordinates[k] = positiveAtOne(finest.basis, mat.Col(nil, j, vectors[k]))
+			}
+			mu := interval.Float(values[i]).Widen(math.Log2(2*floor + 4*moved))
+			solved.byDegree[n] = append(solved.byDegree[n], mode{working.Quo(mu, root).Widen(missed), compared(finest.basis, coordinates)})
 		}
 		return nil
 	})
 	return solved, err
+}
+
+// compared returns the function with the last coordinates, whose error is estimated
+// from the others as that of the eigenvalue is.
+func compared(basis sphere.Recurrence, coordinates [3][]float64) radialFunction {
+	return func(r float64) (phi, err float64) {
+		phi = floats.Sum(addends(basis, coordinates[2], r))
+		for _, coarser := range coordinates[:2] {
+			err = max(err, 4*math.Abs(phi-floats.Sum(addends(basis, coarser, r))))
+		}
+		return phi, err
+	}
 }
 
 // galerkin holds, for each degree n, √N(d,n) times the radial operator in a basis
@@ -170,17 +186,15 @@ func (g *galerkin) missed() float64 {
 	return math.Log2(drop(gap/16)+drop(gap)) + float64(g.d)*math.Log2(2*gap)
 }
 
-// eigen returns the rising eigenvalues of degree n and, if asked, the eigenvectors.
-func (g *galerkin) eigen(n int, withVectors bool) ([]float64, *mat.Dense) {
+// eigen returns the rising eigenvalues of degree n, and the eigenvectors.
+func (g *galerkin) eigen(n int) ([]float64, *mat.Dense) {
 	var sum, vectors mat.Dense
 	sum.Add(g.halves[n], g.halves[n].T())
 	sum.Scale(0.5, &sum)
 	var e mat.EigenSym
-	if !e.Factorize(mat.NewSymDense(len(g.basis.Diag), sum.RawMatrix().Data), withVectors) {
+	if !e.Factorize(mat.NewSymDense(len(g.basis.Diag), sum.RawMatrix().Data), true) {
 		panic("mercer: a radial operator is not finite")
 	}
-	if withVectors {
-		e.VectorsTo(&vectors)
-	}
+	e.VectorsTo(&vectors)
 	return e.Values(nil), &vectors
 }

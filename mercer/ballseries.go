@@ -188,6 +188,8 @@ func (s *radialSeries) solve(c []interval.Real, modes int) (found []mode, last f
 	values, vectors := jacobiEigen(a)
 	norm := math.Sqrt(s.mass * float64(s.d) / float64(2*s.n+s.d))
 	for j, v := range vectors[:min(modes, size)] {
+		// One step of the power method gives the first coordinates that were left out.
+		next := make([]float64, min(2, len(diagonal)-size))
 		err, quotient := 4*omitted, 0.0
 		for i, row := range rows {
 			var signed, absolute float64
@@ -195,16 +197,22 @@ func (s *radialSeries) solve(c []interval.Real, modes int) (found []mode, last f
 				signed, absolute = signed+row[l]*x, absolute+row[l]*math.Abs(x)
 			}
 			quotient += weights[i] * signed * signed
+			floats.AddScaled(next, weights[i]*signed/values[j], row[size:size+len(next)])
 			err += doubts[i] * absolute * (math.Abs(signed) + s.rounding(i)*absolute)
 		}
 		// Rayleigh's quotient, taken term by term, has less rounding than the matrix.
 		// What the vector's own error adds to it is about what it adds to values[j].
 		err += 2 * math.Abs(quotient-values[j])
-		polynomial := combination(s.q, v)
+		coordinates, relative := positiveAtOne(s.q, slices.Concat(v, next)), err/math.Abs(quotient)
 		found = append(found, mode{
 			interval.Float(quotient).Widen(math.Log2(err)).Shift(-shift),
-			func(r float64) float64 {
-				return math.Exp(-s.g*r*r) * math.Pow(r, float64(s.n)) * polynomial(r*r) / norm
+			func(r float64) (phi, err float64) {
+				parts, factor := addends(s.q, coordinates, r*r), math.Exp(-s.g*r*r)*math.Pow(r, float64(s.n))/norm
+				err = relative * floats.Norm(parts, 1)
+				if len(c) > len(parts) { // the last two stand for all that follow
+					err += 4 * floats.Norm(parts[len(parts)-2:], 1)
+				}
+				return factor * floats.Sum(parts), factor * err
 			},
 		})
 	}

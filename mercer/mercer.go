@@ -87,8 +87,10 @@ type Term struct {
 
 	// Radial is, on the ball, the factor φ(‖x‖) of the eigenfunctions, scaled so
 	// that the mean of φ² is 1 and φ(1) ≥ 0. It is nil on the sphere, and for a
-	// term that is not Resolved.
-	Radial func(r float64) float64
+	// term that is not Resolved. RadialError estimates its error, which in high
+	// dimension can be vast near the centre. Where that exceeds both 1 and the value,
+	// Radial gives NaN.
+	Radial, RadialError func(r float64) float64
 }
 
 // newTerm describes the eigenvalue mu on a domain of the given measure.

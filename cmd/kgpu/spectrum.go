@@ -64,6 +64,7 @@ type spectrumTerm struct {
 	Error         jsonFloat   `json:"error"`
 	RelativeError float64     `json:"relative_error"`
 	Radial        []jsonFloat `json:"radial,omitempty"`
+	RadialError   []jsonFloat `json:"radial_error,omitempty"`
 }
 
 func (c *spectrumCommand) run(e *env) error {
@@ -184,7 +185,11 @@ func newSpectrumTerm(term mercer.Term, onBall bool, radii []float64) spectrumTer
 	t.Mu, t.Log10Mu = valueOrLog(term.Mu, term.Log10Mu)
 	t.Lambda, t.Log10Lambda = valueOrLog(term.Lambda, term.Log10Lambda)
 	for _, r := range radii {
-		t.Radial = append(t.Radial, jsonFloat(term.Radial(r)))
+		phi, err := term.Radial(r), term.RadialError(r)
+		if !(err <= max(1, math.Abs(phi))/100) {
+			phi = math.NaN()
+		}
+		t.Radial, t.RadialError = append(t.Radial, jsonFloat(phi)), append(t.RadialError, jsonFloat(err))
 	}
 	return t
 }
@@ -209,8 +214,8 @@ func (r *spectrumReport) print(w io.Writer) {
 			bound = powerOfTen(*t.Log10Mu+math.Log10(t.RelativeError), 2)
 		}
 		row = append(row, t.digits(t.Mu, t.Log10Mu), t.digits(t.Lambda, t.Log10Lambda), bound)
-		for _, phi := range t.Radial {
-			row = append(row, fmt.Sprintf("%.6g", phi+0)) // adding 0 turns −0 into 0
+		for i, phi := range t.Radial {
+			row = append(row, radialDigits(float64(phi), float64(t.RadialError[i])))
 		}
 		table.row(row...)
 	}
@@ -231,6 +236,17 @@ func (t *spectrumTerm) digits(value, log10 *float64) string {
 		return "-" + text
 	}
 	return text
+}
+
+// radialDigits shows up to six digits of φ, and none that is smaller than its error.
+func radialDigits(phi, err float64) string {
+	if math.IsNaN(phi) {
+		return "?"
+	}
+	if place := math.Pow(10, math.Ceil(math.Log10(err))); place > 0 {
+		phi = math.Round(phi/place) * place
+	}
+	return fmt.Sprintf("%.6g", phi+0) // adding 0 turns −0 into 0
 }
 
 // powerOfTen formats 10^log10, which may lie beyond the range of float64.

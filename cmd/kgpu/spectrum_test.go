@@ -79,6 +79,18 @@ func TestSpectrumOnTheBall(t *testing.T) {
 	testkit.Near(t, "phi(1/2)", float64(terms[0].Radial[1]), math.Sqrt(5.0/3)/2, 1e-15)
 }
 
+func TestSpectrumPrintsNoNoiseForARadialFunction(t *testing.T) {
+	args := []string{"-k", "laplace", "--dim", "50", "--domain", "ball", "--degree", "0", "--modes", "1", "--radii", "2"}
+	var got struct{ Terms []struct{ Radial []*float64 } }
+	kgpu(t, append([]string{"spectrum", "--json"}, args...)...).exits(0).decode(&got)
+	if phi := got.Terms[0].Radial; phi[0] != nil || phi[1] == nil || !(math.Abs(*phi[1]-1) < 0.02) {
+		t.Errorf("phi is %v", phi)
+	}
+	if table := kgpu(t, append([]string{"spectrum"}, args...)...).exits(0).stdout; strings.Count(table, "?") != 1 {
+		t.Errorf("want one unknown value in\n%s", table)
+	}
+}
+
 func TestSpectrumOfSeveralKernels(t *testing.T) {
 	plot := tempPath(t, "p.svg")
 	out := kgpu(t, "spectrum", "-k", "poly:degree=2,coef0=3", "-k", "expr:max(t,0)", "--dim", "3", "--json", "--plot", plot).exits(0)

@@ -123,7 +123,12 @@ func (m *model) setModes(terms []mercer.Term) {
 		c := mode{n: term.N, j: term.J, mu: term.Mu, a: term.A, muError: term.Error, phi: []float64{1}}
 		c.count, _ = term.Multiplicity.Float64()
 		if m.domain == Ball {
-			c.phi = m.overRadii(func(i int) float64 { return term.Radial(m.radii.Nodes[i]) })
+			c.phi = m.overRadii(func(i int) float64 {
+				if phi := term.Radial(m.radii.Nodes[i]); !math.IsNaN(phi) {
+					return phi
+				}
+				return 0 // which leaves the mode to the rest at this radius
+			})
 		}
 		c.phiFourth = m.radialMean(func(i int) float64 { return square(square(c.phi[i])) })
 		m.modes = append(m.modes, c)
