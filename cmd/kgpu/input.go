@@ -71,7 +71,9 @@ func loadPrecomputed[T form.Float](e *env, path string, f *inputFlags) (*points[
 	if f.Normalize {
 		return nil, fault.Input("--normalize scales points, and -k precomputed has none")
 	}
-	a, err := loadTable[T](e, path, f.options(), false)
+	o := f.options()
+	o.Square = true
+	a, err := loadTable[T](e, path, o, false)
 	if err != nil {
 		return nil, err
 	}

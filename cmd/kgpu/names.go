@@ -65,11 +65,32 @@ func orderColumns(kind string, have []string, file string, want []string, owner 
 
 // matchColumns puts p's columns in the order of owner's, which are as many.
 func (p *points[T]) matchColumns(kind string, names []string, owner string) error {
+	if p.startsWith(names) {
+		return fault.Input("the first row of %s has the numbers that name the columns of %s; say whether it is a header with --header yes or --header no", p.name, owner)
+	}
 	order, err := orderColumns(kind, p.Columns, p.name, names, owner)
 	if order != nil {
 		p.PickColumns(order)
 	}
 	return err
+}
+
+// startsWith reports whether p has no header, and a first row that holds several
+// names, such as wavelengths, in some order.
+func (p *points[T]) startsWith(names []string) bool {
+	if p.Columns != nil || !p.HeaderGuessed || len(names) < 2 || !hasNames(names) {
+		return false
+	}
+	numbers := make([]T, len(names))
+	for j, name := range names {
+		x, err := strconv.ParseFloat(name, 64)
+		if err != nil {
+			return false
+		}
+		numbers[j] = T(x)
+	}
+	slices.Sort(numbers)
+	return slices.Equal(numbers, slices.Sorted(slices.Values(p.Data[:p.Cols])))
 }
 
 // checkLacking refuses a file that has as many features as owner only if a --drop is
@@ -87,6 +108,11 @@ func (a *points[T]) matchSquare() error {
 	order := make([]int, a.Rows)
 	for j := range order {
 		order[j] = j
+	}
+	if !hasNames(a.RowNames) {
+		if names := a.droppedNames(a.Columns); names != nil {
+			a.RowNames = names
+		}
 	}
 	rowsNamed, columnsNamed := hasNames(a.RowNames), hasNames(a.Columns) && !isCountOfR(a.Columns)
 	if a.RowNames != nil && a.Columns != nil && (rowsNamed || hasNames(a.Columns)) {

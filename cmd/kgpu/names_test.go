@@ -100,6 +100,14 @@ func TestPrecomputedMatricesArePairedByName(t *testing.T) {
 	withFiles(t, fit, k, ",y\na,1\nb,2\nd,10\n").fails(exitBadInput, `"c"`)
 	withFiles(t, fit, ",a,c\na,1,0\nb,0,1\n", "1\n2\n").fails(exitBadInput, `"b"`)
 
+	withFiles(t, fit+" --drop name", "name,a,b,c\nb,0.5,1,0.25\na,1,0.5,0\nc,0,0.25,1\n", "name,y\nc,10\na,1\nb,2\n").exits(exitDone)
+	withFiles(t, "predict m.npz ? --drop name", "name,c,b,a\nnew,0,0.4,0.9\n").printsNear(1e-11, want)
+
+	withFiles(t, fit, ",17,4,9\n17,1,0.5,0\n4,0.5,1,0.25\n9,0,0.25,1\n", "1\n2\n10\n").exits(exitDone)
+	withFiles(t, "predict m.npz ?", "9,4,17\n0,0.4,0.9\n").fails(exitBadInput, "--header yes")
+	withFiles(t, "predict m.npz ? --header yes", "9,4,17\n0,0.4,0.9\n").printsNear(1e-11, want)
+	withFiles(t, "predict m.npz ? --header no", "9,4,17\n").exits(exitDone)
+
 	// The leading block of a and b, less the ridge, is the identity.
 	withFiles(t, fit+" --limit 2", ",c,b,a\na,0,0,0.9\nb,0.5,0.9,0\nc,1,0.5,0\n", y).exits(exitDone)
 	withFiles(t, "predict m.npz ?", "b,a\n1,0\n").printsNear(1e-12, 2)
@@ -128,6 +136,8 @@ func TestRowsArePairedByName(t *testing.T) {
 	withFiles(t, fit+"--limit 1", ",x\n0,1\n1,2\n2,3\n", ",y\n2,30\n0,10\n1,20\n").fails(exitBadInput, "by index or by position")
 	withFiles(t, fit+"--limit 1", ",x\np,1\nq,2\n", ",y\nq,20\np,10\n").fails(exitBadInput, "--limit")
 	withFiles(t, fit+"--drop id", "id,x\n1,1\n2,2\n", "id,y\n1,10\n3,20\n").fails(exitBadInput, `"2"`)
+	withFiles(t, fit+"--drop id", "id,x\np,3\nq,1\nr,2\n", ",y\nq,10\nr,20\nz,30\n").fails(exitBadInput, `"p"`)
+	withFiles(t, fit+"--drop id", "id,x\n3,3\n1,1\n2,2\n", ",y\n1,10\n2,20\n3,30\n").fails(exitBadInput, "by index or by position")
 	withFiles(t, fit+"--drop 1", "17,1.5\n21,2\n", "21,20.5\n17,10\n").fails(exitBadInput, "column 1", "--drop")
 	withFiles(t, "pca ? --labels ? -k linear --top 1 --plot p.svg", ",x\np,1\nq,2\n", ",y\np,oak\nr,elm\n").fails(exitBadInput, `"q"`)
 }
@@ -181,6 +191,12 @@ func TestPrecomputedLIBSVMIsReadBack(t *testing.T) {
 	withFiles(t, "fit train.svm -k precomputed --ridge 1e-8 -o m.npz").exits(exitDone)
 	withFiles(t, "predict m.npz test.svm --json").scores(0)
 	withFiles(t, "predict m.npz ?", "80 0:1 1:2 2:3\n").fails(exitBadInput, "has 2")
+}
+
+func TestMatrixThatStartsLikeAHeaderIsReadBack(t *testing.T) {
+	inTempDir(t)
+	withFiles(t, "gram ? -k expr:r -o k.csv", "1\n2\n3\n").exits(exitDone)
+	withFiles(t, "eig k.csv -k precomputed --top 1 -o -").printsNear(1e-12, 1+math.Sqrt(3))
 }
 
 func TestPredictedLabelsAreReadBack(t *testing.T) {

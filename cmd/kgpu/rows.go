@@ -46,36 +46,55 @@ func (p *points[T]) orderRows(y pairedFile, f *inputFlags) ([]int, error) {
 			return order, nil
 		}
 	}
-	if p.RowNames != nil && y.index != nil {
-		if order, err := p.orderByIndex(y, f); order != nil || err != nil {
-			return order, err
-		}
-	}
 	// One file may have as its index what the other has as a column.
-	for _, column := range p.Dropped {
-		if order := dataset.Match(y.index, column.Cells); hasNames(y.index) && len(order) > 0 && !slices.Contains(order, -1) {
-			return order, nil
+	if names := p.droppedNames(y.index); names != nil && (p.RowNames == nil || !hasNames(p.RowNames) && hasNames(y.index)) {
+		if !hasNames(y.index) {
+			return p.orderByIndex(names, y, f)
 		}
+		order := dataset.Match(y.index, names)
+		if i := slices.Index(order, -1); i >= 0 {
+			return nil, p.noSuchRow(y, f, names[i])
+		}
+		return order, nil
 	}
-	return nil, nil
+	if p.RowNames == nil || y.index == nil {
+		return nil, nil
+	}
+	return p.orderByIndex(p.RowNames, y, f)
 }
 
-func (p *points[T]) orderByIndex(y pairedFile, f *inputFlags) ([]int, error) {
-	order := dataset.Match(y.index, p.RowNames)
+// droppedNames returns the cells of a dropped column if they all differ, and most
+// are among names.
+func (p *points[T]) droppedNames(names []string) []string {
+	for _, column := range p.Dropped {
+		if names == nil || column.Cells == nil {
+			break
+		}
+		found := slices.DeleteFunc(dataset.Match(names, column.Cells), func(j int) bool { return j < 0 })
+		if 2*len(found) > p.Rows && allDiffer(column.Cells) {
+			return column.Cells
+		}
+	}
+	return nil
+}
+
+// orderByIndex is orderRows for an index of y and the names of p's rows.
+func (p *points[T]) orderByIndex(names []string, y pairedFile, f *inputFlags) ([]int, error) {
+	order := dataset.Match(y.index, names)
 	unmatched := slices.Index(order, -1)
-	ours, theirs := hasNames(p.RowNames), hasNames(y.index)
+	ours, theirs := hasNames(names), hasNames(y.index)
 	switch {
 	case !ours && !theirs:
 		return nil, nil
 	case ours && theirs && unmatched < 0:
 		return order, nil
 	case ours && theirs:
-		return nil, p.noSuchRow(y, f, p.RowNames[unmatched])
+		return nil, p.noSuchRow(y, f, names[unmatched])
 	}
 	// A count is also the index of a table that lost its own. The two readings differ
 	// if the other index has the same numbers, which the rows past --limit may complete.
 	cut := p.Rows == int(f.Limit) && p.FileRows != p.Rows
-	if unmatched < 0 || cut && isInteger(p.RowNames[0]) && isInteger(y.index[0]) {
+	if unmatched < 0 || cut && isInteger(names[0]) && isInteger(y.index[0]) {
 		return nil, fault.Input("the index of one of %s and %s counts the rows, and the other's has another order, so they may pair by index or by position; "+
 			"sort both by it, or save one without it", p.name, y.name)
 	}

@@ -52,6 +52,9 @@ type Options struct {
 	// Features is the number of features expected, if known. A file that comes to
 	// that width need not have all the columns of Target and Drop.
 	Features int
+	// Square says that the table has as many rows as features, which may settle
+	// whether a first row of numbers is a header.
+	Square bool
 	// Paired says that the file has a row for each row of another. PairedRows is
 	// their number, if known, which settles whether a doubtful first row is a header.
 	Paired     bool
@@ -82,6 +85,8 @@ type Table[T form.Float] struct {
 	Stored32   bool     // the file holds floats of 32 bits or fewer
 	Sparse     bool     // the file leaves zeros out, so its true width may be greater
 	ZeroBased  bool     // the file is sparse, and its first column has index 0
+
+	HeaderGuessed bool // the file is delimited text, and Options.Header was Auto
 
 	Rounding Rounding
 	Dropped  []Column // what Options.Drop set aside
@@ -114,6 +119,7 @@ func Read[T form.Float](ctx context.Context, path string, o Options) (*Table[T],
 			return nil, fault.Input("no column is left as a feature")
 		}
 		t.sumUpRounding()
+		t.HeaderGuessed = s.array == nil && !t.Sparse && s.Header == Auto
 		t.Dropped, t.Lacking = s.chosen.dropped, s.chosen.lacking
 		return t, s.settleLabels(t.Targets)
 	})

@@ -134,6 +134,10 @@ func (l *layout) findHeader(rows []row, labels bool) (start int, err error) {
 	header := l.Header
 	switch {
 	case header != Auto:
+	case l.Square && len(l.Target)+len(l.Drop) == 0 && len(first.numbers) == l.width && l.countLines()-start == l.width:
+		header = No
+	case l.Square && first.kinds[0] == ' ' && len(first.numbers) == l.width-1 && l.countLines()-start == l.width && canNameRows(below):
+		header = Yes // the numbers name the points
 	case strings.HasPrefix(first.kinds, " n") && countsFromZero(first.numbers) && len(below) > 0 && canNameRows(below) && (len(below) > 1 || countsUp(below)):
 		header = Yes // pandas' ",0,1,2"
 	case mayBeNames(first, below), l.isPaired() && !first.fraction && countsFromZero(first.numbers),
