@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -49,6 +50,11 @@ func loadOtherPoints[T form.Float](e *env, path string, f *inputFlags, limit row
 	}
 	if err := errors.Join(x.alignWith(y), y.alignWith(x)); err != nil {
 		return nil, err
+	}
+	if !x.Sparse || !y.Sparse {
+		if err := cmp.Or(x.checkFirstIndex(y.Cols, y.name, f), y.checkFirstIndex(x.Cols, x.name, f)); err != nil {
+			return nil, err
+		}
 	}
 	if x.Sparse && y.Cols > x.Cols {
 		if err := x.Pad(0, y.Cols-x.Cols); err != nil {
@@ -174,6 +180,15 @@ func (p *points[T]) expect(cols int, owner string) error {
 		return fault.Input("%s has %d features, but %s has %d", p.name, p.Cols, owner, cols)
 	}
 	return nil
+}
+
+// checkFirstIndex refuses a LIBSVM file whose indices fit the columns of owner, a
+// table that has no indices, whether they count from 0 or from 1.
+func (p *points[T]) checkFirstIndex(cols int, owner string, f *inputFlags) error {
+	if !p.Sparse || p.ZeroBased || p.Cols >= cols || f.FirstIndex != "auto" {
+		return nil
+	}
+	return fault.Input("%s has neither index 0 nor index %d, so the %[2]d features of %s may count from 0 or from 1; give --first-index 0 or --first-index 1", p.name, cols, owner)
 }
 
 // alignWith gives a LIBSVM file the index 0 that only the other file uses.

@@ -122,6 +122,11 @@ func loadNewPoints[T form.Float](e *env, path string, flags inputFlags, f *model
 		}
 		*training = padded.view()
 	}
+	if !isCount(f.Columns, "") {
+		if err := x.checkFirstIndex(training.Cols, f.name, &flags); err != nil {
+			return nil, err
+		}
+	}
 	if err := x.expect(training.Cols, f.name); err != nil {
 		if x.Cols > training.Cols && !x.Sparse {
 			err = fmt.Errorf("%w; set the others aside with --target or --drop", err)

@@ -164,6 +164,14 @@ func TestLIBSVMIndicesKeepTheirMeaning(t *testing.T) {
 	withFiles(t, fit+" --first-index 0", train).exits(exitDone)
 	withFiles(t, "predict m.npz ? -o -", test).printsNear(1e-6, 1)
 	withFiles(t, "predict m.npz ? --first-index 1", "1 1:1\n").fails(exitBadInput, "shift")
+
+	// scikit-learn counts from 0, and leaves out a first feature that is zero.
+	withFiles(t, fit+" --target 3", "1,0,1\n0,1,2\n").exits(exitDone)
+	withFiles(t, "predict m.npz ?", "0 1:1\n").fails(exitBadInput, "--first-index 0")
+	withFiles(t, "predict m.npz ? -o - --first-index 0", "0 1:1\n").printsNear(1e-6, 2)
+	withFiles(t, "predict m.npz ? -o - --first-index 1", "0 1:1\n").printsNear(1e-6, 1)
+	withFiles(t, "gram ? ? -k linear -o -", "0 1:1\n", "3,4\n").fails(exitBadInput, "--first-index 0")
+	withFiles(t, "gram ? ? -k linear -o - --first-index 0", "3,4\n", "0 1:1\n").printsNear(0, 4)
 }
 
 func TestMultiLabelLIBSVMGivesItsPoints(t *testing.T) {
