@@ -45,7 +45,8 @@ func (l *Labels) Numbers() ([]float64, error) {
 
 // Classes returns one label for each row. If all are numbers they are spelled
 // in one way, so that 1, 1.0 and +1 are one class. Text is in Unicode's composed
-// form (NFC). Unless Options.LabelsAsIs was set, CheckClasses must accept it.
+// form (NFC), and CheckClasses must accept it. With Options.LabelsAsIs, each label
+// keeps its spelling, and none is refused.
 func (l *Labels) Classes() ([]string, error) {
 	switch {
 	case l.unusable != nil:
@@ -54,6 +55,8 @@ func (l *Labels) Classes() ([]string, error) {
 		return nil, fault.Input("%s: labels must be one column, not %d", l.file, l.Cols)
 	case l.rounded:
 		return nil, fault.Input("%s: the labels have too many digits to be told apart in a column of X; give them in a file of their own", l.file)
+	case l.asIs && l.texts != nil && !slices.ContainsFunc(l.texts, func(text string) bool { _, plain := asNumber(text); return !plain }):
+		return l.texts, nil // 1.1 and 1.10 may be versions
 	case l.notNumber == nil && !l.hasCode:
 		classes := make([]string, l.Rows)
 		for i, x := range l.numbers {

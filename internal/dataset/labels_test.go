@@ -42,6 +42,7 @@ func TestLabelsInEveryForm(t *testing.T) {
 		{"class 1\nclass 2\n", Options{PairedRows: 2}, "class 1/class 2"},
 		{"Ankle boot\n\"a, b\"\nNA\n", Options{PairedRows: 3, LabelsAsIs: true}, "Ankle boot/a, b/NA"},
 		{"1\nNA\n2\n", Options{PairedRows: 3, LabelsAsIs: true}, "1/NA/2"},
+		{"1.1\n1.10\n", Options{LabelsAsIs: true}, "1.1/1.10"},
 		{"oak\nOak\n", Options{PairedRows: 2, LabelsAsIs: true}, "oak/Oak"},
 		{"caf\u00e9\ncafe\u0301\n", Options{PairedRows: 2}, "café/café"},
 		{"+\n-\n+\n", Options{PairedRows: 3}, "+/-/+"},
