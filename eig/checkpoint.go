@@ -8,6 +8,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/kgpu/kgpu/internal/checkpoint"
+	"github.com/kgpu/kgpu/internal/memory"
 )
 
 // save writes the state that docs/eigensolver.md describes, if there is a file for it.
@@ -69,17 +70,22 @@ func (s *solver) resume() error {
 	// The saved block and basis win over those planned, which depend on the device and the memory.
 	s.block, s.size, s.coupled, s.anchor = saved["block"], saved["size"], saved["coupled"], saved["anchor"]
 	s.projected = state.Arrays["projected"]
-	if s.block > s.sizes.width {
-		s.sizes.width = s.block
-		s.in, s.out = make([]float64, s.n*s.block), make([]float64, s.n*s.block)
-	}
+	s.sizes.width = max(s.sizes.width, s.block)
 	s.sizes.maxBasis = min(s.sizes.maxBasis, s.n-s.block)
 	planned := min(max(s.sizes.basis, saved["capacity"]), s.sizes.maxBasis)
 	needed := s.capacity()
 	if s.anchor == s.size {
 		needed += s.block // for the step that must follow a restart
 	}
-	s.reserve(max(planned, leastBasis(s.k, s.block), needed))
+	capacity := max(planned, leastBasis(s.k, s.block), needed)
+	working, loaded := s.sizes.bytes(s.n, s.k, capacity), 8*int64(s.n)*int64(s.capacity())
+	if !canResume(working, loaded, s.settings.Memory, memory.Total()) {
+		return file.TooLarge(working + loaded)
+	}
+	if len(s.in) < s.n*s.block {
+		s.in, s.out = make([]float64, s.n*s.block), make([]float64, s.n*s.block)
+	}
+	s.reserve(capacity)
 	s.restarts, s.schedule = saved["restarts"], schedule{saved["work"], saved["unassessed"], saved["wait"]}
 	s.witnesses = s.newWitnesses()
 	if len(s.witnesses) > 0 && tolerance != s.settings.Tolerance {
@@ -90,6 +96,13 @@ func (s *solver) resume() error {
 		s.witnesses[i].carried = state.Arrays[witnessNames[i]]
 	}
 	return nil
+}
+
+// canResume reports whether a process that may use total bytes has room for the
+// solver's working storage, at first beside the loaded basis. Later the operator
+// may take all but the solver's allowed share and a little to spare.
+func canResume(working, loaded, allowed, total int64) bool {
+	return working+loaded <= total-total/8 && working <= allowed+total/16
 }
 
 // consistent reports whether the solver can go on from state without leaving its arrays.

@@ -1,9 +1,11 @@
 package eig
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
+	"os"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -11,6 +13,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/kgpu/kgpu/internal/checkpoint"
+	"github.com/kgpu/kgpu/internal/memory"
 )
 
 // clustered takes several rounds, with restarts in them.
@@ -132,4 +135,31 @@ func TestInconsistentCheckpointIsRefused(t *testing.T) {
 			wantError(t, err, ErrInput, "damaged")
 		})
 	}
+}
+
+func TestResumingStaysWithinWhatTheProcessHas(t *testing.T) {
+	const total = 1600
+	for _, c := range []struct {
+		name                     string
+		working, loaded, allowed int64
+		want                     bool
+	}{
+		{"as planned", 400, 300, 400, true},
+		{"a little above a small bound", 90, 60, 10, true},
+		{"into the operator's share", 600, 300, 400, false},
+		{"with no room for the copy", 900, 800, 900, false},
+	} {
+		if got := canResume(c.working, c.loaded, c.allowed, total); got != c.want {
+			t.Errorf("%s: got %v", c.name, got)
+		}
+	}
+}
+
+func TestCheckpointLargerThanMemoryIsRefused(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "state.npz")
+	if err := cmp.Or(os.WriteFile(path, nil, 0o600), os.Truncate(path, memory.Total())); err != nil {
+		t.Skip("needs a file system with sparse files:", err)
+	}
+	_, err := Lanczos(t.Context(), FromSymmetric(mat.NewSymDense(100, nil)), 1, &Settings{Checkpoint: path, Block: 1})
+	wantError(t, err, ErrMemory, "resuming from checkpoint")
 }

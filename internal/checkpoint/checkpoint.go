@@ -8,10 +8,12 @@ import (
 	"os"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/kgpu/kgpu/internal/atomicfile"
 	"github.com/kgpu/kgpu/internal/fault"
+	"github.com/kgpu/kgpu/internal/memory"
 )
 
 // workPerSave is how many times as long as a save the solver works between
@@ -64,6 +66,8 @@ func (f *File) load() (*State, error) {
 		return nil, fault.Input("checkpoint %s is not a regular file", f.path)
 	case info.Size() == 0: // as mktemp leaves it
 		return nil, nil
+	case info.Size() > memory.Budget(memory.Total(), 0):
+		return nil, f.TooLarge(info.Size())
 	}
 	file, err := os.Open(f.path)
 	if err != nil {
@@ -103,6 +107,12 @@ func (f *File) Save(s *State) error {
 
 // schedule sets the next save, after one that began at start.
 func (f *File) schedule(start time.Time) { f.next = time.Now().Add(workPerSave * time.Since(start)) }
+
+// TooLarge returns the error for a saved state that takes so many bytes to resume.
+func (f *File) TooLarge(bytes int64) error {
+	return fault.New(fault.ErrMemory, "resuming from checkpoint %s takes %s, which cannot be had: allow more memory, or name another file to start afresh",
+		f.path, humanize.IBytes(uint64(bytes)))
+}
 
 // Refuse returns the error for a saved state that the solver cannot use. The
 // message completes "checkpoint FILE …".
