@@ -15,7 +15,8 @@ func inDirectoryWithData(t *testing.T) {
 	inTempDir(t)
 	writeEarlier(t, "t.csv", threePoints)
 	kgpu(t, strings.Fields("fit t.csv --target y -k rbf --ridge 1 -o m.npz")...).exits(exitDone)
-	if err := cmp.Or(os.Symlink("t.csv", "soft.csv"), os.Link("t.csv", "hard.csv"), os.Symlink("new.csv", "dangling.csv"), os.Symlink(".", "here")); err != nil {
+	if err := cmp.Or(os.Symlink("t.csv", "soft.csv"), os.Symlink("t.csv", "soft.svg"),
+		os.Link("t.csv", "hard.csv"), os.Symlink("new.csv", "dangling.csv"), os.Symlink(".", "here")); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -46,6 +47,11 @@ func TestFileThatIsWrittenHasNoOtherUse(t *testing.T) {
 		"fit m.npz:points m.npz:coefficients -k rbf --ridge 1 -o m.npz",
 		"fit t.csv --target y -k rbf --ridge 1 -o new.csv --checkpoint dangling.csv",
 		"predict m.npz t.csv --target y --format csv -o m.npz",
+		"predict - t.csv --target y --format csv -o m.npz <m.npz",
+		"pca t.csv -k rbf --top 1 --model new.npz --checkpoint here/new.npz",
+		"pca t.csv -k rbf --top 2 --plot soft.svg",
+		"eig t.csv -k rbf --top 1 --plot soft.svg",
+		"validate t.csv -k rbf --plot soft.svg",
 		"eig t.csv -k rbf --top 1 --checkpoint hard.csv",
 		"eig t.csv -k rbf --top 1 -o new.csv --vectors dangling.csv",
 		"eig t.csv -k rbf --top 1 -o new.csv --vectors here/new.csv",
@@ -101,7 +107,10 @@ func TestOutputsAreNoMoreReadableThanTheData(t *testing.T) {
 		kgpu fit t.csv --target y -k rbf --ridge 1 -o m.npz
 		echo 1 | kgpu predict m.npz - -o f.csv
 		kgpu eig - -k laplace --top 1 --vectors u.csv.gz --checkpoint state.npz <x.npy
+		echo 1 2 3 | tr ' ' '\n' >open.csv
+		kgpu apply open.csv t.csv -k rbf -o product.npy
+		kgpu pca t.csv -k rbf --top 2 --model p.npz --plot p.svg
 		echo 1 | kgpu gram - -k linear -o piped.csv`).start().wait().exits(exitDone)
-	wantMode(0o600, "m.npz", "f.csv", "u.csv.gz", "state.npz")
+	wantMode(0o600, "m.npz", "f.csv", "u.csv.gz", "state.npz", "product.npy", "p.npz", "p.svg")
 	wantMode(0o644, "piped.csv")
 }
