@@ -179,7 +179,7 @@ func (r *delimitedReader[T]) readRow(l line) (err error) {
 				return r.place(l, j).fault("%.40s is too large for f32; use --precision f64", cell)
 			}
 		case role == dropped:
-			r.keepDropped(j, string(cell))
+			r.keepDropped(j, asString(cell))
 		case role == target:
 			if err := t.Targets.add(cell, &r.numbers, r.place(l, j)); err != nil {
 				return fmt.Errorf("%w%s", err, r.advice(l, r.width))

@@ -1,11 +1,13 @@
 package dataset
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/csv"
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/kgpu/kgpu/internal/fault"
 )
@@ -14,8 +16,7 @@ import (
 const spaces = ' '
 
 // splitCells appends the cells of text to dst, trimmed and unquoted, and without a
-// comment that follows a number. It stops once there are too many. Most lines have
-// no quotes, and are just cut, which is several times as fast as encoding/csv.
+// comment that follows a number. It stops once there are too many.
 func splitCells(dst [][]byte, text []byte, delimiter byte) [][]byte {
 	// Between spaces or tabs #f00 may be a cell, so there a space must follow the #.
 	if at := bytes.IndexByte(text, '#'); at > 0 && text[at-1] <= ' ' && (delimiter > spaces || bytes.HasPrefix(text[at:], []byte("# "))) {
@@ -23,26 +24,40 @@ func splitCells(dst [][]byte, text []byte, delimiter byte) [][]byte {
 			return cells
 		}
 	}
-	if delimiter == spaces {
-		text = bytes.TrimSpace(bytes.ReplaceAll(text, []byte("\t"), []byte(" ")))
+	if delimiter == spaces && bytes.IndexByte(text, '\t') >= 0 {
+		text = bytes.ReplaceAll(text, []byte("\t"), []byte(" "))
 	}
-	if bytes.IndexByte(text, '"') >= 0 && bytes.Count(text, []byte{delimiter}) <= MaxColumns {
-		r := csv.NewReader(bytes.NewReader(bytes.TrimRight(text, " ")))
-		r.Comma, r.LazyQuotes, r.TrimLeadingSpace = rune(delimiter), true, delimiter != '\t'
-		cells, _ := r.Read() // With LazyQuotes, any line is a record.
-		for _, cell := range cells {
-			dst = append(dst, bytes.TrimSpace([]byte(cell)))
-		}
-		return dst
-	}
+	// Cutting is several times as fast as encoding/csv, and right until quotes hide something.
+	crowded := len(text) > MaxColumns && bytes.Count(text, []byte{delimiter}) > 2*MaxColumns
 	for end := 0; end >= 0 && len(dst) <= MaxColumns; text = text[end+1:] {
 		cell := text
 		if end = bytes.IndexByte(text, delimiter); end >= 0 {
 			cell = text[:end]
 		}
-		if len(cell) > 0 || delimiter != spaces {
-			dst = append(dst, bytes.TrimSpace(cell))
+		switch cell = bytes.TrimSpace(cell); {
+		case len(cell) == 0 && delimiter == spaces:
+		case len(cell) == 0 || cell[0] != '"' || crowded:
+			dst = append(dst, cell)
+		case len(cell) > 1 && bytes.IndexByte(cell[1:], '"') == len(cell)-2:
+			dst = append(dst, bytes.TrimSpace(cell[1:len(cell)-1]))
+		default:
+			return splitQuoted(dst, bytes.Trim(text, " "), delimiter)
 		}
+	}
+	return dst
+}
+
+var buffers = sync.Pool{New: func() any { return bufio.NewReader(nil) }}
+
+func splitQuoted(dst [][]byte, text []byte, delimiter byte) [][]byte {
+	buffer := buffers.Get().(*bufio.Reader)
+	defer buffers.Put(buffer)
+	buffer.Reset(bytes.NewReader(text))
+	r := csv.NewReader(buffer)
+	r.Comma, r.LazyQuotes, r.TrimLeadingSpace = rune(delimiter), true, delimiter != '\t'
+	cells, _ := r.Read() // With LazyQuotes, any line is a record.
+	for _, cell := range cells {
+		dst = append(dst, bytes.TrimSpace([]byte(cell)))
 	}
 	return dst
 }

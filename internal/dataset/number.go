@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"unsafe"
 )
 
 // numberParser reads the numbers of one text file, which all share a decimal mark.
@@ -87,9 +88,12 @@ func (p *numberParser) parsePlain(cell []byte) (float64, bool) {
 		cell = append(make([]byte, 0, 32), cell...)
 		cell[at] = '.'
 	}
-	x, err := strconv.ParseFloat(string(cell), 64)
+	x, err := strconv.ParseFloat(asString(cell), 64)
 	return x, err == nil && isFinite(x)
 }
+
+// asString is string(cell) without the copy, for a function that does not keep it.
+func asString(cell []byte) string { return unsafe.String(unsafe.SliceData(cell), len(cell)) }
 
 // numberSpellings match numbers with each decimal mark: sign, whole part (perhaps
 // in groups of three), fraction and exponent (perhaps Fortran's 1D+3).
