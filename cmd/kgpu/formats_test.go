@@ -56,6 +56,7 @@ func TestTextThatNeedsNoFlag(t *testing.T) {
 		{"20.5 10:30\n21.5 11:15", "--drop 2", rowsOf{{20.5}, {21.5}}},
 		{"1 1:10 2:20\n2 1:30", "", rowsOf{{10, 20}, {30, 0}}},
 		{"# Created by Octave\n# name: x\n# type: matrix\n# rows: 3\n# columns: 2\n 1 2\n 3 4\n 5 6\n\n", "", trees},
+		{"1.250\t3\n2.500\t4", "", rowsOf{{1.25, 3}, {2.5, 4}}},
 		{"0\n0.5\n1.5", "", rowsOf{{0}, {0.5}, {1.5}}},
 		{"0,1\n1,0\n1,1", "", rowsOf{{0, 1}, {1, 0}, {1, 1}}},
 		{"5,11,17\n11,25,39\n17,39,61", "", rowsOf{{5, 11, 17}, {11, 25, 39}, {17, 39, 61}}},
@@ -88,6 +89,11 @@ func TestRefusalNamesTheFlagThatSettlesIt(t *testing.T) {
 		{"0,1,2\n5,3,8", "", "--header yes", rowsOf{{5, 3, 8}}},
 		{"0\n1.5\n0.25", "", "--header yes", rowsOf{{1.5}, {0.25}}},
 		{"price\n1,250\n13,400\n980", "", "--decimal point", rowsOf{{1250}, {13400}, {980}}},
+		{"0\n65\n55\n74\n19", "", "--header yes", rowsOf{{65}, {55}, {74}, {19}}},
+		{"0,1\n84,3\n29,31\n70,80\n15,71", "", "--header yes", rowsOf{{84, 3}, {29, 31}, {70, 80}, {15, 71}}},
+		{"Results\n1,2500\n5,5000", "", "--decimal comma", rowsOf{{1.25}, {5.5}}},
+		{"price\n1.250\n13.400\n980", "", "--decimal comma", rowsOf{{1250}, {13400}, {980}}},
+		{"1,250;2\n980;3", "", "--decimal point", rowsOf{{1250, 2}, {980, 3}}},
 		{"price\n1,250\n13,500\n980", "", "--decimal comma", rowsOf{{1.25}, {13.5}, {980}}},
 		{"1,250\n13,400", "", "--delimiter tab --decimal point", rowsOf{{1250}, {13400}}},
 		{"1,250\n13,400", "", "--delimiter comma", rowsOf{{1, 250}, {13, 400}}},
@@ -163,7 +169,7 @@ func TestPairsAreNotShifted(t *testing.T) {
 		{"a,b\n1,0\n,\n3,0\n4,0", "y\n10\n20\n\n40"},
 		{"x\n1\n\n3\n4\n", "y\n10\n20\n30\n\n"},
 		{"x\n\n2\n3\n", "y\n10\n\n30\n"},
-		{"x\n1\n\n3\n4\n5\n", "y\n10\n20\n30\n40\n50\n", "--limit 3"},
+		{"x\n1\n\n3\n4\n5\n", "y\n10\n20\n30\n40\n", "--limit 3"},
 	} {
 		fitLine(t, c[0], c[1], c[2]).fails(exitBadInput, "y.csv", "empty row")
 	}
@@ -189,6 +195,7 @@ func TestFlagNamedForTheSecondFileGetsItIn(t *testing.T) {
 	named := regexp.MustCompile(`--\w+ y\.csv=\w+`)
 	for _, c := range [][3]string{
 		{"x\n1\n2\n", "y\n[kg]\n10\n20\n"},
+		{"x\n1\n2\n3\n", "2019\n10\n20\n30\n", "--limit 2"},
 		{"x\n125\n98\n", "y\n1,250\n980\n"},
 		{"x\n1\n2\n3\n4\n5\n", "0\n10\n20\n30\n", "--limit 2"},
 	} {

@@ -48,3 +48,10 @@ func TestMemoryBeyondTheProcessIsNotTaken(t *testing.T) {
 		childOf(t, "ulimit -v %d; exec kgpu "+command+" --device cpu --threads 2 --memory 10GiB", limit, x).start().wait().exits(exitDone)
 	}
 }
+
+func TestEndlessInputIsRefused(t *testing.T) {
+	limit := addressLimit(t)
+	for _, row := range []string{strings.Repeat("1,", 50) + "2", "1 1:1 2:2 3:3 4:4 5:5 6:6"} {
+		childOf(t, "ulimit -v %d; yes %s | kgpu eig - -k rbf --top 1", limit, row).start().wait().fails(exitResource, "a third of", "--limit")
+	}
+}

@@ -53,7 +53,7 @@ func readDelimited[T form.Float](s *source, lines *lineReader, sample []line, la
 	if err := r.readRows(lines); err != nil {
 		return nil, err
 	}
-	if err := s.checkSurplus(r.data, t.FileRows); err != nil && len(r.index)+len(s.Drop) == 0 {
+	if err := s.checkSurplus(r.layout, t.FileRows); err != nil && len(r.index)+len(s.Drop) == 0 {
 		return nil, err
 	}
 	t.Data = slices.Concat(append(r.full, t.Data)...)
@@ -70,9 +70,6 @@ var indexName = regexp.MustCompile(`^(?:Unnamed: 0(?:\.\d+)*)?$`)
 // findRoles sets aside the empty columns on the left, the index, and the columns
 // that the user names.
 func (r *delimitedReader[T]) findRoles(labels bool) (err error) {
-	if r.width > MaxColumns {
-		return fault.Input("it has more columns than the limit of %d", MaxColumns)
-	}
 	if r.roles = make([]role, r.width); labels {
 		r.roles = slices.Repeat([]role{target}, r.width)
 	}
@@ -157,7 +154,9 @@ func trimEmpty(cells [][]byte, keep int) [][]byte {
 func (r *delimitedReader[T]) readRow(l line) (err error) {
 	const blockValues = 1 << 18
 	t := &r.table
-	if r.cells = trimEmpty(splitCells(r.cells[:0], l.text, r.delimiter), r.width); len(r.cells) != r.width {
+	if r.cells = trimEmpty(splitCells(r.cells[:0], l.text, r.delimiter), r.width); len(r.cells) > MaxColumns {
+		return fault.Input("line %d has more columns than the limit of %d", l.number, MaxColumns)
+	} else if len(r.cells) != r.width {
 		return r.place(l, min(len(r.cells), r.width)).fault("the row has %s, but the table has %d%s", english.Plural(len(r.cells), "column", ""), r.width, r.advice(l, r.width))
 	}
 	if len(t.Data) >= blockValues { // One growing slice would need several times its size.

@@ -96,29 +96,34 @@ func hasCommaOutsideNumbers(l line) bool {
 	return slices.ContainsFunc(bytes.Fields(l.text), func(word []byte) bool { return bytes.IndexByte(word, ',') >= 0 && !isNumber(word) })
 }
 
-var zeroAfterComma, longFraction = regexp.MustCompile(`,0\d|^-0,`), regexp.MustCompile(`,\d{3}`)
+var (
+	zeroAfterComma = regexp.MustCompile(`,0\d|^-0,`)
+	likeFraction   = regexp.MustCompile(`,\d{3}|^0,`)
+)
 
 // isOneColumn reports whether rows that commas would split are single numbers, such
 // as 0,05 or 1,250. Two signs tell those from the point (3,4): the digits, and a
 // single name above them. Both together decide it, and one alone leaves a doubt.
 func (s *source) isOneColumn(rows []row) (bool, error) {
 	isOne := func(r row) bool { return isNumber(bytes.TrimSpace(r.text)) }
-	isSplit := func(r row) bool { return len(newRow(r.line, ',').cells) > 1 }
+	isSplit := func(r row) bool { return len(splitCells(nil, r.text, ',')) > 1 }
 	start := max(0, slices.IndexFunc(rows, isOne))
 	data := rows[start:]
 	if !all(data, isOne) || !slices.ContainsFunc(data, isSplit) || start > 0 && isSplit(rows[start-1]) {
 		return false, nil
 	}
+	oneName, ragged := start > 0 && data[0].blanks == 0, !all(data, isSplit)
+	odd := ragged || slices.ContainsFunc(data, func(r row) bool { return zeroAfterComma.Match(r.text) })
 	// Of many fractions, one in ten starts with 0. Of a few, none need to.
-	odd := !all(data, func(r row) bool { return isSplit(r) && !zeroAfterComma.Match(r.text) }) ||
-		len(data) < 100 && !countsUp(data) && len(data[0].cells) == 2 && (longFraction.Match(data[0].text) || longFraction.Match(data[len(data)-1].text)) &&
-			all(data, func(r row) bool { return longFraction.Match(r.text) || r.text[0] == '0' })
-	oneName := start > 0 && data[0].blanks == 0
+	long := len(data) < 100 && !countsUp(data) && all(data, func(r row) bool { return len(r.cells) == 2 && likeFraction.Match(r.text) }) &&
+		slices.ContainsFunc(data, func(r row) bool { return len(r.cells[1]) > 2 })
 	switch {
 	case s.DecimalComma == No:
-		return (oneName || odd) && all(data, func(r row) bool { return spell(bytes.TrimSpace(r.text), '.') != "" }) && (oneName || !all(data, isSplit)), nil
-	case oneName == odd || s.DecimalComma == Yes:
-		return odd || oneName, nil
+		return (oneName || ragged) && all(data, func(r row) bool { return spell(bytes.TrimSpace(r.text), '.') != "" }), nil
+	case s.DecimalComma == Yes, oneName && odd:
+		return true, nil
+	case !oneName && !odd && !long:
+		return false, nil
 	}
 	r := data[slices.IndexFunc(data, isSplit)]
 	return false, fault.Input("line %d (%.40q) may be several numbers (%scomma) or one (%scomma; for thousands, %[3]stab %[4]spoint)", r.number, r.text, s.flag("delimiter"), s.flag("decimal"))

@@ -32,7 +32,8 @@ func FuzzRead(f *testing.F) {
 			defer func() { choices /= n }()
 			return int(choices % n)
 		}
-		o := Options{Header: Choice(pick(3)), DecimalComma: Choice(pick(3)), Limit: pick(3), PairedRows: pick(4)}
+		o := Options{Header: Choice(pick(3)), DecimalComma: Choice(pick(3)), Limit: pick(3), PairedRows: pick(4), Skip: pick(2)}
+		o.Delimiter = "\x00, \t"[pick(4)]
 		o.Target = [][]string{nil, {"-1"}, {"a"}}[pick(3)]
 		isRefusal := func(err error) bool { return errors.Is(err, fault.ErrInput) || errors.Is(err, fault.ErrMemory) }
 

@@ -26,6 +26,9 @@ var word = regexp.MustCompile(`^[^\pL\pN\x{FFFD}]*[\pL\x{FFFD}]|^\d+[ _-]?\pL\pL
 
 func newRow(l line, delimiter byte) row {
 	cells := splitCells(nil, l.text, delimiter)
+	if len(cells) > MaxColumns {
+		cells = cells[:2] // The row is refused when it is read.
+	}
 	r, kinds := row{line: l, padded: len(cells)}, []byte{}
 	for _, cell := range trimEmpty(cells, 1) {
 		kind := byte('?')
@@ -88,13 +91,15 @@ func (s *source) findLayout(sample []line, labels bool) (l *layout, err error) {
 }
 
 func (l *layout) split(sample []line) {
-	l.data, l.typical = nil, newRow(sample[len(sample)-1], l.delimiter)
-	for i, each := range sample {
-		r := newRow(each, l.delimiter)
-		if l.data = append(l.data, r); i > 0 && 3*i >= len(sample) && len(r.numbers) > 0 && r.padded == l.data[i-1].padded && (i == 1 || len(r.cells) == len(l.data[i-1].cells)) {
-			l.typical = r
-			if i == 1 && len(l.data[0].numbers) > len(r.numbers) && l.data[0].kinds[0] == 'n' {
-				l.typical = l.data[0]
+	l.data = nil
+	for _, each := range sample {
+		l.data = append(l.data, newRow(each, l.delimiter))
+	}
+	l.typical = l.data[len(sample)-1]
+	for i := max(1, len(sample)/3); i < len(sample); i++ {
+		if r, before := l.data[i], l.data[i-1]; len(r.numbers) > 0 && r.padded == before.padded {
+			if l.typical = r; len(before.numbers) > len(r.numbers) && before.kinds[0] == 'n' {
+				l.typical = before // r has lost a number
 			}
 		}
 	}
@@ -102,23 +107,15 @@ func (l *layout) split(sample []line) {
 }
 
 // findHeader sets l.names if there is a header, and returns the index of the first
-// row of data. The header is the first row as wide as the data that has no number
-// and a word above some number, or has a name that --target or --drop gives.
+// row of data. A clear header may lie below anything but a row that could be data.
 func (l *layout) findHeader(rows []row, labels bool) (start int, err error) {
-	isNames := func(r row, below []row) bool {
-		fits := len(r.cells) == l.width || len(r.cells) > l.width && l.delimiter != spaces
-		return fits && l.Header != No && (l.namesAColumn(r) || len(r.numbers) == 0 && l.hasNameAboveNumber(r, below))
-	}
 	for i, r := range rows {
-		below := rows[i+1:]
-		if !labels {
-			below = nil // Only a label can be both a word and data.
-		}
-		if isNames(r, below) && !(i+1 < len(rows) && rows[i+1].blanks > 0 && isNames(rows[i+1], nil)) {
+		// A title can have as many cells as a header by chance, but is then set off from it.
+		if l.isNames(rows[i:], labels) && !(i+1 < len(rows) && rows[i+1].blanks > 0 && l.isNames(rows[i+1:], labels)) {
 			l.names = r.cells
 			return i + 1, nil
 		}
-		if len(r.numbers) > 0 && (r.kinds == l.typical.kinds || !r.startsWithWord()) || len(r.numbers) == 0 && !strings.Contains(r.kinds, "w") {
+		if !strings.Contains(r.kinds, "w") || len(r.numbers) > 0 && (r.kinds == l.typical.kinds || !r.startsWithWord()) {
 			break
 		}
 	}
@@ -130,30 +127,51 @@ func (l *layout) findHeader(rows []row, labels bool) (start int, err error) {
 			return start, err
 		}
 	}
-	first, below := rows[start], rows[start+1:]
-	header := l.Header
-	switch {
-	case header != Auto:
-	case l.Square && len(l.Target)+len(l.Drop) == 0 && len(first.numbers) == l.width && l.countLines()-start == l.width:
-		header = No
-	case l.Square && first.kinds[0] == ' ' && len(first.numbers) == l.width-1 && l.countLines()-start == l.width && canNameRows(below):
-		header = Yes // the numbers name the points
-	case strings.HasPrefix(first.kinds, " n") && countsFromZero(first.numbers) && len(below) > 0 && canNameRows(below) && (len(below) > 1 || countsUp(below)):
-		header = Yes // pandas' ",0,1,2"
-	case mayBeNames(first, below), l.isPaired() && !first.fraction && countsFromZero(first.numbers),
-		labels && len(l.typical.numbers) == 0 && !slices.ContainsFunc(below, func(r row) bool { return slices.Equal(r.cells, first.cells) }),
-		(labels || len(l.Target)+len(l.Drop) > 0) && (l.hasNameAboveNumber(first, below) || first.kinds[0] == ' ' && l.typical.kinds[0] != ' '):
-		if header = l.headerByCount(start); header == Auto {
-			return 0, fault.Input("line %d (%.40q) may be a header or data; say which with %syes or %[3]sno", first.number, first.text, l.flag("header"))
-		}
+	first, header := rows[start], l.Header
+	if header == Auto {
+		header = l.judgeFirstRow(rows, start, labels)
 	}
-	if header != Yes {
+	switch header {
+	case Auto:
+		return 0, fault.Input("line %d (%.40q) may be a header or data; say which with %syes or %[3]sno", first.number, first.text, l.flag("header"))
+	case No:
 		return start, nil
 	}
 	if l.names = first.cells; first.padded == l.width-1 {
 		l.names = slices.Insert(l.names, 0, "")
 	}
 	return start + 1, nil
+}
+
+// isNames reports whether the first of rows is clearly a header: it is as wide as the
+// data, and has a word above some number and no number, or a name that the user gives.
+func (l *layout) isNames(rows []row, labels bool) bool {
+	r := rows[0]
+	if !labels {
+		rows = rows[:1] // Only a label can be both a word and data.
+	}
+	fits := len(r.cells) == l.width || len(r.cells) > l.width && l.delimiter != spaces
+	return fits && l.Header != No && (l.namesAColumn(r) || len(r.numbers) == 0 && l.hasNameAboveNumber(r, rows[1:]))
+}
+
+// judgeFirstRow says whether rows[start], which could be data, is a header. It
+// returns Auto if it could be either and the number of rows does not show which.
+func (l *layout) judgeFirstRow(rows []row, start int, labels bool) Choice {
+	first, below := rows[start], rows[start+1:]
+	isSquare := func() bool { return l.Square && len(l.Target)+len(l.Drop) == 0 && l.countLines()-start == l.width }
+	if strings.HasPrefix(first.kinds, " n") && len(below) > 0 && canNameRows(below) && (first.countsFromZero() && (len(below) > 1 || countsUp(below)) || isSquare()) {
+		return Yes // pandas' ",0,1,2"
+	}
+	// A word among features is refused anyway, but not in a column that is set aside.
+	unlike := l.hasNameAboveNumber(first, below) || first.kinds[0] == ' ' && l.typical.kinds[0] != ' '
+	doubtful := unlike && (labels || len(l.Target)+len(l.Drop) > 0) || l.isPaired() && first.countsFromZero() || mayBeNames(first, below)
+	if labels && len(l.typical.numbers) == 0 { // A class would come again.
+		doubtful = all(below, func(r row) bool { return !slices.Equal(r.cells, first.cells) })
+	}
+	if !doubtful || isSquare() {
+		return No
+	}
+	return l.headerByCount(start)
 }
 
 // hasNameAboveNumber reports whether r has a word where the data has numbers, or
@@ -182,9 +200,12 @@ var prose = regexp.MustCompile(`^\p{Lu}\p{Ll}*(?: \pL+)+$|:`)
 // between spaces or commas, a title can look the same.
 func (l *layout) checkShortHeader(r row, data []row) error {
 	short, several := r.padded == l.width-1 && len(r.numbers) == 0, len(r.cells) > 1
-	switch named := short && canNameRows(data); {
-	case short && (l.Header == Yes || l.namesAColumn(r)), named && (r.text[0] == '"' && data[0].text[0] == '"' || r.text[0] == ' ' && countsUp(data)),
-		named && several && !prose.Match(r.text) && (len(data) > 1 && countsUp(data) || l.delimiter != ',' && (l.delimiter != spaces || l.typical.fraction || strings.Contains(l.typical.kinds, "w"))):
+	named, counted := short && canNameRows(data), len(data) > 1 && countsUp(data)
+	quoted, indented := r.text[0] == '"' && data[0].text[0] == '"', r.text[0] == ' ' && counted
+	// Whole numbers before columns of another kind stand out as names.
+	standsOut := l.delimiter != ',' && (l.delimiter != spaces || l.typical.fraction || strings.Contains(l.typical.kinds, "w"))
+	switch {
+	case short && (l.Header == Yes || l.namesAColumn(r)), named && (quoted || indented), named && several && !prose.Match(r.text) && (counted || standsOut):
 		l.names = slices.Insert(r.cells, 0, "")
 	case named && (several || !strings.Contains(r.cells[0], " ")):
 		return fault.Input("line %d (%.40q) may be a title (%[3]s%[1]d), or a header above rows that start with their names (%[4]syes)", r.number, r.text, l.flag("skip"), l.flag("header"))
@@ -194,26 +215,27 @@ func (l *layout) checkShortHeader(r row, data []row) error {
 	return nil
 }
 
-// mayBeNames reports whether the numbers of first are like years, wavelengths or
-// pandas' 0,1,2, and unlike every row below: only they are whole, or evenly spaced,
-// or they are in order and ten times off. A few small numbers, as in the examples
-// that people type, are in order too often for that alone to count.
+// mayBeNames reports whether the numbers of first are like pandas' 0,1,2, or years or
+// wavelengths, and unlike every row below. A few small numbers, as in the examples
+// that people type, are too often in order for that alone to count.
 func mayBeNames(first row, below []row) bool {
 	x := first.numbers
 	if len(below) == 0 || len(x) == 0 || slices.Max(x) > 1e9 || len(slices.Compact(slices.Sorted(slices.Values(x)))) < len(x) {
 		return false
 	}
 	onlyWhole := !first.fraction && all(below, func(r row) bool { return r.fraction })
-	if len(x) == 1 { // A grid that starts at 0 is data.
-		return onlyWhole && first.cells[0] == "0" && !slices.IsSortedFunc(below, func(a, b row) int { return slices.Compare(a.numbers, b.numbers) })
+	if first.countsFromZero() {
+		// Data starts so if it goes on counting, is a grid from 0, or has 0 again.
+		grid := slices.IsSortedFunc(below, func(a, b row) int { return slices.Compare(a.numbers, b.numbers) })
+		again := slices.ContainsFunc(below, func(r row) bool { return r.cells[0] == "0" })
+		return onlyWhole && (len(x) > 1 || !grid) || len(x) > 2 && !isEven(below[0].numbers) || len(below) > 3 && !grid && !again
 	}
-	farOff := func(r row) bool {
+	onlyEven := isEven(x) && all(below, func(r row) bool { return !isEven(r.numbers) })
+	tenTimesOff := (slices.IsSorted(x) || len(x) > 3 && slices.Min(x) == x[len(x)-1]) && all(below, func(r row) bool {
 		return slices.EqualFunc(x, r.numbers, func(a, b float64) bool { return a > 10*math.Abs(b) || a > 0 && b > 10*a })
-	}
+	})
 	typed := len(x) <= 3 && x[0] < 100 && len(below) < 10
-	return onlyWhole && (len(x) > 2 || x[0] < x[1]) && (len(below) > 1 || x[0] == 0) ||
-		len(x) > 2 && countsFromZero(x) && !first.fraction && !isEven(below[0].numbers) ||
-		!typed && (isEven(x) && all(below, func(r row) bool { return !isEven(r.numbers) }) || (slices.IsSorted(x) || len(x) > 3 && slices.Min(x) == x[len(x)-1]) && all(below, farOff))
+	return len(x) > 1 && (onlyWhole && len(below) > 1 && (len(x) > 2 || x[0] < x[1]) || !typed && (onlyEven || tenTimesOff))
 }
 
 // isEven reports whether x has equal steps, which for two numbers must be 1.
@@ -226,17 +248,18 @@ func isEven(x []float64) bool {
 	return len(x) != 2 || x[1] == x[0]+1
 }
 
-func countsFromZero(x []float64) bool {
-	return len(x) > 0 && x[0] == 0 && x[len(x)-1] == float64(len(x)-1) && isEven(x)
+func (r row) countsFromZero() bool {
+	x := r.numbers
+	return len(x) > 0 && !r.fraction && x[0] == 0 && x[len(x)-1] == float64(len(x)-1) && isEven(x)
 }
 
 // canNameRows reports whether the first cells of rows all differ, and none is a fraction.
 func canNameRows(rows []row) bool {
 	seen := map[string]bool{}
-	return all(rows, func(r row) bool {
-		defer func() { seen[r.cells[0]] = true }()
-		return !seen[r.cells[0]] && !r.isFraction(0)
-	})
+	for _, r := range rows {
+		seen[r.cells[0]] = true
+	}
+	return len(seen) == len(rows) && all(rows, func(r row) bool { return !r.isFraction(0) })
 }
 
 func (r row) isFraction(j int) bool {
@@ -245,13 +268,13 @@ func (r row) isFraction(j int) bool {
 
 // countsUp reports whether the first cells of rows count from 0 or from 1.
 func countsUp(rows []row) bool {
-	from := strings.Count(rows[0].cells[0], "1")
+	from, _ := strconv.Atoi(rows[0].cells[0])
 	for i, r := range rows {
 		if r.cells[0] != strconv.Itoa(from+i) {
 			return false
 		}
 	}
-	return true
+	return from == 0 || from == 1
 }
 
 // namesAColumn reports whether r has a name that --target or --drop gives.

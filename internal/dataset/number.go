@@ -16,7 +16,7 @@ import (
 type numberParser struct {
 	mark    byte   // '.' or ',', or 0 until the file shows which
 	grouped bool   // the other mark is known to separate thousands
-	doubted byte   // the mark that may separate thousands here, so that 1,234 shows nothing
+	doubted string // the marks that may separate thousands here, so that 1,234 shows nothing
 	flag    string // how to state this file's mark, less the mark
 }
 
@@ -60,7 +60,7 @@ func (p *numberParser) learn(cell []byte) {
 		if p.mark == other || !bytes.ContainsAny(cell, marks) || spell(cell, mark) == "" {
 			continue
 		}
-		if spell(cell, other) == "" || bytes.IndexByte(cell, mark) >= 0 && mark != p.doubted {
+		if spell(cell, other) == "" || bytes.IndexByte(cell, mark) >= 0 && strings.IndexByte(p.doubted, mark) < 0 {
 			p.mark, p.grouped = mark, p.grouped || bytes.IndexByte(cell, other) >= 0
 		}
 	}
@@ -153,18 +153,34 @@ var missingValue = regexp.MustCompile(`^(?i:[-+]?(?:nan|inf|infinity|∞)|n/?a|<
 // isMissing reports whether cell is one of the usual marks for no value.
 func isMissing(cell []byte) bool { return len(cell) <= 12 && missingValue.Match(cell) }
 
-// newNumberParser returns a parser that has seen the sample's cells.
+var roundThousands = regexp.MustCompile(`^-?[1-9]\d{0,2}([.,])\d\d0$`)
+
+// newNumberParser returns a parser that has seen the sample's cells. A comma may
+// separate thousands, but between semicolons, which come from places that write
+// 1.234,5, a point may. So may the mark of 1.250 above 980, which no format of
+// fractions gives.
 func (s *source) newNumberParser(l *layout, roles []role) numberParser {
-	p := numberParser{mark: map[Choice]byte{Yes: ',', No: '.'}[s.DecimalComma], grouped: s.DecimalComma != Auto, doubted: ',', flag: s.flag("decimal")}
+	p := numberParser{mark: map[Choice]byte{Yes: ',', No: '.'}[s.DecimalComma], grouped: s.DecimalComma != Auto, doubted: ",", flag: s.flag("decimal")}
 	if l.delimiter == ';' {
-		p.doubted = '.' // Semicolons come from places that write 1.234,5.
+		p.doubted = "."
 	}
-	for _, r := range l.data {
-		for j, cell := range r.cells[:min(len(r.cells), len(roles))] {
-			if r.kinds[j] == 'n' && roles[j] != dropped {
-				p.learn([]byte(cell))
+	var numbers []string
+	for j, role := range roles {
+		mark, whole := "", false
+		for _, r := range l.data {
+			if j < len(r.cells) && r.kinds[j] == 'n' && role != dropped {
+				numbers, whole = append(numbers, r.cells[j]), whole || !r.isFraction(j)
+				if parts := roundThousands.FindStringSubmatch(r.cells[j]); parts != nil && l.delimiter != ',' {
+					mark = parts[1]
+				}
 			}
 		}
+		if whole && !strings.Contains(p.doubted, mark) {
+			p.doubted += mark
+		}
+	}
+	for _, cell := range numbers {
+		p.learn([]byte(cell))
 	}
 	return p
 }

@@ -12,6 +12,7 @@ import (
 type Extent struct {
 	gaps  []int
 	count func() int // the rows in the file, whatever the limit; not positive if unknown
+	small bool       // count is quick
 }
 
 // gaps records where the empty rows lie among the rows of data.
@@ -45,6 +46,7 @@ func (s *source) peekAndCount(lines *lineReader, rows int) []line {
 	}
 	sample, whole := lines.peek(rows, size)
 	sampled := len(sample)
+	s.small = whole || 0 < s.size && s.size < 32<<20
 	s.countLines = sync.OnceValue(func() (count int) {
 		if whole {
 			return sampled
@@ -92,15 +94,26 @@ func (s *source) headerByCount(titles int) Choice {
 }
 
 // checkSurplus refuses a paired file with a few rows too many, which may be a
-// title, a header or units.
-func (s *source) checkSurplus(data []row, rows int) error {
+// title, a header or units, or with one too few below a header. Past a limit,
+// only small files are counted for this.
+func (s *source) checkSurplus(l *layout, rows int) error {
 	const mostLines = 10
-	surplus := rows - s.PairedRows
-	if s.PairedRows == 0 || surplus <= 0 || surplus > mostLines || surplus >= len(data) {
+	want := s.PairedRows
+	if want == 0 && s.PairedWith.small {
+		want = s.PairedWith.count()
+	}
+	if want > 0 && rows == 0 && s.small {
+		rows = s.countLines() - s.heading
+	}
+	surplus, data := rows-want, l.data
+	if surplus == -1 && rows > 0 && s.Limit == 0 && len(l.above) > 0 && len(l.names) == 1 {
+		return fault.Input("it must have one row for each of the %d points, but has %d; if %.40q is a label, use %sno", want, rows, l.names[0], s.flag("header"))
+	}
+	if want <= 0 || surplus <= 0 || surplus > mostLines || surplus >= len(data) {
 		return nil
 	}
 	return fault.Input("it must have one row for each of the %d points, but has %d; if its data starts at line %d, use %s%d",
-		s.PairedRows, rows, data[surplus].number, s.flag("skip"), data[surplus].number-1)
+		want, rows, data[surplus].number, s.flag("skip"), data[surplus].number-1)
 }
 
 // extent returns the Extent of a text of which so many rows were read. It refuses
@@ -108,7 +121,7 @@ func (s *source) checkSurplus(data []row, rows int) error {
 // with every value missing, and skipping them would shift the pairs. Where only one
 // file has any, the numbers of rows show a shift, unless a limit hides them.
 func (s *source) extent(lines *lineReader, rows int, whole bool) (Extent, error) {
-	e := Extent{lines.gaps.at, func() int { return s.countLines() - s.heading }}
+	e := Extent{lines.gaps.at, func() int { return s.countLines() - s.heading }, s.small}
 	if whole {
 		e.gaps = append(e.gaps, slices.Repeat([]int{rows}, lines.blanks)...)
 	}

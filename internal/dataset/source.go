@@ -41,6 +41,7 @@ type source struct {
 	prefix     string                   // FILE=, if a flag must name this file to apply to it alone
 	reopen     func(read func(*source)) // reads the content again; nil for a pipe
 	countLines func() int               // the lines of text that are not skipped, empty or comments, or 0 if unknown
+	small      bool                     // countLines is quick
 	heading    int                      // how many of those are the title and the header
 }
 

@@ -292,6 +292,34 @@ func TestLimitStopsReading(t *testing.T) {
 	}
 }
 
+func TestEndlessEmptyRowsAreRefused(t *testing.T) {
+	if testing.Short() {
+		t.Skip("reads millions of lines")
+	}
+	for _, in := range []io.Reader{
+		strings.NewReader(gzipped(strings.Repeat("\n", 5<<20))),
+		io.MultiReader(strings.NewReader(strings.Repeat(plain, 1000)), &endless{text: "# " + strings.Repeat("x", 1000) + "\n,,\n"}),
+	} {
+		_, err := Read[float64](t.Context(), "-", Options{Stdin: in})
+		wantRefusal(t, err, "empty rows and comments", "limit")
+	}
+}
+
+func TestIndexNamesTheRows(t *testing.T) {
+	for content, want := range map[string][]string{
+		",a\n7,1\nx,2\n":             {"7", "x"},
+		"\"a\"\n\"40\" 1\n\"7\" 2\n": {"40", "7"},
+		",,a\n0,7,1\n0,8,2\n":        {"0 7", "0 8"},
+		"a\n1\n2\n":                  nil,
+	} {
+		points := wantTable(t, content, Options{}, 1, 1, 2)
+		labels, err := ReadLabels(t.Context(), "-", Options{Stdin: strings.NewReader(content)})
+		if err != nil || !slices.Equal(points.RowNames, want) || !slices.Equal(labels.RowNames, want) {
+			t.Errorf("%q: got %q and %+v, %v", content, points.RowNames, labels, err)
+		}
+	}
+}
+
 func TestLimitsOnLinesAndColumns(t *testing.T) {
 	if testing.Short() {
 		t.Skip("reads 128 MiB")
