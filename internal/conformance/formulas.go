@@ -55,9 +55,10 @@ func (s suite[T]) formulas(t *testing.T) {
 				return expect(&form.Def{}, func(_ *form.Def, y, x []float64) float64 { return c.k(y[0], x[0]) }, y, x)
 			}
 			x, y := column(c.x), column(pick(c.y == nil, c.x, c.y))
-			plan := s.plan(t, s.job(t, c.spec, x))
+			job := s.job(t, c.spec, x)
+			plan := s.plan(t, job)
 			checkCross(t, plan, y, want(y, x), 1)
-			if c.y == nil {
+			if c.y == nil || !job.Kernel.NeedsDistance() { // The others are 0/0 on the diagonal.
 				checkFill(t, plan, want(x, x))
 				checkApply(t, plan, want(x, x), 1)
 				checkRows(t, plan, want(x, x), 1)
