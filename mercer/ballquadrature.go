@@ -33,9 +33,13 @@ func (p problem) ballByQuadrature(ctx context.Context, degree, modes int) (*ball
 		}
 	}
 	finest := runs[2]
-	floor, missed := max(smallestNormal, noise*finest.rms*(1+float64(degree)/20+float64(p.d)/50)), finest.missed()
+	spikes, err := finest.spikes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	floor, missed := max(smallestNormal, noise*finest.rms*(1+float64(degree)/20+float64(p.d)/50)), interval.LogAdd(finest.missed(), spikes)
 	solved := &ballModes{byDegree: make([][]mode, degree+1), method: "quadrature in float64"}
-	err := parallel.For(ctx, parallel.Threads(p.threads), degree+1, func(_, n int) error {
+	err = parallel.For(ctx, parallel.Threads(p.threads), degree+1, func(_, n int) error {
 		if _, ok := p.offSphere(); ok && n > p.degreeOfParity(n) {
 			return nil
 		}
@@ -184,6 +188,27 @@ func (g *galerkin) missed() float64 {
 		return math.Inf(-1)
 	}
 	return math.Log2(drop(gap/16)+drop(gap)) + float64(g.d)*math.Log2(2*gap)
+}
+
+// spikes returns log₂ of what narrow peaks elsewhere may add. They show in the mean
+// over the sphere, which the exact method splits at each of them. A small difference
+// is that of a kink, which the three resolutions measure.
+func (g *galerkin) spikes(ctx context.Context) (float64, error) {
+	if g.k == nil || len(g.k.Breaks()) == 0 {
+		return math.Inf(-1), nil
+	}
+	exact, err := g.solve(ctx, 0)
+	if err != nil {
+		return 0, err
+	}
+	gap := exact.values[0].Float64()
+	for i, angle := range g.angles {
+		gap -= g.weights[i] * sphere.Between(g.def, 1, 1, angle)
+	}
+	if math.Abs(gap) <= g.rms/100 {
+		return math.Inf(-1), nil
+	}
+	return math.Log2(4 * math.Abs(gap)), nil
 }
 
 // eigen returns the rising eigenvalues of degree n, and the eigenvectors.

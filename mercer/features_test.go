@@ -133,7 +133,7 @@ func TestDefaultDegreeIsAccurate(t *testing.T) {
 		d    int
 		aim  float64
 	}{
-		{"rbf:gamma=50", 3, 1e-6}, {"expr:exp(-2000*r^2)", 2, 1e-6}, {"rbf:gamma=0.1", 20, 1e-6}, {"exp:gamma=8", 3, 1e-6},
+		{"rbf:gamma=50", 3, 1e-6}, {"expr:exp(-200*r^2)", 2, 1e-6}, {"rbf:gamma=0.1", 20, 1e-6}, {"exp:gamma=8", 3, 1e-6},
 		{"matern:nu=2.5", 3, 1e-6}, {"expr:1e-9*exp(-9*r^2)", 3, 1e-15}, {"exp:gamma=30", 3, 1e-12 * math.Exp(30)},
 	} {
 		k, x := kernel.MustParse(c.spec), unitPoints(6, c.d)

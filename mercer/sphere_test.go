@@ -155,3 +155,24 @@ func TestCancelling(t *testing.T) {
 		}
 	}
 }
+
+// In three dimensions μ₀ is half the integral of k, and (1 + a·x²)^−p has the integral
+// √(π/a)·Γ(p−½)/Γ(p). A high power of cos x is nearly exp(−p·x²/2).
+func TestNarrowPeaksOfPowersAreNotMissed(t *testing.T) {
+	student := func(a, p float64) float64 {
+		top, _ := math.Lgamma(p - 0.5)
+		bottom, _ := math.Lgamma(p)
+		return math.Sqrt(math.Pi/a) * math.Exp(top-bottom)
+	}
+	for formula, area := range map[string]float64{
+		"(1+1e4*(t-0.3)^2)^-1000": student(1e4, 1000),
+		"1/(1+1e10*(t-0.3)^2)^9":  student(1e10, 9),
+		"cos(t-0.3)^1e9":          math.Sqrt(2 * math.Pi / 1e9),
+	} {
+		testkit.Near(t, formula, sphere(t, "expr:1+"+formula, 3, 0).Terms[0].Mu, 1+area/2, 1e-12)
+	}
+	// The spike has an area near 1, of which quadrature on the ball sees nothing.
+	if term := ball(t, kernel.MustParse("expr:1+1e10*max(0,1-1e10*abs(t-0.3))"), 3, 0, 1).Terms[0]; term.Resolved {
+		t.Errorf("on the ball: %+v", term)
+	}
+}

@@ -31,13 +31,20 @@ func (e *Expr) Breaks() (points []interval.Real) {
 }
 
 // shoulder returns a function that is zero where tanh steps, or where a narrow
-// peak of exp rises from nothing, either of which could fall between two nodes.
+// peak of exp or of a power rises from e⁻³⁰, any of which could fall between two nodes.
 func (e *Expr) shoulder() *Expr {
 	switch {
 	case e.varies && e.op == opTanh:
 		return e.args[0]
 	case e.varies && e.op == opExp:
 		return add(e.args[0], integer(30))
+	case e.varies && e.op == opPow:
+		base, p := e.asPower()
+		if value := p.Constant().Float64(); value < 0 || value >= 10 {
+			// Near its zeros this is p·log|base| + 30, and it is finite where the base is 0.
+			scaled := node(opProduct, node(opPow, base, integer(2)), node(opExp, mul(integer(60), pow(p, minusOne))))
+			return node(opProduct, mul(oneHalf, p), node(opSum, minusOne, scaled))
+		}
 	}
 	return nil
 }
