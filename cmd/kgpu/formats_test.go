@@ -57,6 +57,10 @@ func TestTextThatNeedsNoFlag(t *testing.T) {
 		{"1 1:10 2:20\n2 1:30", "", rowsOf{{10, 20}, {30, 0}}},
 		{"# Created by Octave\n# name: x\n# type: matrix\n# rows: 3\n# columns: 2\n 1 2\n 3 4\n 5 6\n\n", "", trees},
 		{"1.250\t3\n2.500\t4", "", rowsOf{{1.25, 3}, {2.5, 4}}},
+		{"1,2\n3,4\n5,6\nend", "--limit 3", trees},
+		{"a,b\n1,2\n3,4\n5,6\nTotal 2", "--limit 3", trees},
+		{"1,2,x\n3,4,y\n5,6,c;5", "--drop 3", trees},
+		{"#a b\n1 2\n#two words\n3 4\n#-----\n5 6", "", trees},
 		{"0\n0.5\n1.5", "", rowsOf{{0}, {0.5}, {1.5}}},
 		{"0,1\n1,0\n1,1", "", rowsOf{{0, 1}, {1, 0}, {1, 1}}},
 		{"5,11,17\n11,25,39\n17,39,61", "", rowsOf{{5, 11, 17}, {11, 25, 39}, {17, 39, 61}}},
@@ -120,6 +124,7 @@ func TestTextThatNoFlagMends(t *testing.T) {
 		"x;y\n1;3\n#WERT!;#WERT!":  "row 2 (line 3), column 1",
 		"x,y\n1,3\n#####,2\n4,5":   "row 2 (line 3), column 1",
 		"x\n1\n#####\n4":           "row 2 (line 3), column 1",
+		"12cm\n13\n14":             "row 1, column 1",
 		"#NV,2\n4,5":               "row 1, column 1",
 		"#NV\n4\n5":                "row 1, column 1",
 		"1,2\n3,4\n5":              "line 1",
@@ -150,7 +155,7 @@ func fitLine(t *testing.T, x, y, flags string) outcome {
 			t.Fatal(err)
 		}
 	}
-	return kgpu(t, strings.Fields("fit x.csv y.csv -k linear --ridge 1e-6 -o m.npz "+flags)...)
+	return kgpu(t, strings.Fields("fit x.csv y.csv -k linear --ridge 1e-8 -o m.npz "+flags)...)
 }
 
 func wantSlopeTen(t *testing.T, fitted outcome) {
@@ -184,6 +189,7 @@ func TestPairsAreNotShifted(t *testing.T) {
 		{"x\n1\n2\n3\n4", "0\n10\n20\n30\n40"},
 		{"x\n1\n2\n3\n4", "0\n10\n20\n30\n40", "--limit 3"},
 		{"x\n0\n2\n3\n4", "0\n20\n30\n40", "--limit 3"},
+		{"x\n0.1\n0\n", "y\nTrue\nFalse\n"},
 		{longX, longY, "--limit 3"},
 	} {
 		wantSlopeTen(t, fitLine(t, c[0], c[1], c[2]))

@@ -123,7 +123,7 @@ func (r *delimitedReader[T]) readRows(lines *lineReader) (err error) {
 // octaveOther starts the comments on a further variable of Octave's, or on one that is not saved row by row.
 var octaveOther = regexp.MustCompile(`^# (?:name: |nnz: |ndims: |base, limit|type: .*(?:diagonal|permutation) matrix)`)
 
-var plainComment = regexp.MustCompile(`^\s*(?:#+\s|#$)`)
+var plainComment = regexp.MustCompile(`^\s*(?:#+\s|#$|#+[-=*]{2})`)
 
 // checkComment refuses a comment that shows the text not to be one table, or that
 // could be a row whose first cell starts with #, as #N/A or #101 does.
@@ -136,8 +136,11 @@ func (r *delimitedReader[T]) checkComment(l line) error {
 		return nil
 	}
 	c := newRow(l, r.delimiter)
-	isNames := r.table.Rows+len(r.above) == 0 && len(c.numbers) == 0 && (!bytes.Equal(l.text, bytes.ToUpper(l.text)) || bytes.Count(l.text, []byte("#")) < r.width)
-	if len(c.cells) != r.width || isNames {
+	// A row without numbers has an error in every cell, or text after its only number.
+	marked := all(c.cells, func(cell string) bool { return strings.HasPrefix(cell, "#") || isMissing([]byte(cell)) })
+	atTop := r.table.Rows+len(r.above) == 0
+	mayBeRow := len(c.numbers) > 0 || marked && (!atTop || bytes.Equal(l.text, bytes.ToUpper(l.text))) || !atTop && !strings.Contains(r.typical.kinds[1:], "n")
+	if len(c.cells) != r.width || !mayBeRow {
 		return nil
 	}
 	return place{row: r.table.Rows + 1, line: l.number, column: 1}.fault("%.40q may start a comment or a row; put a space after the # of a comment, or quote a label", c.cells[0])
@@ -205,7 +208,10 @@ func (r *delimitedReader[T]) place(l line, j int) place {
 func (r *delimitedReader[T]) advice(l line, j int) string {
 	start := slices.IndexFunc(r.data, func(each row) bool { return each.kinds == r.typical.kinds })
 	bad, bySpaces := newRow(l, r.delimiter), newRow(l, spaces)
+	other := slices.IndexFunc(delimiters, func(d byte) bool { return d != spaces && len(newRow(l, d).numbers) > len(bad.numbers) })
 	switch {
+	case other >= 0 && r.Delimiter == 0 && (delimiters[other] != ',' || hasCommaOutsideNumbers(l)):
+		return fmt.Sprintf("; if %q separates the columns, use %s%[1]q", delimiters[other], r.flag("delimiter"))
 	case isLIBSVM(l):
 		return "; set a column of times aside with --drop, or read the file as LIBSVM with --first-index 1"
 	case j < len(r.typical.kinds) && r.typical.kinds[j] != 'n' && len(r.cells[j]) > 0 && !isMissing(r.cells[j]):
@@ -214,7 +220,7 @@ func (r *delimitedReader[T]) advice(l line, j int) string {
 		return fmt.Sprintf("; if tabs only align the columns, use %sspace", r.flag("delimiter"))
 	case r.table.Rows == 1 && start == 1 && r.names == nil && bad.padded <= r.width:
 		return fmt.Sprintf("; if this row is a header use %syes, and if a title %s%d", r.flag("header"), r.flag("skip"), l.number)
-	case r.table.Rows <= start:
+	case r.table.Rows <= start && (len(bad.numbers) == 0 || r.names == nil || bad.startsWithWord()):
 		return fmt.Sprintf("; if the data starts at line %d, use %s%d", r.data[start].number, r.flag("skip"), r.data[start].number-1)
 	}
 	return ""

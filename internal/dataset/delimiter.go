@@ -64,22 +64,32 @@ func splitQuoted(dst [][]byte, text []byte, delimiter byte) [][]byte {
 
 var spacedThousands = regexp.MustCompile(`\t.*\d \d{3}\b|\d \d{3}\b.*\t`)
 
+// delimiters are in the order in which they are tried. Commas, which can be part
+// of a number, and spaces, which can be part of a label, come last.
+var delimiters = []byte{'\t', ';', '|', ',', spaces}
+
 // findDelimiter tries the delimiters on a line late in the sample, below any title
-// and above any footer. It takes the first that leaves only numbers, or else some
-// number, or else splits another line alike. Commas, which can be part of a number,
-// and spaces, which can be part of a label, come last. A tab stands in for none.
+// and above any footer. It takes the first that leaves only numbers, or else leaves
+// some number, or splits another line alike, or best both. A tab stands in for none.
 func (s *source) findDelimiter(sample []line, labels bool) (byte, error) {
-	probe, other := sample[len(sample)*9/10], sample[(len(sample)-1)/2]
-	quoted := bytes.Contains(probe.text, []byte(`"`))
+	late := len(sample) * 9 / 10
+	for i, l := range sample[:late+1] {
+		if !labels && bytes.ContainsAny(l.text, "0123456789") && (i > 0 || isNumber(l.text)) {
+			late = i
+		}
+	}
+	probe, quoted := sample[late], bytes.IndexByte(sample[late].text, '"') >= 0
+	alike := func(r row, delimiter byte) bool { return newRow(sample[late/2], delimiter).padded == r.padded }
 	for _, fits := range []func(r row, delimiter byte) bool{
 		func(r row, _ byte) bool { return strings.Trim(r.kinds, "n ") == "" },
+		func(r row, d byte) bool { return len(r.numbers) > 0 && !labels && alike(r, d) && d != spaces },
 		func(r row, _ byte) bool { return len(r.numbers) > 0 && !labels },
-		func(r row, d byte) bool { return newRow(other, d).padded == r.padded && (d != spaces || quoted) },
+		func(r row, d byte) bool { return alike(r, d) && (d != spaces || quoted) },
 	} {
-		for _, delimiter := range []byte{'\t', ';', '|', ',', spaces} {
+		for _, delimiter := range delimiters {
 			r := newRow(probe, delimiter)
 			switch {
-			case r.padded < 2 || !fits(r, delimiter), delimiter == ',' && s.DecimalComma == Yes && !quoted, delimiter == spaces && spacedThousands.Match(probe.text):
+			case r.padded < 2 || !fits(r, delimiter), delimiter == ',' && s.DecimalComma == Yes && !quoted, delimiter == spaces && bytes.IndexByte(probe.text, '\t') >= 0 && spacedThousands.Match(probe.text):
 			case delimiter != ',' || len(bytes.Fields(probe.text)) == 1 || slices.ContainsFunc(sample, hasCommaOutsideNumbers):
 				return delimiter, nil
 			case strings.Trim(r.kinds, "n ") != "" && bytes.IndexByte(sample[0].text, ',') < 0:
@@ -108,7 +118,7 @@ func (s *source) isOneColumn(rows []row) (bool, error) {
 	isOne := func(r row) bool { return isNumber(bytes.TrimSpace(r.text)) }
 	isSplit := func(r row) bool { return len(splitCells(nil, r.text, ',')) > 1 }
 	start := max(0, slices.IndexFunc(rows, isOne))
-	data := rows[start:]
+	data := slices.DeleteFunc(slices.Clone(rows[start:]), func(r row) bool { return !bytes.ContainsAny(r.text, "0123456789") })
 	if !all(data, isOne) || !slices.ContainsFunc(data, isSplit) || start > 0 && isSplit(rows[start-1]) {
 		return false, nil
 	}

@@ -21,11 +21,11 @@ type row struct {
 	padded   int       // the number of cells with the empty ones
 }
 
-// word matches "x1", "[ppm]" and "2024 results", but not "1.2.3" or "1.#INF".
-var word = regexp.MustCompile(`^[^\pL\pN\x{FFFD}]*[\pL\x{FFFD}]|^\d+[ _-]?\pL\pL`)
+// word matches "x1", "[ppm]" and "2024 results", but not "12cm" or "1.#INF".
+var word = regexp.MustCompile(`^[^\pL\pN\x{FFFD}]*[\pL\x{FFFD}]|^\d{4} \pL{3}`)
 
 func newRow(l line, delimiter byte) row {
-	cells := splitCells(nil, l.text, delimiter)
+	cells := splitCells(make([][]byte, 0, min(MaxColumns, bytes.Count(l.text, []byte{delimiter}))+1), l.text, delimiter)
 	if len(cells) > MaxColumns {
 		cells = cells[:2] // The row is refused when it is read.
 	}
@@ -69,16 +69,20 @@ func (s *source) findLayout(sample []line, labels bool) (l *layout, err error) {
 		return nil, err
 	}
 	if l.split(sample); s.Delimiter == 0 && (l.delimiter == ',' || l.width == 1) {
-		if one, err := s.isOneColumn(l.data); err != nil {
+		switch one, err := s.isOneColumn(l.data); {
+		case err != nil:
 			return nil, err
-		} else if one {
+		case one:
 			l.delimiter = '\t'
+			l.split(sample)
+		case l.delimiter != ',' && s.DecimalComma != Yes && len(newRow(l.typical.line, ',').numbers) > 1:
+			l.delimiter = ',' // A footer hid it.
 			l.split(sample)
 		}
 	}
 	start, err := l.findHeader(l.data, labels)
 	if l.above, l.data = l.data[:start], l.data[start:]; err == nil && (len(l.data) == 0 || len(sample) == 1 && !labels && strings.Trim(l.typical.kinds, "w") == "") {
-		return nil, fault.Input("it has a header but no data")
+		return nil, fault.Input("it has a header but no data (a line that starts with # is a comment)")
 	}
 	if l.names != nil {
 		l.names = append(l.names, make([]string, max(0, l.width-len(l.names)))...)
@@ -111,7 +115,8 @@ func (l *layout) split(sample []line) {
 func (l *layout) findHeader(rows []row, labels bool) (start int, err error) {
 	for i, r := range rows {
 		// A title can have as many cells as a header by chance, but is then set off from it.
-		if l.isNames(rows[i:], labels) && !(i+1 < len(rows) && rows[i+1].blanks > 0 && l.isNames(rows[i+1:], labels)) {
+		setOff := i+1 < len(rows) && rows[i+1].blanks > 0 && l.isNames(rows[i+1:], labels)
+		if l.isNames(rows[i:], labels) && !setOff {
 			l.names = r.cells
 			return i + 1, nil
 		}

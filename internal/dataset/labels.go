@@ -135,7 +135,9 @@ func (l *Labels) add(cell []byte, numbers *numberParser, at place) error {
 		return at.fault("%.40q is not UTF-8 text; save the file as UTF-8", cell)
 	}
 	x, err := numbers.parse(cell)
-	if err != nil {
+	if truth, ok := truthValue(cell); ok {
+		x, l.hasCode = truth, true // As a class it keeps its spelling.
+	} else if err != nil {
 		if l.notNumber == nil {
 			l.notNumber = at.fault("%v", err)
 		}

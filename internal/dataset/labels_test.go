@@ -28,6 +28,7 @@ func TestLabelsInEveryForm(t *testing.T) {
 	}{
 		{"1\n1.0\n+1\n-0\n2000000\n", Options{}, "1/1/1/0/2000000"},
 		{"y\n1\n2\n", Options{}, "1/2"},
+		{"y\nTrue\nFalse\n", Options{}, "True/False"},
 		{"007\n7\n", Options{}, "007/7"},
 		{"9007199254740993\n9007199254740992\n", Options{}, "9007199254740993/9007199254740992"},
 		{",y\n0,5\n1,6\n", Options{}, "5/6"},

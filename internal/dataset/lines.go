@@ -115,7 +115,7 @@ func (r *lineReader) closeQuote(text []byte, number int) ([]byte, error) {
 // peek reads ahead, and returns so many of the lines that are neither skipped nor
 // comments, or fewer if they are long. It reports whether the text ends there.
 func (r *lineReader) peek(rows, enoughBytes int) (sample []line, whole bool) {
-	const fewestRows = 12
+	const fewestRows = 5
 	for size, held := 0, 0; len(sample) < fewestRows || len(sample) < rows && size < enoughBytes; {
 		l, ok := r.scan()
 		if !ok {

@@ -135,8 +135,9 @@ func allDigits(text []byte) bool {
 
 // isNumber reports whether cell is a number with either decimal mark.
 func isNumber(cell []byte) bool {
-	_, plain := (&numberParser{mark: '.'}).parsePlain(cell)
-	return plain || spell(cell, ',') != "" || spell(cell, '.') != ""
+	_, point := (&numberParser{mark: '.'}).parsePlain(cell)
+	_, comma := (&numberParser{mark: ','}).parsePlain(cell)
+	return point || comma && cell[len(cell)-1] != ',' || spell(cell, ',') != "" || spell(cell, '.') != ""
 }
 
 // truthValue reads True as 1 and False as 0, in any letter case.
@@ -153,7 +154,7 @@ var missingValue = regexp.MustCompile(`^(?i:[-+]?(?:nan|inf|infinity|∞)|n/?a|<
 // isMissing reports whether cell is one of the usual marks for no value.
 func isMissing(cell []byte) bool { return len(cell) <= 12 && missingValue.Match(cell) }
 
-var roundThousands = regexp.MustCompile(`^-?[1-9]\d{0,2}([.,])\d\d0$`)
+var roundThousands = regexp.MustCompile(`^-?[1-9]\d{0,2}[.,]\d\d0$`)
 
 // newNumberParser returns a parser that has seen the sample's cells. A comma may
 // separate thousands, but between semicolons, which come from places that write
@@ -170,8 +171,8 @@ func (s *source) newNumberParser(l *layout, roles []role) numberParser {
 		for _, r := range l.data {
 			if j < len(r.cells) && r.kinds[j] == 'n' && role != dropped {
 				numbers, whole = append(numbers, r.cells[j]), whole || !r.isFraction(j)
-				if parts := roundThousands.FindStringSubmatch(r.cells[j]); parts != nil && l.delimiter != ',' {
-					mark = parts[1]
+				if cell := r.cells[j]; l.delimiter != ',' && cell[len(cell)-1] == '0' && roundThousands.MatchString(cell) {
+					mark = cell[len(cell)-4:][:1]
 				}
 			}
 		}

@@ -27,7 +27,7 @@ func (g *gaps) add(l line) {
 	if l.number < g.firstLine {
 		return
 	}
-	if l.blanks > 0 && !(g.titled && l.number == g.firstLine) {
+	if l.blanks > 0 && (!g.titled || l.number > g.firstLine) {
 		g.at = append(g.at, slices.Repeat([]int{g.rows}, l.blanks)...)
 	}
 	if !isComment(l.text) {
