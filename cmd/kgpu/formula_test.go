@@ -43,9 +43,7 @@ func TestCancellationDoesNotChangeAVerdict(t *testing.T) {
 		points := fmt.Sprintf("1e%d\n2e%[1]d\n3e%[1]d\n5e%[1]d\n", exponent)
 		for _, precision := range []string{"f64", "f32"} {
 			kgpuWithInput(t, points, "mercer", "-", "-k", "expr:exp(t)-1", "--precision", precision).exits(exitDone)
-			if o := kgpuWithInput(t, points, "mercer", "-", "-k", "expr:1-exp(t)", "--precision", precision); o.status != exitUndecided {
-				o.exits(exitVerdictNo)
-			}
+			kgpuWithInput(t, points, "mercer", "-", "-k", "expr:1-exp(t)", "--precision", precision).exits(exitVerdictNo)
 		}
 	}
 }

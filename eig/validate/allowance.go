@@ -63,7 +63,7 @@ func (s *search) allow(ctx context.Context, norm float64, formula entryErrors) (
 	a.likely = min(a.possible, max(arithmetic.Tolerance*norm, spread*shown.Relative*slices.Max(sizes), math.SmallestNonzeroFloat64))
 
 	raise(sizes, max(leastNormal, shown.Absolute, 1e-150*min(norm, 1))) // the last keeps a scaled matrix within float64
-	a.lost = formula.byRow(sizes, a.relative/4)
+	a.lost = formula.byRow(sizes, a.relative/4, a.relative*norm)
 	if formula != nil || shown.Exact || a.even() {
 		return a, nil
 	}

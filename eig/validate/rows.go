@@ -70,8 +70,9 @@ func (s *search) equilibrate(ctx context.Context) ([]float64, error) {
 	return sizes, nil
 }
 
-// entryErrors bounds the rounding error of entry (i, j).
-type entryErrors func(i, j int) float64
+// entryErrors bounds the rounding error of entry (i, j), given that the back ends
+// keep that of the formula's own arithmetic within promised.
+type entryErrors func(i, j int, promised float64) float64
 
 // errorsOf runs an error bound through the kernel's formula. That is large where the
 // formula cancels, as exp(t) − 1 does at a small t, or is ill-conditioned, as cos r is
@@ -85,7 +86,7 @@ func errorsOf[T form.Float](k kernel.Kernel, x gram.View[T]) (entryErrors, error
 		return nil, err
 	}
 	points, u := backend.View[T](x), form.PrecisionOf[T]().Roundoff
-	return func(i, j int) float64 {
+	return func(i, j int, promised float64) float64 {
 		if def.Formula == nil { // a function of the angle keeps its digits
 			return 0
 		}
@@ -95,18 +96,21 @@ func errorsOf[T form.Float](k kernel.Kernel, x gram.View[T]) (entryErrors, error
 			t, magnitudes, squaredR = t+a*b, magnitudes+math.Abs(a*b), squaredR+square(a-b)
 		}
 		r := def.Scale * math.Sqrt(squaredR)
-		v, err := def.Formula.Eval(form.Rounded{Value: t, Slack: u * magnitudes}, form.Rounded{Value: r, Slack: u * r}, u)
-		if err != nil { // the matrix itself reports that
-			return 0
+		slack := func(ofOperations float64) float64 {
+			v, err := def.Formula.Eval(form.Rounded{Value: t, Slack: u * magnitudes}, form.Rounded{Value: r, Slack: u * r}, ofOperations)
+			if err != nil { // the matrix itself reports that
+				return 0
+			}
+			return v.Slack
 		}
-		return v.Slack
+		return min(slack(u), slack(0)+promised)
 	}, nil
 }
 
 // byRow returns n times the largest error in each of the n rows, which by Gershgorin's
 // theorem covers them all. It looks at the diagonal, at a few evenly spaced entries and
 // at all of the worst row, and leaves out errors within share·√(sizes[i]·sizes[j]).
-func (bound entryErrors) byRow(sizes []float64, share float64) []float64 {
+func (bound entryErrors) byRow(sizes []float64, share, promised float64) []float64 {
 	const samples = 8
 	n := len(sizes)
 	lost, own := make([]float64, n), make([]float64, n)
@@ -114,7 +118,7 @@ func (bound entryErrors) byRow(sizes []float64, share float64) []float64 {
 		return lost
 	}
 	look := func(i, j int) {
-		if e := bound(i, j); e > share*math.Sqrt(sizes[i])*math.Sqrt(sizes[j]) {
+		if e := bound(i, j, promised); e > share*math.Sqrt(sizes[i])*math.Sqrt(sizes[j]) {
 			lost[i], lost[j], own[i] = max(lost[i], float64(n)*e), max(lost[j], float64(n)*e), own[i]+e
 		}
 	}
