@@ -181,3 +181,10 @@ func TestRadialErrorHoldsAtTheCentre(t *testing.T) {
 		}
 	}
 }
+
+// The formula is 1 + r to 20 digits, and 1 in float64.
+func TestBallAllowsForAFormulaThatCancels(t *testing.T) {
+	want := ball(t, kernel.MustParse("expr:1+r"), 3, 0, 1).Terms[0]
+	got := ball(t, kernel.MustParse("expr:1+(exp(r/1e20)-1)*1e20"), 3, 0, 1).Terms[0]
+	testkit.Near(t, "mu", got.Mu, want.Mu, got.Error)
+}

@@ -156,15 +156,17 @@ func (g *galerkin) weighted(rule sphere.Rule, scale float64) *mat.Dense {
 }
 
 // slab integrates over the angle and v for one r. It returns a row of coordinates
-// for each degree, and the root mean square of the kernel.
+// for each degree, and the root mean square of the kernel. A value whose formula
+// cancels counts there as one whose noise is as large.
 func (g *galerkin) slab(r float64) (*mat.Dense, float64, error) {
 	nodes, degrees := len(g.inner.Nodes), g.projector.RawMatrix().Cols
 	k, scaled, rms := mat.NewDense(nodes, len(g.angles), nil), make([]float64, len(g.angles)), 0.0
 	for i, v := range g.inner.Nodes {
 		row := k.RawRowView(i)
 		for j, angle := range g.angles {
-			row[j] = sphere.Between(g.def, r, r*v, angle)
-			if scaled[j] = row[j] * math.Sqrt(g.weights[j]); !(math.Abs(row[j]) < 1e300) {
+			value := sphere.Rounded(g.def, r, r*v, angle)
+			row[j] = value.Value
+			if scaled[j] = max(math.Abs(row[j]), value.Slack/noise) * math.Sqrt(g.weights[j]); !(math.Abs(row[j]) < 1e300) {
 				return nil, 0, fault.Input("kernel %s is not real, or is too large, for two points of the ball with lengths %.4g and %.4g and x·y = %.4g",
 					g.def.Spec, r, r*v, r*r*v*angle.Cos)
 			}

@@ -55,19 +55,23 @@ func NewAngle(theta float64) Angle {
 
 // Between returns the kernel of two vectors of the given lengths and angle, or
 // NaN where it is undefined. def must not be a PairFunc.
-func Between(def *form.Def, x, y float64, a Angle) float64 {
+func Between(def *form.Def, x, y float64, a Angle) float64 { return Rounded(def, x, y, a).Value }
+
+// Rounded is Between with a bound on the rounding of a formula, which is large
+// where that cancels.
+func Rounded(def *form.Def, x, y float64, a Angle) form.Rounded {
 	switch {
 	case def.Family == form.DotFunc:
-		return def.Dot(x * y * a.Cos)
+		return form.Rounded{Value: def.Dot(x * y * a.Cos)}
 	case def.Angular():
 		half := min(a.HalfSin, a.HalfCos)
-		return math.Pow(x*y, float64(def.NormPower())) * def.OfAngle(min(1, 2*half*half), a.Cos < 0)
+		return form.Rounded{Value: math.Pow(x*y, float64(def.NormPower())) * def.OfAngle(min(1, 2*half*half), a.Cos < 0)}
 	}
 	t := form.Rounded{Value: x * y * a.Cos}
 	r := form.Rounded{Value: def.Scale * math.Sqrt((x-y)*(x-y)+4*x*y*a.HalfSin*a.HalfSin)}
 	v, err := def.Formula.Eval(t, r, form.PrecisionOf[float64]().Roundoff)
 	if err != nil {
-		return math.NaN()
+		return form.Rounded{Value: math.NaN()}
 	}
-	return v.Value
+	return v
 }
