@@ -147,6 +147,7 @@ type fitReport struct {
 	RKHSNorm              jsonFloat    `json:"rkhs_norm"`
 	LogMarginalLikelihood *jsonFloat   `json:"log_marginal_likelihood,omitempty"`
 	Classes               []string     `json:"classes,omitempty"`
+	Targets               []string     `json:"targets,omitempty"`
 	Holdout               []fitTrial   `json:"holdout,omitempty"`
 }
 
@@ -171,7 +172,7 @@ func finishFit[T form.Float](e *env, out *output, kernel string, n int, r *ridge
 	report := fitReport{
 		provenance: e.provenance(kernel, r.Device, r.Notes...),
 		N:          n, Ridge: r.Model.Ridge, Method: r.Method, Iterations: r.Iterations, Residual: jsonFloat(r.Residual),
-		Converged: r.Converged, RKHSNorm: jsonFloat(r.RKHSNorm), Classes: r.Model.Classes,
+		Converged: r.Converged, RKHSNorm: jsonFloat(r.RKHSNorm), Classes: r.Model.Classes, Targets: r.Model.Targets,
 	}
 	if r.Converged && r.Method != ridge.CG {
 		report.LogMarginalLikelihood = new(jsonFloat(r.LogMarginalLikelihood))
@@ -218,6 +219,9 @@ func (r fitReport) print(w io.Writer) {
 	t.row("ridge", r.Ridge)
 	if r.Classes != nil {
 		t.row("classes", len(r.Classes))
+	}
+	if r.Targets != nil {
+		t.row("targets", fmt.Sprintf("%q", r.Targets))
 	}
 	t.row("method", r.Method)
 	if r.Method == ridge.CG {

@@ -145,7 +145,9 @@ func TestRowsArePairedByName(t *testing.T) {
 func TestTargetsArePairedByName(t *testing.T) {
 	inTempDir(t)
 	const fit, swapped = "fit -k linear --ridge 1e-9 -o m.npz ", "x,low,high\n3,3,300\n"
-	withFiles(t, fit+"? --target high,low", "x,high,low\n1,100,1\n2,200,2\n").exits(exitDone)
+	if o := withFiles(t, fit+"? --target low,high", "x,high,low\n1,100,1\n2,200,2\n").exits(exitDone); !strings.Contains(o.stdout, `["high" "low"]`) {
+		t.Errorf("the order of the outputs is not given in %q", o.stdout)
+	}
 	withFiles(t, "predict m.npz ? --target high,low --json", swapped).scores(0)
 	withFiles(t, "predict m.npz ? --targets ? --json", "3\n", "Low,High\n3,300\n").scores(0)
 	withFiles(t, "predict m.npz ? --targets ? --json", "3\n", "300,3\n").scores(0)
