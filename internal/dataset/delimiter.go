@@ -130,7 +130,7 @@ func (s *source) isOneColumn(rows []row) (bool, error) {
 	switch {
 	case s.DecimalComma == No:
 		return (oneName || ragged) && all(data, func(r row) bool { return spell(bytes.TrimSpace(r.text), '.') != "" }), nil
-	case s.DecimalComma == Yes, oneName && odd:
+	case s.DecimalComma == Yes, oneName && (odd || long && all(data, func(r row) bool { return r.cells[0] == "0" })):
 		return true, nil
 	case !oneName && !odd && !long:
 		return false, nil

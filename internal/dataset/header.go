@@ -48,6 +48,12 @@ func newRow(l line, delimiter byte) row {
 
 func (r row) startsWithWord() bool { return strings.HasPrefix(strings.TrimSpace(r.kinds), "w") }
 
+// hasEmptyName reports whether r starts with the one space that pandas' empty name
+// leaves between spaces, and the next row does not.
+func (r row) hasEmptyName(next row) bool {
+	return r.text[0] == ' ' && r.text[1] != ' ' && next.text[0] != ' '
+}
+
 // layout is what the first lines of a delimited text show of the whole.
 type layout struct {
 	*source
@@ -164,7 +170,8 @@ func (l *layout) isNames(rows []row, labels bool) bool {
 func (l *layout) judgeFirstRow(rows []row, start int, labels bool) Choice {
 	first, below := rows[start], rows[start+1:]
 	isSquare := func() bool { return l.Square && len(l.Target)+len(l.Drop) == 0 && l.countLines()-start == l.width }
-	if strings.HasPrefix(first.kinds, " n") && len(below) > 0 && canNameRows(below) && (first.countsFromZero() && (len(below) > 1 || countsUp(below)) || isSquare()) {
+	unnamed := len(below) > 0 && (strings.HasPrefix(first.kinds, " n") || first.padded == l.width-1 && first.hasEmptyName(below[0]))
+	if unnamed && canNameRows(below) && (first.countsFromZero() && (len(below) > 1 || countsUp(below)) || isSquare()) {
 		return Yes // pandas' ",0,1,2"
 	}
 	// A word among features is refused anyway, but not in a column that is set aside.
@@ -206,7 +213,7 @@ var prose = regexp.MustCompile(`^\p{Lu}\p{Ll}*(?: \pL+)+$|:`)
 func (l *layout) checkShortHeader(r row, data []row) error {
 	short, several := r.padded == l.width-1 && len(r.numbers) == 0, len(r.cells) > 1
 	named, counted := short && canNameRows(data), len(data) > 1 && countsUp(data)
-	quoted, indented := r.text[0] == '"' && data[0].text[0] == '"', r.text[0] == ' ' && counted
+	quoted, indented := r.text[0] == '"' && data[0].text[0] == '"', r.text[0] == ' ' && counted || r.hasEmptyName(data[0])
 	// Whole numbers before columns of another kind stand out as names.
 	standsOut := l.delimiter != ',' && (l.delimiter != spaces || l.typical.fraction || strings.Contains(l.typical.kinds, "w"))
 	switch {
