@@ -5,8 +5,9 @@ import (
 	"bytes"
 	"errors"
 	"regexp"
+	"unicode"
 
-	"golang.org/x/text/encoding/unicode"
+	utf "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
 	"github.com/kgpu/kgpu/internal/fault"
@@ -33,7 +34,7 @@ type lineReader struct {
 }
 
 func newLineReader(s *source) *lineReader {
-	r := &lineReader{skip: s.Skip, scanner: bufio.NewScanner(transform.NewReader(s.content, unicode.BOMOverride(transform.Nop)))}
+	r := &lineReader{skip: s.Skip, scanner: bufio.NewScanner(transform.NewReader(s.content, utf.BOMOverride(transform.Nop)))}
 	r.scanner.Buffer(make([]byte, bufferBytes), MaxLineBytes)
 	r.scanner.Split(r.splitLines)
 	return r
@@ -134,7 +135,10 @@ func hasOddQuotes(text []byte) bool { return bytes.Count(text, []byte(`"`))%2 ==
 // isEmptyRow reports whether text has only separators and empty quoted cells.
 // A lone "" is not empty: it is how pandas writes a missing value in one column.
 func isEmptyRow(text []byte) bool {
-	return (len(text) == 0 || text[0]-'0' > 9) && len(bytes.TrimLeft(text, "\t;|, \"")) == 0 && string(text) != `""` && !hasOddQuotes(text)
+	filled := bytes.ContainsFunc(text, func(r rune) bool {
+		return r != ';' && r != '|' && r != ',' && r != '"' && !unicode.IsSpace(r)
+	})
+	return !filled && string(text) != `""` && !hasOddQuotes(text)
 }
 
 func isComment(text []byte) bool { return bytes.HasPrefix(bytes.TrimSpace(text), []byte("#")) }

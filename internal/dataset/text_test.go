@@ -85,6 +85,7 @@ var sameNumbers = map[string]string{
 	"comments":                   "# it's 5\" wide, 1,2\n1.5,-2,3 # first\n  # 7,8,9\n4,0.25,6\n",
 	"comments after spaces":      "1.5 -2 3 # first\n4 0.25 6\n",
 	"empty rows":                 "\n\n1.5,-2,3\n,,\n  \n\"\",\"\",\"\"\n4,0.25,6\n\n",
+	"rows of other spaces":       "\u00a0\n1.5 -2 3\n\f\n4 0.25 6\n",
 	"trailing delimiters":        "a,b,c,\n1.5,-2,3,\n4,0.25,6,,\n",
 	"margin":                     ",a,b,c\n,1.5,-2,3\n,4,0.25,6\n",
 	"header":                     "a,b,c\n" + plain,
