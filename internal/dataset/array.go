@@ -74,7 +74,7 @@ func takeColumns[E, T form.Float](s *source, t *Table[T], roles []role) error {
 		case role == dropped:
 			s.keepDropped(here.column-1, spellNumber(float64(x)))
 		case role == feature && isFinite(T(x)):
-			t.Data = append(t.Data, t.round(float64(x), nil, len(t.Data)-(here.row-1)*t.Cols))
+			t.Data = append(t.Data, t.round(float64(x), "", len(t.Data)-(here.row-1)*t.Cols))
 		case role == target && isFinite(x):
 			targets.addNumber(float64(x))
 		case role == feature && overflowsSingle[T](float64(x)) && s.array.Type.Size > 4:
@@ -152,7 +152,7 @@ func readArrayLabels(s *source) (*Labels, error) {
 	}
 	numbers := numberParser{mark: '.'}
 	for at, text := range texts {
-		if err := labels.add([]byte(text), &numbers, place{row: at/cols + 1, column: at%cols + 1}); err != nil {
+		if err := labels.add(text, &numbers, place{row: at/cols + 1, column: at%cols + 1}); err != nil {
 			return nil, err
 		}
 	}

@@ -1,7 +1,6 @@
 package dataset
 
 import (
-	"bytes"
 	"fmt"
 	"regexp"
 	"slices"
@@ -21,8 +20,7 @@ type delimitedReader[T form.Float] struct {
 	numbers numberParser
 	table   Table[T]
 	full    [][]T // the blocks of features before table.Data
-	cells   [][]byte
-	octave  bool // a comment has named a variable
+	octave  bool  // a comment has named a variable
 }
 
 func readDelimited[T form.Float](s *source, lines *lineReader, sample []line, labels bool) (_ *Table[T], err error) {
@@ -33,13 +31,13 @@ func readDelimited[T form.Float](s *source, lines *lineReader, sample []line, la
 	s.heading, lines.gaps = len(r.above), gaps{firstLine: r.data[0].number, titled: r.names == nil && len(r.above)+s.Skip > 0}
 	// Names may lie in a skipped line, or in the comment where numpy.savetxt puts them.
 	for _, l := range lines.ahead {
-		if l.text = bytes.TrimPrefix(l.text, []byte("#")); r.names == nil && l.number < r.data[0].number && len(s.Target)+len(s.Drop) > 0 {
-			if header := newRow(l, r.delimiter); len(header.cells) == r.width && s.namesAColumn(header) {
+		if l.text = strings.TrimPrefix(l.text, "#"); r.names == nil && l.number < r.data[0].number && len(s.Target)+len(s.Drop) > 0 {
+			if header := newRow(l, r.delimiter); len(header.cells) == r.width && r.namesAColumn(header) {
 				r.names = header.cells
 			}
 		}
 	}
-	if err := r.findRoles(labels); err != nil {
+	if err := r.findRoles(); err != nil {
 		return nil, err
 	}
 	t := &r.table
@@ -49,7 +47,7 @@ func readDelimited[T form.Float](s *source, lines *lineReader, sample []line, la
 			t.Columns = append(t.Columns, name)
 		}
 	}
-	r.numbers = s.newNumberParser(r.layout, r.roles)
+	r.numbers = r.newNumberParser(r.roles)
 	if err := r.readRows(lines); err != nil {
 		return nil, err
 	}
@@ -69,12 +67,12 @@ var indexName = regexp.MustCompile(`^(?:Unnamed: 0(?:\.\d+)*)?$`)
 
 // findRoles sets aside the empty columns on the left, the index, and the columns
 // that the user names.
-func (r *delimitedReader[T]) findRoles(labels bool) (err error) {
-	if r.roles = make([]role, r.width); labels {
+func (r *delimitedReader[T]) findRoles() (err error) {
+	if r.roles = make([]role, r.width); r.labels {
 		r.roles = slices.Repeat([]role{target}, r.width)
 	}
 	for j := 0; j < r.width-1 && (r.names == nil || indexName.MatchString(r.names[j])); j++ {
-		if all(r.data, func(each row) bool { return j < len(each.cells) && each.cells[j] == "" }) && len(r.data)+len(r.names) > 1 {
+		if all(r.data, func(each row) bool { return each.kind(j) == empty }) && len(r.data)+len(r.names) > 1 {
 			r.roles[j] = margin
 		} else if r.names == nil {
 			break
@@ -98,10 +96,10 @@ func (r *delimitedReader[T]) findRoles(labels bool) (err error) {
 }
 
 func (r *delimitedReader[T]) readRows(lines *lineReader) (err error) {
-	t := &r.table
+	t, split := &r.table, newSplitter(r.delimiter)
 	rowBytes := t.Cols*int(unsafe.Sizeof(T(0))) + (count(r.roles, target)+len(r.index)+min(len(r.chosen.dropped), mostKept))*bytesPerText
 	for l, ok := lines.next(); ok && err == nil; l, ok = lines.next() {
-		switch enough, comment := t.Rows == r.Limit && r.Limit > 0, isComment(l.text); {
+		switch enough, comment := t.Rows == r.Limit && r.Limit > 0, l.isComment(); {
 		case enough && !comment:
 			return nil
 		case comment && !enough && l.number > r.Skip:
@@ -109,7 +107,7 @@ func (r *delimitedReader[T]) readRows(lines *lineReader) (err error) {
 		case !comment && l.number >= r.data[0].number:
 			t.Rows++
 			if err = checkGrowth(t.Rows*rowBytes + len(lines.gaps.at)*bytesPerText); err == nil {
-				err = r.readRow(l)
+				err = r.readRow(l, trimEmpty(split(l.text), r.width))
 			}
 		}
 	}
@@ -128,70 +126,56 @@ var plainComment = regexp.MustCompile(`^\s*(?:#+\s|#$|#+[-=*]{2})`)
 // checkComment refuses a comment that shows the text not to be one table, or that
 // could be a row whose first cell starts with #, as #N/A or #101 does.
 func (r *delimitedReader[T]) checkComment(l line) error {
-	if r.octave && octaveOther.Match(l.text) {
+	if r.octave && octaveOther.MatchString(l.text) {
 		return fault.Input("line %d (%.40q): of Octave's text format, only one dense variable is read; save each with csvwrite", l.number, l.text)
 	}
-	r.octave = r.octave || bytes.HasPrefix(l.text, []byte("# name: "))
-	if plainComment.Match(l.text) || len(r.above) > 0 && l.number < r.above[len(r.above)-1].number {
+	r.octave = r.octave || strings.HasPrefix(l.text, "# name: ")
+	if plainComment.MatchString(l.text) || len(r.above) > 0 && l.number < r.above[len(r.above)-1].number {
 		return nil
 	}
-	c := newRow(l, r.delimiter)
 	// A row without numbers has an error in every cell, or text after its only number.
-	marked := all(c.cells, func(cell string) bool { return strings.HasPrefix(cell, "#") || isMissing([]byte(cell)) })
-	atTop := r.table.Rows+len(r.above) == 0
-	mayBeRow := len(c.numbers) > 0 || marked && (!atTop || bytes.Equal(l.text, bytes.ToUpper(l.text))) || !atTop && !strings.Contains(r.typical.kinds[1:], "n")
-	if len(c.cells) != r.width || !mayBeRow {
+	c, atTop := newRow(l, r.delimiter), r.table.Rows+len(r.above) == 0
+	errors := missingValue.MatchString(c.cells[0]) || strings.Count(l.text, "#") > 1 && r.width > 1
+	if len(c.cells) != r.width || !c.has(number) && !errors && (atTop || strings.Contains(r.typical.kinds[1:], "n")) {
 		return nil
 	}
 	return place{row: r.table.Rows + 1, line: l.number, column: 1}.fault("%.40q may start a comment or a row; put a space after the # of a comment, or quote a label", c.cells[0])
 }
 
-// trimEmpty removes empty cells from the end, as long as more than keep are left.
-func trimEmpty(cells [][]byte, keep int) [][]byte {
-	for len(cells) > keep && len(cells[len(cells)-1]) == 0 {
-		cells = cells[:len(cells)-1]
-	}
-	return cells
-}
-
-func (r *delimitedReader[T]) readRow(l line) (err error) {
+func (r *delimitedReader[T]) readRow(l line, cells []string) error {
 	const blockValues = 1 << 18
 	t := &r.table
-	if r.cells = trimEmpty(splitCells(r.cells[:0], l.text, r.delimiter), r.width); len(r.cells) > MaxColumns {
+	if cells == nil {
 		return fault.Input("line %d has more columns than the limit of %d", l.number, MaxColumns)
-	} else if len(r.cells) != r.width {
-		return r.place(l, min(len(r.cells), r.width)).fault("the row has %s, but the table has %d%s", english.Plural(len(r.cells), "column", ""), r.width, r.advice(l, r.width))
+	} else if len(cells) != r.width {
+		return r.place(l, min(len(cells), r.width)).fault("the row has %s, but the table has %d%s", english.Plural(len(cells), "column", ""), r.width, r.advice(l, r.width))
 	}
 	if len(t.Data) >= blockValues { // One growing slice would need several times its size.
 		r.full, t.Data = append(r.full, t.Data), make([]T, 0, blockValues+t.Cols)
 	}
-	data := t.Data
-	for j, cell := range r.cells {
+	first := len(t.Data)
+	for j, cell := range cells {
 		switch role := r.roles[j]; {
 		case role == feature:
-			x, ok := r.numbers.parsePlain(cell)
-			if !ok {
-				if x, ok = truthValue(cell); !ok {
-					x, err = r.numbers.parse(cell)
-				}
-			}
-			if data = append(data, t.round(x, cell, len(data)-len(t.Data))); err != nil {
+			x, err := r.numbers.parse(cell)
+			if err != nil {
 				return r.place(l, j).fault("%v%s", err, r.advice(l, j))
 			} else if !isFinite(T(x)) {
 				return r.place(l, j).fault("%.40s is too large for f32; use --precision f64", cell)
 			}
+			t.Data = append(t.Data, t.round(x, cell, len(t.Data)-first))
 		case role == dropped:
-			r.keepDropped(j, asString(cell))
+			r.keepDropped(j, cell)
 		case role == target:
 			if err := t.Targets.add(cell, &r.numbers, r.place(l, j)); err != nil {
 				return fmt.Errorf("%w%s", err, r.advice(l, r.width))
 			}
-		case role == margin && len(cell) > 0:
+		case role == margin && cell != "":
 			return r.place(l, j).fault("there is a value here, but none in the rows above")
 		}
 	}
-	if t.Data = data; len(r.index) > 0 {
-		t.RowNames = append(t.RowNames, string(bytes.Join(r.cells[r.index[0]:r.index[len(r.index)-1]+1], []byte(" "))))
+	if len(r.index) > 0 {
+		t.RowNames = append(t.RowNames, strings.Clone(strings.Join(cells[r.index[0]:r.index[len(r.index)-1]+1], " ")))
 	}
 	return nil
 }
@@ -206,21 +190,20 @@ func (r *delimitedReader[T]) place(l line, j int) place {
 
 // advice names the flag, if any, that gets in a row whose cell j could not be read.
 func (r *delimitedReader[T]) advice(l line, j int) string {
-	start := slices.IndexFunc(r.data, func(each row) bool { return each.kinds == r.typical.kinds })
-	bad, bySpaces := newRow(l, r.delimiter), newRow(l, spaces)
-	other := slices.IndexFunc(delimiters, func(d byte) bool { return d != spaces && len(newRow(l, d).numbers) > len(bad.numbers) })
-	switch {
-	case other >= 0 && r.Delimiter == 0 && (delimiters[other] != ',' || hasCommaOutsideNumbers(l)):
-		return fmt.Sprintf("; if %q separates the columns, use %s%[1]q", delimiters[other], r.flag("delimiter"))
+	start, bad := slices.IndexFunc(r.data, func(each row) bool { return each.kinds == r.typical.kinds }), newRow(l, r.delimiter)
+	other := slices.IndexFunc(delimiters[:4], func(d byte) bool { return len(newRow(l, d).numbers) > len(bad.numbers) })
+	switch bySpaces := newRow(l, spaces); {
 	case isLIBSVM(l):
 		return "; set a column of times aside with --drop, or read the file as LIBSVM with --first-index 1"
-	case j < len(r.typical.kinds) && r.typical.kinds[j] != 'n' && len(r.cells[j]) > 0 && !isMissing(r.cells[j]):
+	case other >= 0 && r.Delimiter == 0:
+		return fmt.Sprintf("; if %q separates the columns, use %s%[1]q", delimiters[other], r.flag("delimiter"))
+	case j < r.width && r.typical.kind(j) != number && bad.kind(j) != empty && !missingValue.MatchString(bad.cells[j]):
 		return "; set a column of text aside with --target or --drop"
-	case r.delimiter == '\t' && bad.kinds != bySpaces.kinds && strings.Contains(bySpaces.kinds, "n") && bySpaces.padded == newRow(r.typical.line, spaces).padded:
+	case r.delimiter == '\t' && bad.kinds != bySpaces.kinds && bySpaces.has(number) && bySpaces.padded == newRow(r.typical.line, spaces).padded:
 		return fmt.Sprintf("; if tabs only align the columns, use %sspace", r.flag("delimiter"))
 	case r.table.Rows == 1 && start == 1 && r.names == nil && bad.padded <= r.width:
 		return fmt.Sprintf("; if this row is a header use %syes, and if a title %s%d", r.flag("header"), r.flag("skip"), l.number)
-	case r.table.Rows <= start && (len(bad.numbers) == 0 || r.names == nil || bad.startsWithWord()):
+	case r.table.Rows <= start && (!bad.has(number) || r.names == nil || bad.startsWithWord()):
 		return fmt.Sprintf("; if the data starts at line %d, use %s%d", r.data[start].number, r.flag("skip"), r.data[start].number-1)
 	}
 	return ""

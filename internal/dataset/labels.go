@@ -1,7 +1,6 @@
 package dataset
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 	"math"
@@ -79,8 +78,8 @@ func spellNumber(x float64) string {
 	return string(appendNumber(nil, x))
 }
 
-// missingLabel matches what R, pandas, databases, spreadsheets and people write for no value.
-var missingLabel = regexp.MustCompile(`^(?:NaT|\\N|#N/A.*|#NV|#[A-Z/0]+[!?]|(?i:[-+]?(?:nan|inf|infinity)|n/?a|n\.a\.|<na>|null|none|nil|missing|[-–—?.]|))$`)
+// missingValue matches what R, pandas, databases, spreadsheets and people write for no value.
+var missingValue = regexp.MustCompile(`^(?:NaT|\\N|#N/A.*|#NV|#[\p{Lu}/0]+[!?]|(?i:[-+]?(?:nan|inf|infinity)|n/?a|n\.a\.|<na>|null|none|nil|missing|[-–—?.]|))$`)
 
 // CheckClasses refuses a label that may stand for no value, or be another spelling
 // of another label or of a known class. The known classes themselves are accepted.
@@ -100,7 +99,7 @@ func CheckClasses(labels, known []string) error {
 			continue
 		}
 		isSign := label == "-" && (slices.Contains(labels, "+") || slices.Contains(known, "+"))
-		if missingLabel.MatchString(strings.TrimSpace(label)) && !isSign {
+		if missingValue.MatchString(strings.TrimSpace(label)) && !isSign {
 			return fault.Input("row %d: the label %q may stand for a missing value; remove such rows, or make it a class with --labels-as-is", i+1, label)
 		}
 		if other, taken := spellings[key(label)]; taken {
@@ -127,34 +126,34 @@ func newLabels(file string, cols int) *Labels {
 
 func (l *Labels) addNumber(x float64) { l.numbers = append(l.numbers, x) }
 
-func (l *Labels) add(cell []byte, numbers *numberParser, at place) error {
+func (l *Labels) add(cell string, numbers *numberParser, at place) error {
 	if len(cell) == 0 {
 		return at.fault("the value is missing")
 	}
-	if !utf8.Valid(cell) {
+	if !utf8.ValidString(cell) {
 		return at.fault("%.40q is not UTF-8 text; save the file as UTF-8", cell)
 	}
 	x, err := numbers.parse(cell)
-	if truth, ok := truthValue(cell); ok {
-		x, l.hasCode = truth, true // As a class it keeps its spelling.
-	} else if err != nil {
+	if err != nil {
 		if l.notNumber == nil {
 			l.notNumber = at.fault("%v", err)
 		}
-		l.hasName = l.hasName || !missingLabel.Match(cell) && !isNumber(cell)
+		l.hasName = l.hasName || !missingValue.MatchString(cell) && !isNumber(cell)
 		x = math.NaN()
 	}
-	l.hasCode = l.hasCode || isCode(cell)
-	l.numbers, l.texts = append(l.numbers, x), append(l.texts, norm.NFC.String(string(cell)))
+	l.hasCode = l.hasCode || isCode(cell) || isTruth(cell)
+	l.numbers, l.texts = append(l.numbers, x), append(l.texts, norm.NFC.String(strings.Clone(cell)))
 	return nil
 }
 
-func isCode(cell []byte) bool {
-	digits := bytes.TrimPrefix(cell, []byte("-"))
+func allDigits(text string) bool { return text != "" && strings.Trim(text, "0123456789") == "" }
+
+func isCode(cell string) bool {
+	digits := strings.TrimPrefix(cell, "-")
 	if len(digits) < 2 || !allDigits(digits) {
 		return false
 	}
-	n, err := strconv.ParseUint(string(digits), 10, 64)
+	n, err := strconv.ParseUint(digits, 10, 64)
 	return digits[0] == '0' || err != nil || n > 1<<53
 }
 

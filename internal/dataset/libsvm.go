@@ -1,11 +1,11 @@
 package dataset
 
 import (
-	"bytes"
 	"math"
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/form"
@@ -15,7 +15,9 @@ import (
 // leave out the label. It does not match a date and a time of day.
 var libsvmStart = regexp.MustCompile(`^\s*(?:(?:[-+]?[\d.]+(?:[eE][-+]?\d+)?|\pL[^\s,;:]*|\d+(?:,\d+)+)\s+)?(?:qid:\d+\s+)?-?\d+:[^\s,;:|]+(?:\s*$|\s+#|\s+-?\d+:)`)
 
-func isLIBSVM(l line) bool { return bytes.IndexByte(l.text, ':') >= 0 && libsvmStart.Match(l.text) }
+func isLIBSVM(l line) bool {
+	return strings.IndexByte(l.text, ':') >= 0 && libsvmStart.MatchString(l.text)
+}
 
 // sparseRows collects the entries of a LIBSVM file until its width is known.
 type sparseRows[T form.Float] struct {
@@ -32,15 +34,14 @@ type sparseRows[T form.Float] struct {
 func readLIBSVM[T form.Float](s *source, lines *lineReader, labelsOnly bool) (*Table[T], error) {
 	t := &Table[T]{Sparse: true}
 	rows := &sparseRows[T]{lowest: 1, labels: newLabels(s.name, 1), numbers: numberParser{mark: '.'}, table: t}
-	var cells [][]byte
 	l, more := lines.next()
 	for ; more && (s.Limit == 0 || t.Rows < s.Limit); l, more = lines.next() {
-		if isComment(l.text) {
+		if l.isComment() {
 			continue
 		}
 		t.Rows++
-		text, _, _ := bytes.Cut(l.text, []byte("#"))
-		cells = splitCells(cells[:0], text, spaces)
+		text, _, _ := strings.Cut(l.text, "#")
+		cells := strings.Fields(text)
 		if err := rows.add(cells, place{row: t.Rows, line: l.number}, s.ZeroBased); err != nil {
 			return nil, err
 		}
@@ -67,24 +68,24 @@ func readLIBSVM[T form.Float](s *source, lines *lineReader, labelsOnly bool) (*T
 	return t, rows.fill(t, s)
 }
 
-func (r *sparseRows[T]) add(cells [][]byte, at place, zeroBased Choice) error {
-	var label []byte
-	if len(cells) > 0 && bytes.IndexByte(cells[0], ':') < 0 {
+func (r *sparseRows[T]) add(cells []string, at place, zeroBased Choice) error {
+	var label string
+	if len(cells) > 0 && strings.IndexByte(cells[0], ':') < 0 {
 		label, cells, r.hasLabels = cells[0], cells[1:], true
 	}
 	if err := r.addLabel(label, at); err != nil {
 		return err
 	}
-	if len(cells) > 0 && bytes.HasPrefix(cells[0], []byte("qid:")) {
+	if len(cells) > 0 && strings.HasPrefix(cells[0], "qid:") {
 		cells = cells[1:]
 	}
 	start, ascending := len(r.indices), true
 	for _, cell := range cells {
-		digits, value, paired := bytes.Cut(cell, []byte(":"))
+		digits, value, paired := strings.Cut(cell, ":")
 		if !paired || !allDigits(digits) {
 			return at.fault("%.40q is not of the form index:value", cell)
 		}
-		index, err := strconv.Atoi(string(digits))
+		index, err := strconv.Atoi(digits)
 		if err != nil || index > MaxColumns {
 			return at.fault("the index %.40s is past the limit of %d columns", digits, MaxColumns)
 		}
@@ -117,14 +118,14 @@ func (r *sparseRows[T]) add(cells [][]byte, at place, zeroBased Choice) error {
 
 // addLabel accepts the rows of a multi-label file, which have a list of labels or
 // none, since only some commands need the labels.
-func (r *sparseRows[T]) addLabel(label []byte, at place) error {
-	if label != nil && bytes.IndexByte(label, ',') < 0 {
+func (r *sparseRows[T]) addLabel(label string, at place) error {
+	if label != "" && strings.IndexByte(label, ',') < 0 {
 		return r.labels.add(label, &r.numbers, at)
 	}
 	r.labels.addNumber(math.NaN())
 	switch {
 	case r.labels.unusable != nil:
-	case label == nil:
+	case label == "":
 		r.labels.unusable = at.fault("some rows have a label and some have none")
 	default:
 		r.labels.unusable = at.fault("%.40q is a list of labels; give the targets in a file of their own, with a column for each", label)

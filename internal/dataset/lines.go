@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"errors"
 	"regexp"
+	"strings"
 	"unicode"
 
 	utf "golang.org/x/text/encoding/unicode"
@@ -15,10 +16,12 @@ import (
 
 // line is one record of a text file. A quoted cell may hold line breaks.
 type line struct {
-	text   []byte
+	text   string
 	number int // from 1
 	blanks int // the empty rows just before it
 }
+
+func (l line) isComment() bool { return strings.HasPrefix(strings.TrimSpace(l.text), "#") }
 
 // lineReader yields the lines of a text that are not empty rows.
 type lineReader struct {
@@ -30,7 +33,7 @@ type lineReader struct {
 	idle     int    // what counts against MaxIdleBytes
 	ahead    []line // scanned but not yet yielded
 	gaps     gaps
-	err      error
+	err      error // why there is no next line, or nil at the end of the text
 }
 
 func newLineReader(s *source) *lineReader {
@@ -61,8 +64,6 @@ func (r *lineReader) splitLines(data []byte, atEOF bool) (advance int, token []b
 	return end + 1, data[:end], nil
 }
 
-// next returns a line that is valid until the next call. When there is none,
-// r.err says why, or is nil at the end of the text.
 func (r *lineReader) next() (l line, ok bool) {
 	if ok = len(r.ahead) > 0; ok {
 		l, r.ahead = r.ahead[0], r.ahead[1:]
@@ -78,9 +79,10 @@ var opensQuote = regexp.MustCompile(`(?:^|[\t;|, ])"(?:[^"]|"")*$`)
 func (r *lineReader) scan() (line, bool) {
 	for r.err == nil && r.scanner.Scan() && r.scanner.Err() == nil {
 		r.number++
-		l := line{r.scanner.Bytes(), r.number, r.blanks}
-		empty, comment, size := isEmptyRow(l.text), isComment(l.text), len(l.text)+bytesPerText
-		if !empty && !comment {
+		l := line{r.scanner.Text(), r.number, r.blanks}
+		// A lone "" is not an empty row: it is how pandas writes a missing value in one column.
+		empty := strings.TrimFunc(l.text, isFiller) == "" && l.text != `""` && !hasOddQuotes(l.text)
+		if size := len(l.text) + bytesPerText; !empty && !l.isComment() {
 			r.idle -= 4 * size
 		} else if r.idle += size; r.idle > MaxIdleBytes {
 			r.err = fault.Input("by line %d its empty rows and comments are past the limit of 4 million lines or %d MiB", l.number, MaxIdleBytes>>20)
@@ -88,9 +90,8 @@ func (r *lineReader) scan() (line, bool) {
 		if r.blanks++; empty {
 			continue
 		}
-		r.blanks = 0
-		if hasOddQuotes(l.text) && !comment && l.number > r.skip && opensQuote.Match(l.text) {
-			l.text, r.err = r.closeQuote(bytes.Clone(l.text), l.number)
+		if r.blanks = 0; hasOddQuotes(l.text) && !l.isComment() && l.number > r.skip && opensQuote.MatchString(l.text) {
+			l.text, r.err = r.closeQuote(l)
 		}
 		return l, r.err == nil
 	}
@@ -102,15 +103,15 @@ func (r *lineReader) scan() (line, bool) {
 	return line{}, false
 }
 
-// closeQuote extends text to the line that closes its last cell.
-func (r *lineReader) closeQuote(text []byte, number int) ([]byte, error) {
-	for len(text) < MaxLineBytes && r.scanner.Scan() {
+// closeQuote returns the text of l up to the line that closes its last cell.
+func (r *lineReader) closeQuote(l line) (string, error) {
+	for text := []byte(l.text); len(text) < MaxLineBytes && r.scanner.Scan(); {
 		r.number++
-		if text = append(append(text, '\n'), r.scanner.Bytes()...); hasOddQuotes(r.scanner.Bytes()) {
-			return text, nil
+		if text = append(append(text, '\n'), r.scanner.Bytes()...); hasOddQuotes(r.scanner.Text()) {
+			return string(text), nil
 		}
 	}
-	return nil, fault.Input("line %d opens a quotation mark that is never closed", number)
+	return "", fault.Input("line %d opens a quotation mark that is never closed", l.number)
 }
 
 // peek reads ahead, and returns so many of the lines that are neither skipped nor
@@ -122,23 +123,16 @@ func (r *lineReader) peek(rows, enoughBytes int) (sample []line, whole bool) {
 		if !ok {
 			return sample, r.err == nil
 		}
-		l.text, held = bytes.Clone(l.text), held+len(l.text)+4*bytesPerText
-		if r.ahead, r.err = append(r.ahead, l), checkGrowth(held); l.number > r.skip && !isComment(l.text) {
+		held += len(l.text) + 4*bytesPerText
+		if r.ahead, r.err = append(r.ahead, l), checkGrowth(held); l.number > r.skip && !l.isComment() {
 			sample, size = append(sample, l), size+len(l.text)
 		}
 	}
 	return sample, false
 }
 
-func hasOddQuotes(text []byte) bool { return bytes.Count(text, []byte(`"`))%2 == 1 }
+func hasOddQuotes(text string) bool { return strings.Count(text, `"`)%2 == 1 }
 
-// isEmptyRow reports whether text has only separators and empty quoted cells.
-// A lone "" is not empty: it is how pandas writes a missing value in one column.
-func isEmptyRow(text []byte) bool {
-	filled := bytes.ContainsFunc(text, func(r rune) bool {
-		return r != ';' && r != '|' && r != ',' && r != '"' && !unicode.IsSpace(r)
-	})
-	return !filled && string(text) != `""` && !hasOddQuotes(text)
+func isFiller(r rune) bool {
+	return r == ';' || r == '|' || r == ',' || r == '"' || unicode.IsSpace(r)
 }
-
-func isComment(text []byte) bool { return bytes.HasPrefix(bytes.TrimSpace(text), []byte("#")) }

@@ -30,7 +30,7 @@ func (g *gaps) add(l line) {
 	if l.blanks > 0 && (!g.titled || l.number > g.firstLine) {
 		g.at = append(g.at, slices.Repeat([]int{g.rows}, l.blanks)...)
 	}
-	if !isComment(l.text) {
+	if !l.isComment() {
 		g.rows++
 	}
 }
@@ -64,7 +64,7 @@ func (s *source) peekAndCount(lines *lineReader, rows int) []line {
 func countLines(s *source) (count int) {
 	lines := newLineReader(s)
 	for l, ok := lines.scan(); ok; l, ok = lines.scan() {
-		if l.number > s.Skip && !isComment(l.text) {
+		if l.number > s.Skip && !l.isComment() {
 			count++
 		}
 	}

@@ -1,7 +1,6 @@
 package dataset
 
 import (
-	"bytes"
 	"math"
 	"math/big"
 	"strconv"
@@ -16,11 +15,11 @@ type Rounding struct {
 }
 
 // round returns as a T the value x of a feature, counted from 0, and records the
-// error. text is how the file spells x, or nil.
-func (t *Table[T]) round(x float64, text []byte, feature int) T {
+// error. text is how the file spells x, or "".
+func (t *Table[T]) round(x float64, text string, feature int) T {
 	err := x - float64(T(x))
 	// Only a large number has digits beyond float64's that a kernel may resolve.
-	if math.Abs(x) >= 1024 && text != nil {
+	if math.Abs(x) >= 1024 && text != "" {
 		err += leftOut(text, x)
 	}
 	if err != 0 {
@@ -31,9 +30,9 @@ func (t *Table[T]) round(x float64, text []byte, feature int) T {
 
 // leftOut returns what text has beyond x, its nearest float64. It is 0 where text is
 // as programs print a float64: with an exponent, or with 17 digits or fewer and a point.
-func leftOut(text []byte, x float64) float64 {
+func leftOut(text string, x float64) float64 {
 	size := math.Abs(x)
-	if size < 1<<53 && len(bytes.TrimPrefix(text, []byte("-"))) <= 18 || bytes.ContainsAny(text, "eEdD") {
+	if size < 1<<53 && len(strings.TrimPrefix(text, "-")) <= 18 || strings.ContainsAny(text, "eEdD") {
 		return 0
 	}
 	// The digits before the point are as many as those of x, whatever marks part them.
@@ -42,7 +41,7 @@ func leftOut(text []byte, x float64) float64 {
 			return -1
 		}
 		return r
-	}, string(text)), "0")
+	}, text), "0")
 	point := min(len(digits), len(strconv.FormatFloat(math.Floor(size), 'f', 0, 64)))
 	var rest float64
 	if size < 1<<53 {

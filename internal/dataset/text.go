@@ -1,9 +1,9 @@
 package dataset
 
 import (
-	"bytes"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/form"
@@ -20,7 +20,7 @@ func readText[T form.Float](s *source, labels bool) (t *Table[T], err error) {
 		return nil, lines.err
 	case len(sample) == 0:
 		return nil, fault.Input("it holds no data")
-	case bytes.HasPrefix(lines.ahead[0].text, []byte("%%MatrixMarket")):
+	case strings.HasPrefix(lines.ahead[0].text, "%%MatrixMarket"):
 		return nil, fault.Input("it is a Matrix Market file, which kgpu does not read; save the matrix as npy or CSV")
 	case s.isSparse(sample):
 		lines.ahead = slices.DeleteFunc(lines.ahead, func(l line) bool { return l.number <= s.Skip })
@@ -41,8 +41,8 @@ var timeOfDay, firstIndex = regexp.MustCompile(`\b\d\d?:[0-5]\d(?:\s|$)`), regex
 // isSparse reports whether the sample is LIBSVM. "20.5 08:30" has that form too.
 // Pairs that could all be times of day are text, unless they have the first index.
 func (s *source) isSparse(sample []line) bool {
-	sure := s.ZeroBased != Auto || firstIndex.Match(sample[0].text) && len(s.Drop) == 0
+	sure := s.ZeroBased != Auto || firstIndex.MatchString(sample[0].text) && len(s.Drop) == 0
 	return s.Delimiter == 0 && slices.ContainsFunc(sample, func(l line) bool {
-		return isLIBSVM(l) && (sure || bytes.Contains(timeOfDay.ReplaceAll(l.text, nil), []byte(":")))
+		return isLIBSVM(l) && (sure || strings.Contains(timeOfDay.ReplaceAllString(l.text, ""), ":"))
 	})
 }

@@ -157,9 +157,8 @@ func WriteLabels(w io.Writer, format Format, labels []string) error {
 }
 
 func asNumber(label string) (float64, bool) {
-	parser := numberParser{mark: '.'}
-	x, ok := parser.parsePlain([]byte(label))
-	return x, ok && !isCode([]byte(label))
+	x, ok := parsePlain(label, '.')
+	return x, ok && !isCode(label)
 }
 
 // startsFormula reports whether a spreadsheet would run text. It looks past
