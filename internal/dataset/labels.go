@@ -146,7 +146,14 @@ func (l *Labels) add(cell string, numbers *numberParser, at place) error {
 	return nil
 }
 
-func allDigits(text string) bool { return text != "" && strings.Trim(text, "0123456789") == "" }
+func allDigits(text string) bool {
+	for _, c := range []byte(text) {
+		if c < '0' || c > '9' {
+			return false
+		}
+	}
+	return text != ""
+}
 
 func isCode(cell string) bool {
 	digits := strings.TrimPrefix(cell, "-")

@@ -64,11 +64,17 @@ func (p *numberParser) learn(cell string) {
 
 // parsePlain reads a finite number as programs write it, with that decimal mark or none.
 func parsePlain(cell string, mark byte) (float64, bool) {
+	if len(cell) < 5 && allDigits(cell) { // counts and pixels, which Atoi reads far sooner
+		n, _ := strconv.Atoi(cell)
+		return float64(n), true
+	}
 	if mark != '.' && strings.IndexByte(cell, '.') >= 0 || strings.IndexByte(cell, '_') >= 0 {
 		return 0, false
 	}
-	if mark == ',' && !strings.HasSuffix(cell, ",") {
-		cell = strings.Replace(cell, ",", ".", 1)
+	if mark == ',' {
+		if whole, fraction, _ := strings.Cut(cell, ","); fraction != "" {
+			cell = whole + "." + fraction
+		}
 	}
 	x, err := strconv.ParseFloat(cell, 64)
 	return x, err == nil && isFinite(x)
@@ -97,8 +103,9 @@ func spell(cell string, mark byte) string {
 
 // isNumber reports whether cell is a number with either decimal mark.
 func isNumber(cell string) bool {
-	_, plain := parsePlain(strings.Replace(cell, ",", ".", 1), '.')
-	return plain && !strings.HasSuffix(cell, ",") || spell(cell, ',') != "" || spell(cell, '.') != ""
+	_, point := parsePlain(cell, '.')
+	_, comma := parsePlain(cell, ',')
+	return point || comma || spell(cell, ',') != "" || spell(cell, '.') != ""
 }
 
 func isTruth(cell string) bool {

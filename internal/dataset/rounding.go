@@ -28,29 +28,29 @@ func (t *Table[T]) round(x float64, text string, feature int) T {
 	return T(x)
 }
 
-// leftOut returns what text has beyond x, its nearest float64. It is 0 where text is
-// as programs print a float64: with an exponent, or with 17 digits or fewer and a point.
+// leftOut returns what text has beyond x, its nearest float64. It is 0 if text is x
+// printed to so many digits, as a program that held x would write it.
 func leftOut(text string, x float64) float64 {
-	size := math.Abs(x)
-	if size < 1<<53 && len(strings.TrimPrefix(text, "-")) <= 18 || strings.ContainsAny(text, "eEdD") {
+	const alwaysKept = 15
+	if at := strings.IndexAny(text, "eEdD"); at >= 0 {
+		text = text[:at]
+	}
+	if len(text) <= alwaysKept {
 		return 0
 	}
-	// The digits before the point are as many as those of x, whatever marks part them.
 	digits := strings.TrimLeft(strings.Map(func(r rune) rune {
 		if r < '0' || r > '9' {
 			return -1
 		}
 		return r
 	}, text), "0")
-	point := min(len(digits), len(strconv.FormatFloat(math.Floor(size), 'f', 0, 64)))
-	var rest float64
-	if size < 1<<53 {
-		whole, _ := strconv.ParseFloat(digits[:point], 64)
-		fraction, _ := strconv.ParseFloat("0."+digits[point:], 64)
-		rest = whole - size + fraction
-	} else if whole, ok := new(big.Rat).SetString(digits[:point]); ok {
-		rest, _ = whole.Sub(whole, new(big.Rat).SetFloat64(size)).Float64()
+	size := math.Abs(x)
+	printed, power, _ := strings.Cut(strconv.FormatFloat(size, 'e', len(digits)-1, 64), "e")
+	if len(digits) < 2 || printed[0] == digits[0] && printed[2:] == digits[1:] {
+		return 0
 	}
+	exact, _ := new(big.Rat).SetString(digits[:1] + "." + digits[1:] + "e" + power)
+	rest, _ := exact.Sub(exact, new(big.Rat).SetFloat64(size)).Float64()
 	if math.Abs(rest) > size*0x1p-52 { // 9999.99… was rounded up to 10000
 		return 0
 	}

@@ -31,7 +31,9 @@ func TestRoundingIsMeasuredInEveryForm(t *testing.T) {
 	wantRounding[float32](t, "1 5:1700000020\n2 1:1\n", Options{}, Rounding{20, 20, "feature 5"})
 
 	wantRounding[float64](t, times, Options{}, Rounding{})
-	wantRounding[float64](t, "0.1\n1700000000.1234567\n1.700000000000000100e+18\n9999.99999999999999999999\n", Options{}, Rounding{})
+	wantRounding[float64](t, "0.1\n1700000000.1234567\n1.700000000000000256e+18\n9999.99999999999999999999\n", Options{}, Rounding{})
+	wantRounding[float64](t, "1.700000000000000100e18\n1.7e18\n", Options{}, Rounding{100, 100, "feature 1"})
+	wantRounding[float64](t, "1700000000.0000001\n1700000000.0000002\n", Options{}, Rounding{1e-7, 1e-7, "feature 1"})
 	wantRounding[float64](t, "-1700000000000000100\n1700000000000000100\n", Options{}, Rounding{100, 200, "feature 1"})
 	wantRounding[float64](t, "1700000000.000000100\n1700000000\n", Options{}, Rounding{1e-7, 1e-7, "feature 1"})
 	wantRounding[float64](t, npyFile("<i8", false, "(1, 2)", []int64{5, 1700000000000000100}), Options{Target: []string{"1"}}, Rounding{100, 0, "feature 1"})

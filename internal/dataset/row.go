@@ -26,7 +26,7 @@ type row struct {
 }
 
 // startsAsWord matches "x1", "[ppm]" and "2024 results", but not "12cm" or "1.#INF".
-var startsAsWord = regexp.MustCompile(`^[^\pL\pN\x{FFFD}]*[\pL\x{FFFD}]|^\d{4} \pL{3}`)
+var startsAsWord = regexp.MustCompile(`^(?:[^\pL\pN\x{FFFD}]*[\pL\x{FFFD}]|\d{4} \pL{3})`)
 
 func newRow(l line, delimiter byte) row {
 	cells := newSplitter(delimiter)(l.text)
