@@ -1,6 +1,7 @@
 package kpca
 
 import (
+	"context"
 	"math"
 	"slices"
 
@@ -20,6 +21,8 @@ type accuracy struct {
 	single   bool    // they are computed in float32, and float64 could do better
 	constant bool    // all are the same, so H·K·H is exactly zero
 	noise    float64 // how far they may move an eigenvalue of a given K
+	// mayBeExact says that noise rests on decimals alone, which products of short decimals have too.
+	mayBeExact bool
 }
 
 // accuracyOf reads the accuracy of a given matrix from its numbers. By Weyl's
@@ -38,7 +41,25 @@ func accuracyOf(k *mat.SymDense) accuracy {
 	// of a fixed size have a norm near √N times that; 8 allows for some that line up.
 	n := float64(raw.N)
 	a.noise = max(p.Relative, 4*digits.Single)*norm + p.Absolute*min(n, 8*math.Sqrt(n))
+	proven, _ := digits.Proven(raw.N, raw.N, k.At)
+	a.mayBeExact = !proven.Rounded()
 	return a
+}
+
+// floor returns the size below which one of pairs, of the operator k, is only rounding.
+// Rounding gives eigenvalues of both signs. So where a value depends on whether short
+// numbers are exact, the most negative eigenvalue tells.
+func (a accuracy) floor(ctx context.Context, k eig.Operator, pairs *eig.Result, s eig.Settings) (float64, error) {
+	doubtful := func(value float64) bool { return pairs.Floor < value && value <= a.noise }
+	if !a.mayBeExact || !slices.ContainsFunc(pairs.Values, doubtful) {
+		return max(pairs.Floor, a.noise), nil
+	}
+	s.Which, s.Tolerance, s.MaxPasses, s.Checkpoint = eig.Smallest, 0.1, 30, ""
+	lowest, err := eig.Lanczos(ctx, k, 1, &s)
+	if lowest == nil {
+		return 0, err
+	}
+	return max(pairs.Floor, min(a.noise, -4*lowest.Values[0])), nil
 }
 
 // verdict returns an error if the values that rounding has spoilt matter. Values far
@@ -47,6 +68,7 @@ func accuracyOf(k *mat.SymDense) accuracy {
 func (a accuracy) verdict(pairs *eig.Result, mean float64) error {
 	const (
 		heavy   = 1e4  // cancellation that costs four digits
+		faint   = 1e-6 // a share of the largest value that counts as none
 		visible = 0.01 // a share of the largest value that shows in a plot
 	)
 	largest, least := floats.Norm(pairs.Values, math.Inf(1)), math.Inf(1)
@@ -60,7 +82,7 @@ func (a accuracy) verdict(pairs *eig.Result, mean float64) error {
 	case a.constant, pairs.Floor <= rounding.Sure*least:
 		return nil
 	case a.single && (pairs.Floor > rounding.Sure*largest || pairs.Floor > least/10),
-		pairs.Norm > heavy*largest, pairs.Floor > visible*largest:
+		pairs.Norm > heavy*largest && pairs.Floor > faint*largest, pairs.Floor > visible*largest:
 		return fault.New(fault.ErrCancels, "centring cancels nearly all of K: its norm is %.2g and its rounding %.2g, beside a wanted value of %.2g; "+
 			"centre and scale the points, narrow the kernel, or ask for fewer components", pairs.Norm, pairs.Floor, least)
 	}

@@ -69,8 +69,8 @@ type Result[T float32 | float64] struct {
 // the model keeps a copy. T is the precision of K's entries, unless float32 would
 // lose a component: then they are taken again in float64, with a note.
 //
-// If centring cancels so much of K that a value has fewer than three digits, the
-// error is an ErrNotConverged.
+// If centring cancels nearly all of K, so that the largest value keeps fewer than
+// six digits and a wanted one fewer than three, the error is an ErrNotConverged.
 func Fit[T float32 | float64](ctx context.Context, k kernel.Kernel, x gram.View[T], components int, s *Settings) (*Result[T], error) {
 	def, err := form.Kernel(k).Def()
 	if err != nil {
@@ -210,7 +210,10 @@ func fit[T float32 | float64](ctx context.Context, k eig.Operator, components in
 		return nil, failure
 	}
 
-	if pairs.Floor = max(pairs.Floor, entries.noise); failure == nil {
+	if pairs.Floor, err = entries.floor(ctx, centred{k}, pairs, s); err != nil {
+		return nil, err
+	}
+	if failure == nil {
 		failure = entries.verdict(pairs, s.Norm)
 	}
 

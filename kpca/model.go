@@ -41,7 +41,7 @@ type Model[T float32 | float64] struct {
 
 // check refuses a model whose fields do not fit together.
 func (m *Model[T]) check() error {
-	if m.Coefficients == nil || m.Coefficients.IsEmpty() {
+	if m == nil || m.Coefficients == nil || m.Coefficients.IsEmpty() {
 		return model.ErrNotFitted
 	}
 	if _, components := m.Coefficients.Dims(); len(m.Offset) != components || len(m.Values) != components {
@@ -60,7 +60,10 @@ func (m *Model[T]) precomputed() bool { return m.Points.Rows == 0 }
 // spread: rows that would have fewer in float32 are done in float64. Rows that have
 // fewer even so are named by an ErrNotConverged, which comes with the coordinates.
 func (m *Model[T]) Project(ctx context.Context, y gram.View[T], s *gram.Settings) (*mat.Dense, error) {
-	if err := cmp.Or(m.check(), model.Afford(y.Rows, len(m.Offset))); err != nil {
+	if err := m.check(); err != nil {
+		return nil, err
+	}
+	if err := cmp.Or(model.CheckContext(ctx), model.Afford(y.Rows, len(m.Offset))); err != nil {
 		return nil, err
 	}
 	z, failure := m.evaluate(ctx, backend.View[T](y), s)

@@ -54,7 +54,7 @@ func (m *Model[T]) precomputed() bool { return m.Points.Rows == 0 }
 // or at which all of a classifier's scores underflow, are named by an
 // ErrNotConverged, which comes with f.
 func (m *Model[T]) Predict(ctx context.Context, y gram.View[T], s *gram.Settings) (*mat.Dense, error) {
-	if err := model.Afford(y.Rows, m.Outputs()); err != nil {
+	if err := cmp.Or(m.check(), model.CheckContext(ctx), model.Afford(y.Rows, m.Outputs())); err != nil {
 		return nil, err
 	}
 	f, failure := m.evaluate(ctx, y, s)
@@ -83,9 +83,6 @@ func (m *Model[T]) Predict(ctx context.Context, y gram.View[T], s *gram.Settings
 func (m *Model[T]) evaluate(ctx context.Context, y gram.View[T], s *gram.Settings) (*mat.Dense, error) {
 	threads := parallel.Threads(cmp.Or(s, &gram.Settings{}).Threads)
 	if m.precomputed() {
-		if err := m.check(); err != nil {
-			return nil, err
-		}
 		return model.Multiply(ctx, backend.View[T](y), m.expansion(), threads)
 	}
 	training, rows, err := m.prepare(y)
@@ -128,7 +125,7 @@ func underflows(scores []float64) bool { return floats.Norm(scores, math.Inf(1))
 // largest score, or "" if they all underflow. It returns nil for a model without
 // classes, and for scores that have not a column for each.
 func (m *Model[T]) Labels(scores *mat.Dense) []string {
-	if len(m.Classes) == 0 || scores == nil || scores.RawMatrix().Cols != len(m.Classes) {
+	if m == nil || len(m.Classes) == 0 || scores == nil || scores.RawMatrix().Cols != len(m.Classes) {
 		return nil
 	}
 	labels := make([]string, scores.RawMatrix().Rows)
@@ -142,7 +139,7 @@ func (m *Model[T]) Labels(scores *mat.Dense) []string {
 
 // Outputs returns the number of targets or classes.
 func (m *Model[T]) Outputs() int {
-	if m.outputs() == nil {
+	if m == nil || m.outputs() == nil {
 		return 0
 	}
 	return m.outputs().RawMatrix().Cols

@@ -2,6 +2,7 @@ package ridge_test
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"io"
 	"math"
@@ -79,5 +80,29 @@ func TestSavedModelKeepsTheNamesOfItsTargets(t *testing.T) {
 	loaded, err := ridge.Load[float32](bytes.NewReader(file.Bytes()), int64(file.Len()))
 	if err != nil || !slices.Equal(loaded.Targets, names) {
 		t.Errorf("loaded %+v, %v", loaded, err)
+	}
+}
+
+func TestNilArgumentsAreRefused(t *testing.T) {
+	var none context.Context
+	var absent *ridge.Model[float64]
+	x, k := testkit.Wave(2, 2), mat.NewSymDense(2, nil)
+	given, err := ridge.FitPrecomputed(t.Context(), k, ridge.Targets{Values: x}, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	second := func(_ any, err error) error { return err }
+	for i, err := range []error{
+		second(ridge.FitPrecomputed(none, k, ridge.Targets{Values: x}, nil)),
+		second(given.Model.Predict(none, gram.ViewOf(x), nil)),
+		second(absent.Predict(t.Context(), gram.ViewOf(x), nil)),
+		second(absent.Variance(t.Context(), gram.ViewOf(x), nil)),
+		second(ridge.Load[float64](nil, 100)),
+		absent.Save(io.Discard),
+		given.Model.Save(nil),
+	} {
+		if !errors.Is(err, ridge.ErrInput) {
+			t.Errorf("call %d gave %v", i+1, err)
+		}
 	}
 }

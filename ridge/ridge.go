@@ -95,15 +95,20 @@ func Fit[T float32 | float64](ctx context.Context, k kernel.Kernel, x gram.View[
 }
 
 // FitPrecomputed is Fit for a given K, which it does not change. Its model
-// predicts from K(new, training) in place of points.
+// predicts from K(new, training) in place of points. If K's numbers show that they
+// were rounded, as to float32, the ridge must be large enough to bear that.
 func FitPrecomputed(ctx context.Context, k *mat.SymDense, y Targets, s *Settings) (*Result[float64], error) {
-	if err := checkPrecomputed(k); err != nil {
+	given, err := newPrecomputed(k)
+	if err != nil {
 		return nil, err
 	}
-	return fit[float64](ctx, &precomputed{k: k}, y, s)
+	return fit[float64](ctx, given, y, s)
 }
 
 func fit[T float32 | float64](ctx context.Context, k source, targets Targets, s *Settings) (*Result[T], error) {
+	if err := model.CheckContext(ctx); err != nil {
+		return nil, err
+	}
 	p, err := newProblem(k, s)
 	if err != nil {
 		return nil, err
@@ -189,6 +194,7 @@ type solution struct {
 	iterations int
 	obstacle   error           // one of the errors below, or nil
 	errors     rounding.Errors // zero after a primal solve
+	normError  float64         // how far the residual of a float32 solve may move the RKHS norm
 
 	dataFit, dataFitError float64 // yᵀα, and how far the solver may have left it
 	// Conjugate gradients leave the rest unset. The factor lasts until the next solve.
@@ -202,6 +208,7 @@ var (
 	errCollinear  = errors.New("is singular to working precision, since the kernel's features are nearly dependent")
 	errIndefinite = errors.New("is indefinite")
 	errIterations = errors.New("needs more iterations")
+	errFewDigits  = errors.New("has a solution that is made of the rounding of the given K")
 )
 
 // notDefinite names the obstacle shown by a Rayleigh quotient that is not
@@ -227,6 +234,8 @@ func (p *problem) verdict(ridge float64, s *solution) error {
 		cause, remedy = errSingular.Error(), "use a larger ridge"
 	case errors.Is(s.obstacle, errCollinear):
 		cause, remedy = errCollinear.Error(), "use a larger ridge, or centre and scale the points"
+	case errors.Is(s.obstacle, errFewDigits):
+		cause, remedy = errFewDigits.Error(), "use a larger ridge, or give K with all the digits of float64"
 	case errors.Is(s.obstacle, errIterations):
 		cause = fmt.Sprintf("is not solved after %d iterations", s.iterations)
 		remedy = "allow more iterations, or use a preconditioner of higher rank or a larger ridge"

@@ -43,12 +43,27 @@ func (p *problem) allowForRounding(ctx context.Context, s *solution, ridge float
 	}
 	y := p.targets(held)
 	norms, own := columnNorms(y), s.residual
-	s.residual = math.Hypot(own, largestRatio(s.errors.Product, norms))
+	added := largestRatio(s.errors.Product, norms)
+	if k, given := p.k.(*precomputed); given && k.precision.Rounded() {
+		// The system is the one given, so the residual stands, unless α only fits K's rounding.
+		if added <= rounding.Allowed(k.precision, k.largest) || s.obstacle != nil {
+			return nil
+		}
+		s.obstacle = errFewDigits
+	}
+	s.residual = math.Hypot(own, added)
 
 	k, single := p.k.(*points[float32])
 	if !single || s.obstacle != nil || own > p.accept {
 		return nil
 	}
+	// A residual r moves ‖f‖ by at most ‖r‖·max √λ/(λ + R) ≤ ‖r‖/(2√R).
+	// For any R it moves ‖f‖² by at most 2‖α‖·‖r‖.
+	normError := func(residual float64) float64 {
+		norm, _ := s.rkhsNorm()
+		return residual * floats.Norm(norms, 2) * min(1/(2*math.Sqrt(ridge)), mat.Norm(s.x, 2)/norm)
+	}
+	s.normError = normError(own)
 	_, sure := s.rkhsNorm()
 	if own+rounding.Safety*largestRatio(s.errors.Worst, norms) <= p.accept && (sure || held != nil) {
 		return nil
@@ -64,6 +79,7 @@ func (p *problem) allowForRounding(ctx context.Context, s *solution, ridge float
 	}
 	s.fitted = fitted
 	p.measure(s, zerosLike(y), y, ridge, held)
+	s.normError = normError(s.residual)
 	s.errors.Form *= math.Sqrt(form.PrecisionOf[float64]().Tolerance / form.PrecisionOf[float32]().Tolerance)
 	return nil
 }
@@ -95,7 +111,7 @@ func (s *solution) rkhsNorm() (norm float64, sure bool) {
 		}
 	}
 	norm = math.Sqrt(math.Abs(cosine)) * math.Sqrt(alphaNorm) * math.Sqrt(fittedNorm)
-	sure = rounding.Safety*square(s.errors.Form/norm)/2 <= rounding.Sure
+	sure = rounding.Safety*square(s.errors.Form/norm)/2+s.normError/norm <= rounding.Sure
 	if cosine < 0 {
 		return math.NaN(), sure
 	}
@@ -160,7 +176,7 @@ func figures[T form.Float](ctx context.Context, p *problem, r *Result[T], s *sol
 		return nil
 	}
 	if !sure {
-		r.Notes = append(r.Notes, "the RKHS norm is not given: αᵀKα cancels at this ridge, and rounding leaves fewer than three digits")
+		r.Notes = append(r.Notes, "the RKHS norm is not given: at this ridge, rounding leaves it fewer than three digits")
 	}
 	if s.factor == nil {
 		return nil

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 	"math/big"
+	"math/rand/v2"
 	"slices"
 	"unsafe"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/kgpu/kgpu/internal/backend"
 	"github.com/kgpu/kgpu/internal/checkpoint"
 	"github.com/kgpu/kgpu/internal/cholesky"
+	"github.com/kgpu/kgpu/internal/digits"
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/rounding"
 	"github.com/kgpu/kgpu/kernel"
@@ -172,20 +174,26 @@ func computeInto[T float32 | float64](dst *mat.Dense, compute func(gram.View[T])
 }
 
 // precomputed is the source for a given K.
-type precomputed struct{ k *mat.SymDense }
+type precomputed struct {
+	k         *mat.SymDense
+	precision digits.Precision // what its numbers prove
+	largest   float64
+}
 
-func checkPrecomputed(k *mat.SymDense) error {
+func newPrecomputed(k *mat.SymDense) (*precomputed, error) {
 	if k == nil || k.IsEmpty() {
-		return fault.Input("the matrix is empty")
+		return nil, fault.Input("the matrix is empty")
 	}
-	for i := range k.SymmetricDim() {
-		for j, value := range (&precomputed{k}).upper(i) {
+	given := &precomputed{k: k}
+	for i := range given.size() {
+		for j, value := range given.upper(i) {
 			if !finite(value) {
-				return fault.Input("row %d, column %d of the matrix is %v", i+1, i+j+1, value)
+				return nil, fault.Input("row %d, column %d of the matrix is %v", i+1, i+j+1, value)
 			}
 		}
 	}
-	return nil
+	given.precision, given.largest = digits.Proven(given.size(), given.size(), k.At)
+	return given, nil
 }
 
 // upper returns row i from the diagonal on.
@@ -231,7 +239,15 @@ func (k *precomputed) rows(_ context.Context, dst *mat.Dense, index []int) error
 	return nil
 }
 
-func (k *precomputed) correct(context.Context, *mat.Dense, []int, int) error { return nil }
+// correct cannot undo the rounding of a given K, so it draws entries that round to it.
+func (k *precomputed) correct(_ context.Context, rows *mat.Dense, _ []int, _ int) error {
+	if p, random := k.precision, rand.New(rand.NewPCG(0, 4)); p.Rounded() {
+		rows.Apply(func(_, _ int, x float64) float64 {
+			return x + (2*random.Float64()-1)*max(p.Relative*math.Abs(x), p.Absolute)
+		}, rows)
+	}
+	return nil
+}
 
 func (k *precomputed) diagonal(context.Context) ([]float64, error) {
 	diagonal := make([]float64, k.size())

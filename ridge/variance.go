@@ -1,6 +1,7 @@
 package ridge
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"github.com/kgpu/kgpu/internal/backend"
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/form"
+	"github.com/kgpu/kgpu/internal/model"
 	"github.com/kgpu/kgpu/internal/rounding"
 )
 
@@ -31,7 +33,7 @@ func (m *Model[T]) Variance(ctx context.Context, y gram.View[T], s *Settings) ([
 		return nil, fault.Input("a model of a precomputed kernel has no variance, which needs K and k(y,y)")
 	}
 	training, rows, err := m.prepare(y)
-	if err != nil {
+	if err := cmp.Or(err, model.CheckContext(ctx)); err != nil {
 		return nil, err
 	}
 	var settings Settings

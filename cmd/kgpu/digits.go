@@ -28,6 +28,11 @@ func checkDigits[T form.Float](k kernel.Kernel, sets ...*points[T]) error {
 		if lost.Spread > tolerance*reach {
 			reach = extent(sets, math.MaxInt)
 		}
+		// Beside a far wider feature, a narrow one counts until it is mere jitter.
+		if blurred := p.Blur.Spread > tolerance*tolerance*reach; blurred && lost.Spread <= tolerance*reach && len(sets) == 1 {
+			return fault.Input("%s: rounding to %s moves the differences of %s by up to %.2g, over 1%% of its range; %s",
+				p.name, form.PrecisionOf[T]().Name, p.Blur.Feature, p.Blur.Spread, cure)
+		}
 		if lost.Spread > tolerance*reach || sensitivity(k, 2*lost.Error, reach) > tolerance {
 			return fault.Input("%s: rounding to %s moves %s by up to %.2g, so the differences between points lose digits that matter; %s",
 				p.name, form.PrecisionOf[T]().Name, lost.Feature, lost.Error, cure)
@@ -83,11 +88,11 @@ func sensitivity(k kernel.Kernel, delta, reach float64) float64 {
 	return change / size
 }
 
-// kernelFor parses spec, with gamma=scale resolved on x, for use on x and others.
-func kernelFor[T form.Float](spec string, x *points[T], others ...*points[T]) (kernel.Kernel, error) {
+// kernelFor parses spec, with gamma=scale resolved on x.
+func kernelFor[T form.Float](spec string, x *points[T]) (kernel.Kernel, error) {
 	k, err := parseKernel(spec, func() float64 { return gram.ScaleGamma(x.view()) })
 	if err != nil {
 		return k, err
 	}
-	return k, checkDigits(k, append(others, x)...)
+	return k, checkDigits(k, x)
 }

@@ -65,3 +65,9 @@ func TestIntegersThatFloat64MergesAreRefused(t *testing.T) {
 	withFiles(t, "gram ? -k laplace:gamma=1e7 -o -", "1700000000.000000100\n1700000000.000000200\n").fails(exitBadInput, "subtract")
 	withFiles(t, "gram ? -k laplace:gamma=1e-12 -o -", "1700000000000000100\n1700001000000000100\n").printsNear(1e-9, 1, 1/math.E, 1/math.E, 1)
 }
+
+func TestNarrowFeatureBesideAWideOneKeepsItsDigits(t *testing.T) {
+	const command = "pca ? -k linear --top 2 --precision f32"
+	withFiles(t, command, lines(30, func(i int) any { return fmt.Sprint(1700000000+20*i, ",", 1e5*math.Sin(float64(i))) })).fails(exitBadInput, "feature 1", "f64")
+	withFiles(t, command, lines(30, func(i int) any { return fmt.Sprint(1+1e-12*float64(i), ",", math.Sin(float64(i))) })).exits(exitDone)
+}

@@ -185,6 +185,10 @@ func loadNewMatrix[T form.Float](e *env, path string, flags *inputFlags, f *mode
 	if isCountOfR(k.Columns) && !slices.Contains(f.Columns, k.Columns[0]) {
 		return k, nil
 	}
+	// After a shuffle the training rows keep their index, and a new frame's columns do not.
+	if slices.Equal(k.Columns, indexNames(0, k.Cols)) && hasNames(f.Columns) && !slices.Contains(dataset.Match(k.Columns, f.Columns), -1) {
+		return nil, fault.Input("%s and %s number the training rows in different orders, and 0, 1, 2, … may be names or only positions; name the columns in the order of the fit", k.name, f.name)
+	}
 	return k, k.matchColumns("training row", f.Columns, f.name)
 }
 

@@ -258,3 +258,18 @@ func TestNormalizeIsTheModelsChoice(t *testing.T) {
 	withFiles(t, "fit ? --target y -k rbf --ridge 1e-9 --normalize -o m.npz", file).exits(exitDone)
 	withFiles(t, "predict m.npz ? --target y --normalize --json", file).scores(0)
 }
+
+func TestDefaultNamesBesideAShuffledIndexAreRefused(t *testing.T) {
+	inTempDir(t)
+	withFiles(t, "fit ? ? -k precomputed --ridge 0.1 -o m.npz", ",2,0,1\n2,1,0.5,0\n0,0.5,1,0.25\n1,0,0.25,1", ",y\n2,1\n0,2\n1,10").exits(exitDone)
+	withFiles(t, "predict m.npz ?", ",0,1,2\n0,0.9,0.4,0").fails(exitBadInput, "different orders")
+	withFiles(t, "predict m.npz ? -q --header yes", ",2,0,1\n0,0.9,0.4,0").printsNear(1e-9, 0.826285135477)
+}
+
+func TestWrittenLabelsThatStartLikeAHeaderNameTheirFlag(t *testing.T) {
+	inTempDir(t)
+	withFiles(t, "fit ? --target y --classify -k rbf --ridge 0.1 -o m.npz", "x,y\n1,other\n5,1\n9,2").exits(exitDone)
+	withFiles(t, "predict m.npz ? -o p.csv", "1\n5\n9").exits(exitDone)
+	withFiles(t, "predict m.npz ? --targets p.csv", "1\n5\n9").fails(exitBadInput, "--header p.csv=no")
+	withFiles(t, "predict m.npz ? --targets p.csv --header p.csv=no", "1\n5\n9").exits(exitDone)
+}

@@ -100,6 +100,82 @@ func TestPredictJudgesAMatrixAtThePrecisionOfItsNumbers(t *testing.T) {
 	testkit.AllNear(t, "f with an ordinary ridge", predictValues(t, model, gramOf(at, "f32")), predictValues(t, model, gramOf(at, "f64")), 1e-5)
 }
 
+// tableText prints a matrix as CSV in that format.
+func tableText(a mat.Matrix, format string) string {
+	rows, cols := a.Dims()
+	return lines(rows, func(i int) any {
+		return strings.ReplaceAll(strings.Trim(fmt.Sprintf(format, mat.Row(make([]float64, cols), i, a)), "[]"), " ", ",")
+	})
+}
+
+func TestFitJudgesAMatrixAtThePrecisionOfItsNumbers(t *testing.T) {
+	points, targets := fitFiles(t, line(300, 0, 1.0/299), func(_ int, x []float64) float64 { return math.Sin(3 * x[0]) })
+	k := tempPath(t, "k.npy")
+	kgpu(t, "gram", points, "-k", "rbf:gamma=2", "--precision", "f32", "-o", k).exits(exitDone)
+	if got, _ := fitModel(t, "-k precomputed --ridge 3e-6", k, targets); got.Likelihood != nil {
+		t.Errorf("the likelihood is given as %v, and is 1588.6371", *got.Likelihood)
+	}
+	want, _ := fitModel(t, "-k rbf:gamma=2 --ridge 0.01", points, targets)
+	got, _ := fitModel(t, "-k precomputed --ridge 0.01", k, targets)
+	testkit.Near(t, "the likelihood with an ordinary ridge", *got.Likelihood, *want.Likelihood, 0.03)
+
+	_, targets = fitFiles(t, line(40, 0, 1.0/39), func(i int, x []float64) float64 { return math.Sin(9*x[0]) + 0.05*float64(1-2*(i%2)) })
+	k = saveText(t, "k.csv", tableText(testkit.Build(40, 40, func(i, j int) float64 { return math.Exp(-10 * float64((i-j)*(i-j)) / (39 * 39)) }), "%.6f"))
+	o, _ := fitRun(t, "-k precomputed --ridge 3e-6", k, targets)
+	o.fails(exitUndecided, "rounding of the given K")
+	fitModel(t, "-k precomputed --ridge 0.01", k, targets)
+}
+
+func TestProductsOfShortDecimalsAreExact(t *testing.T) {
+	b := testkit.Gaussian(700, 3, 1)
+	b.Apply(func(i, j int, x float64) float64 {
+		if j == 2 { // a rare feature
+			return 0.1 * float64(1-min(1, i%10))
+		}
+		return math.Round(50+10*x) / 10
+	}, b)
+	var products mat.Dense
+	products.Mul(b, b.T())
+	k := saveText(t, "k.csv", tableText(&products, "%.2f"))
+	points, targets := fitFiles(t, b, func(i int, x []float64) float64 { return x[0] + math.Sin(float64(i)) })
+
+	_, given := fitModel(t, "-k precomputed --ridge 0.01", k, targets)
+	_, linear := fitModel(t, "-k linear --ridge 0.01", points, targets)
+	testkit.AllNear(t, "f", predictValues(t, given, k), predictValues(t, linear, points), 1e-6)
+
+	var want, got struct{ Values []float64 }
+	kgpu(t, "pca", points, "-k", "linear", "--top", "4", "--json").exits(exitDone).decode(&want)
+	kgpu(t, "pca", k, "-k", "precomputed", "--top", "4", "--json").exits(exitDone).decode(&got)
+	testkit.AllNear(t, "values", got.Values, want.Values, 1e-6)
+
+	products.Scale(math.Pi, &products)
+	kgpu(t, "pca", saveText(t, "k.csv", tableText(&products, "%.4f")), "-k", "precomputed", "--top", "4", "--json").exits(exitDone).decode(&got)
+	testkit.Near(t, "a value that is made of rounding", got.Values[3], 0, 0)
+}
+
+func TestNormInFloat32IsRightOrNull(t *testing.T) {
+	x := line(40, 0, 1.0/32)
+	for flags, offset := range map[string]float64{"-k rbf --ridge 1e-6 --solver cg": 0, "-k rbf:gamma=1e-8 --ridge 1e-7": 300, "-k rbf --ridge 0.01": 0} {
+		points, targets := fitFiles(t, x, func(_ int, x []float64) float64 { return offset + math.Sin(3*x[0]) })
+		want, _ := fitModel(t, flags+" --tol 1e-5", points, targets)
+		o, _ := fitRun(t, flags+" --precision f32", points, targets)
+		var got fitResult
+		if o.decode(&got); !strings.Contains(o.stdout, `"rkhs_norm":null`) || strings.HasSuffix(flags, "0.01") {
+			testkit.Near(t, flags, got.Norm, want.Norm, 1e-3*want.Norm)
+		}
+	}
+}
+
+func TestPCAPastTheRankOfUncentredPoints(t *testing.T) {
+	x := testkit.Gaussian(100, 2, 1)
+	x.Apply(func(_, _ int, v float64) float64 { return 1000 + 4*v }, x)
+	points := saveMatrix(t, 2, x.RawMatrix().Data...)
+	var want, got struct{ Values []float64 }
+	kgpu(t, "pca", points, "-k", "linear", "--top", "3", "--json").exits(exitDone).decode(&want)
+	kgpu(t, "pca", points, "-k", "poly:degree=1", "--top", "3", "--json").exits(exitDone).decode(&got)
+	testkit.AllNear(t, "values", got.Values, want.Values, 1e-5)
+}
+
 func TestLikelihoodIsRightOrNull(t *testing.T) {
 	points, targets := fitFiles(t, line(300, 0, 1.0/299), func(_ int, x []float64) float64 { return math.Sin(3 * x[0]) })
 	double, _ := fitModel(t, "-k rbf:gamma=2 --ridge 3e-6", points, targets)

@@ -44,7 +44,6 @@ func readArray[T form.Float](s *source) (*Table[T], error) {
 		return nil, err
 	}
 	t := &Table[T]{Rows: rows, Cols: count(roles, feature), FileRows: s.array.Rows(), Vector: len(s.array.Shape) == 1}
-	t.Stored32 = s.array.Type.Kind == 'f' && s.array.Type.Size <= 4
 	if slices.Contains(roles, target) {
 		// Targets keep all their digits, whatever T is.
 		return t, takeColumns[float64](s, t, roles)

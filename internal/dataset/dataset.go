@@ -82,13 +82,13 @@ type Table[T form.Float] struct {
 	FileRows   int      // the rows in the file, or 0 if Limit left that unknown
 	Extent     Extent   // for the Options of a paired file
 	Vector     bool     // the file is an array with one axis
-	Stored32   bool     // the file holds floats of 32 bits or fewer
 	Sparse     bool     // the file leaves zeros out, so its true width may be greater
 	ZeroBased  bool     // the file is sparse, and its first column has index 0
 
 	HeaderGuessed bool // the file is delimited text, and Options.Header was Auto
 
 	Rounding Rounding
+	Blur     Blur
 	Dropped  []Column // what Options.Drop set aside
 	Lacking  []string // those of Options.Drop that the file was taken not to have
 

@@ -14,6 +14,12 @@ type Rounding struct {
 	Feature string  // the one with the largest error, for messages
 }
 
+// Blur is a feature whose differences are off by more than 1% of its own range.
+type Blur struct {
+	Spread  float64 // by how much, or 0 if there is no such feature
+	Feature string
+}
+
 // round returns as a T the value x of a feature, counted from 0, and records the
 // error. text is how the file spells x, or "".
 func (t *Table[T]) round(x float64, text string, feature int) T {
@@ -67,15 +73,34 @@ func (t *Table[T]) sumUpRounding() {
 		if e.Count < t.Rows { // some rows are exact
 			e.Low, e.High = min(e.Low, 0), max(e.High, 0)
 		}
-		t.Rounding.Spread = max(t.Rounding.Spread, e.High-e.Low)
+		spread := e.High - e.Low
+		if t.Rounding.Spread = max(t.Rounding.Spread, spread); spread > t.Blur.Spread && !t.ranges(j, 100*spread) {
+			t.Blur = Blur{spread, t.featureName(j)}
+		}
 	}
-	switch t.errors = nil; {
-	case worst < 0:
+	if t.errors = nil; worst >= 0 {
+		t.Rounding.Feature = t.featureName(worst)
+	}
+}
+
+// ranges reports whether the feature whose errors are recorded under j varies by so much.
+func (t *Table[T]) ranges(j int, by float64) bool {
+	if t.Sparse && !t.ZeroBased {
+		j--
+	}
+	low, high := t.Data[j], t.Data[j]
+	for at := j; at < len(t.Data) && float64(high-low) < by; at += t.Cols {
+		low, high = min(low, t.Data[at]), max(high, t.Data[at])
+	}
+	return float64(high-low) >= by
+}
+
+func (t *Table[T]) featureName(j int) string {
+	switch {
 	case t.Columns != nil:
-		t.Rounding.Feature = "feature " + strconv.Quote(t.Columns[worst])
+		return "feature " + strconv.Quote(t.Columns[j])
 	case t.Sparse: // errors are recorded by index
-		t.Rounding.Feature = "feature " + strconv.Itoa(worst)
-	default:
-		t.Rounding.Feature = "feature " + strconv.Itoa(worst+1)
+		return "feature " + strconv.Itoa(j)
 	}
+	return "feature " + strconv.Itoa(j+1)
 }

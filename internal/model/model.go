@@ -61,6 +61,9 @@ type File[T form.Float] struct {
 
 // Write writes f to w.
 func Write[T form.Float](w io.Writer, f *File[T]) error {
+	if fault.IsNil(w) {
+		return fault.Input("the writer is nil")
+	}
 	if len(f.Columns) > 0 && f.Kernel != Precomputed && len(f.Columns) != f.Points.Cols {
 		return fault.Input("the model names %d columns, but its points have %d", len(f.Columns), f.Points.Cols)
 	}

@@ -46,6 +46,14 @@ func CheckFinite[T form.Float](v backend.View[T], name string) error {
 // ErrNotFitted is the error of a model that has no coefficients.
 var ErrNotFitted = fault.Input("the model has not been fitted")
 
+// CheckContext refuses a nil context.
+func CheckContext(ctx context.Context) error {
+	if ctx == nil {
+		return fault.Input("the context is nil")
+	}
+	return nil
+}
+
 // CheckRows refuses coefficients, if there are any, that are not a row for each point.
 func CheckRows(points int, coefficients *mat.Dense) error {
 	if coefficients != nil && points != 0 && coefficients.RawMatrix().Rows != points {

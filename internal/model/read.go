@@ -24,6 +24,9 @@ func ReadHeader(r io.ReaderAt, size int64) (Header, error) {
 // Read reads a model of the given kind and converts its points to T. A file
 // that is damaged, newer or of another kind is a fault.ErrInput.
 func Read[T form.Float](r io.ReaderAt, size int64, kind string) (*File[T], error) {
+	if fault.IsNil(r) {
+		return nil, fault.Input("the reader is nil")
+	}
 	a, h, err := open(r, size)
 	if err != nil {
 		return nil, err

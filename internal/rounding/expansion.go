@@ -56,13 +56,13 @@ func (e *Expansion) At(ctx context.Context, y backend.View[float64], s *gram.Set
 }
 
 func (e *Expansion) inFloat32(ctx context.Context, y backend.View[float64], s *gram.Settings) (*mat.Dense, error) {
-	v, err := evaluate[float32](ctx, e, y, s)
+	v, err := prepare[float32](ctx, e, y, s)
 	if err != nil {
 		return nil, err
 	}
-	doubtful := count(y.Rows)
-	level, err := v.measure(ctx, doubtful)
-	if v.matrix.Close(); err != nil {
+	defer v.matrix.Close()
+	level, err := v.measure(ctx, count(y.Rows))
+	if err != nil {
 		return nil, err
 	}
 	// Rounding y and a point near it to float32 moves r by this much of ‖y‖.
@@ -70,10 +70,27 @@ func (e *Expansion) inFloat32(ctx context.Context, y backend.View[float64], s *g
 	if v.def.NeedsDistance() && !(isFloat32(y) && isFloat32(e.Points)) {
 		shift = v.matrix.Roundoff() * v.def.Scale
 	}
-	doubtful = slices.DeleteFunc(doubtful, func(i int) bool {
+	settled := func(f []float64, i int) bool {
 		bound := (level + shift*floats.Norm(y.Row(i), 2)) * v.scale[i]
-		return v.sure(i, bound, v.sizes) && !(e.Classes && lead(v.f.RawRowView(i)) <= 2*bound*slices.Max(v.sizes))
-	})
+		return v.sure(f, bound, v.sizes) && !(e.Classes && lead(f) <= 2*bound*slices.Max(v.sizes))
+	}
+	// Float32 saves half the time, so it is no use if a trial leaves a third of the rows in doubt.
+	trial, left := spaced(count(y.Rows), 3*sampleRows), 0
+	if v.f, err = v.apply(ctx, Pick(y, trial)); err != nil {
+		return nil, err
+	}
+	for r, i := range trial {
+		if !settled(v.f.RawRowView(r), i) {
+			left++
+		}
+	}
+	if left > sampleRows {
+		return e.inFloat64(ctx, y, s)
+	}
+	if v.f, err = v.apply(ctx, y); err != nil {
+		return nil, err
+	}
+	doubtful := slices.DeleteFunc(count(y.Rows), func(i int) bool { return settled(v.f.RawRowView(i), i) })
 	if len(doubtful) == 0 {
 		return v.f, nil
 	}
@@ -93,13 +110,16 @@ func (e *Expansion) inFloat32(ctx context.Context, y backend.View[float64], s *g
 
 // inFloat64 takes ever sharper and dearer bounds for the rows that are still in doubt.
 func (e *Expansion) inFloat64(ctx context.Context, y backend.View[float64], s *gram.Settings) (*mat.Dense, error) {
-	v, err := evaluate[float64](ctx, e, y, s)
+	v, err := prepare[float64](ctx, e, y, s)
 	if err != nil {
 		return nil, err
 	}
 	defer v.matrix.Close()
+	if v.f, err = v.apply(ctx, y); err != nil {
+		return nil, err
+	}
 	level := form.PrecisionOf[float64]().Tolerance
-	settled := func(i int) bool { return v.sure(i, level*v.scale[i], v.sizes) }
+	settled := func(i int) bool { return v.sure(v.f.RawRowView(i), level*v.scale[i], v.sizes) }
 	doubtful := slices.DeleteFunc(count(y.Rows), settled)
 	if len(doubtful) == 0 {
 		return v.f, nil
@@ -114,7 +134,7 @@ func (e *Expansion) inFloat64(ctx context.Context, y backend.View[float64], s *g
 			return nil, err
 		}
 		for r, i := range batch {
-			if !v.sure(i, level, WeightedNorms(k.RawRowView(r), e.Coefficients)) {
+			if !v.sure(v.f.RawRowView(i), level, WeightedNorms(k.RawRowView(r), e.Coefficients)) {
 				lost = append(lost, i)
 			}
 		}
@@ -140,8 +160,8 @@ type evaluation[T form.Float] struct {
 	typical []float64
 }
 
-// evaluate computes f. The caller closes the matrix.
-func evaluate[T form.Float](ctx context.Context, e *Expansion, y backend.View[float64], s *gram.Settings) (v *evaluation[T], err error) {
+// prepare returns an evaluation without f. The caller closes the matrix.
+func prepare[T form.Float](ctx context.Context, e *Expansion, y backend.View[float64], s *gram.Settings) (v *evaluation[T], err error) {
 	v = &evaluation[T]{Expansion: e, y: y, typical: slices.Clone(e.Typical), threads: parallel.Threads(cmp.Or(s, &gram.Settings{}).Threads)}
 	if v.def, err = form.Kernel(e.Kernel).Def(); err != nil {
 		return nil, err
@@ -149,10 +169,7 @@ func evaluate[T form.Float](ctx context.Context, e *Expansion, y backend.View[fl
 	if v.matrix, err = gram.New(ctx, e.Kernel, gram.View[T](Convert[T](e.Points)), s); err != nil {
 		return nil, err
 	}
-	var own []float64
-	if v.f, err = v.apply(ctx, y); err == nil {
-		own, err = v.scales(ctx, e.Points)
-	}
+	own, err := v.scales(ctx, e.Points)
 	if err == nil {
 		v.sizes = WeightedNorms(own, e.Coefficients)
 		v.scale, err = v.scales(ctx, y)
@@ -205,9 +222,9 @@ func (v *evaluation[T]) scales(ctx context.Context, y backend.View[float64]) ([]
 	})
 }
 
-// sure reports whether row i of f can bear errors of factor·sizes.
-func (v *evaluation[T]) sure(i int, factor float64, sizes []float64) bool {
-	for c, value := range v.f.RawRowView(i) {
+// sure reports whether a row of f can bear errors of factor·sizes.
+func (v *evaluation[T]) sure(f []float64, factor float64, sizes []float64) bool {
+	for c, value := range f {
 		if !(factor*sizes[c] <= Sure*max(math.Abs(value), v.typical[c])) {
 			return false
 		}

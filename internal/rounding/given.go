@@ -1,7 +1,6 @@
 package rounding
 
 import (
-	"cmp"
 	"math"
 	"slices"
 
@@ -14,11 +13,17 @@ import (
 	"github.com/kgpu/kgpu/internal/form"
 )
 
+// Allowed returns the relative error that a result may take from a caller's matrix of
+// that precision and largest entry: Sure, or three of its digits if it has few.
+func Allowed(p digits.Precision, largest float64) float64 {
+	return max(Sure, 1000*max(p.Relative, ratio(p.Absolute, largest)))
+}
+
 // CheckGiven names the rows of f, which was made from a caller's K(new, training),
-// that the rounding which K's numbers show leaves fewer than three digits. Numbers
-// that have few digits to begin with may lose two of them.
+// that the rounding which K's numbers prove could move by more than is Allowed.
 func CheckGiven[T form.Float](e *Expansion, k backend.View[T], f *mat.Dense) error {
-	p := digits.OfRows(k.Rows, k.Cols, func(i, j int) float64 { return float64(k.Row(i)[j]) })
+	p, largest := digits.Proven(k.Rows, k.Cols, func(i, j int) float64 { return float64(k.Row(i)[j]) })
+	allowed := Allowed(p, largest)
 	typical := WeightedNorms(slices.Repeat([]float64{1 / math.Sqrt(float64(k.Rows))}, k.Rows), f)
 	for c := range typical {
 		typical[c] = max(typical[c], e.Typical[c])
@@ -30,17 +35,15 @@ func CheckGiven[T form.Float](e *Expansion, k backend.View[T], f *mat.Dense) err
 	var lost []int
 	for i := range k.Rows {
 		row := Convert[float64](k.Slice(i, i+1)).Row(0)
-		largest := floats.Norm(row, math.Inf(1))
-		allowed := max(Sure, 100*max(p.Relative, ratio(p.Absolute, largest)))
 		sure := func(factor float64, sizes []float64) bool {
 			for c, value := range f.RawRowView(i) {
-				if Safety*cmp.Or(p.Absolute*lengths[c], p.Relative*factor*sizes[c]) > allowed*max(math.Abs(value), typical[c]) {
+				if Safety*max(p.Absolute*lengths[c], p.Relative*factor*sizes[c]) > allowed*max(math.Abs(value), typical[c]) {
 					return false
 				}
 			}
 			return true
 		}
-		if largest > 0 && !sure(largest, lengths) && !sure(1, WeightedNorms(row, e.Coefficients)) {
+		if largest := floats.Norm(row, math.Inf(1)); largest > 0 && !sure(largest, lengths) && !sure(1, WeightedNorms(row, e.Coefficients)) {
 			lost = append(lost, i)
 		}
 	}
