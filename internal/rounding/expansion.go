@@ -67,7 +67,7 @@ func (e *Expansion) inFloat32(ctx context.Context, y backend.View[float64], s *g
 	}
 	// Rounding y and a point near it to float32 moves r by this much of ‖y‖.
 	var shift float64
-	if v.def.NeedsDistance() && !(isFloat32(y) && isFloat32(e.Points)) {
+	if v.def.NeedsDistance() && (!isFloat32(y) || !isFloat32(e.Points)) {
 		shift = v.matrix.Roundoff() * v.def.Scale
 	}
 	settled := func(f []float64, i int) bool {
