@@ -54,7 +54,7 @@ func readDelimited[T form.Float](s *source, lines *lineReader, sample []line, la
 	if err := s.checkSurplus(r.layout, t.FileRows); err != nil && len(r.index)+len(s.Drop) == 0 {
 		return nil, err
 	}
-	t.Data = slices.Concat(append(r.full, t.Data)...)
+	t.Data, s.commas = slices.Concat(append(r.full, t.Data)...), r.numbers.mark == ','
 	if t.Targets, err = t.Targets.finish(); t.Targets != nil {
 		t.Targets.RowNames = t.RowNames
 	}
@@ -97,7 +97,8 @@ func (r *delimitedReader[T]) findRoles() (err error) {
 
 func (r *delimitedReader[T]) readRows(lines *lineReader) (err error) {
 	t, split := &r.table, newSplitter(r.delimiter)
-	rowBytes := t.Cols*int(unsafe.Sizeof(T(0))) + (count(r.roles, target)+len(r.index)+min(len(r.chosen.dropped), mostKept))*bytesPerText
+	// A row counts as one text more than it holds, since any job needs that much for it.
+	rowBytes := t.Cols*int(unsafe.Sizeof(T(0))) + (1+count(r.roles, target)+len(r.index)+min(len(r.chosen.dropped), mostKept))*bytesPerText
 	for l, ok := lines.next(); ok && err == nil; l, ok = lines.next() {
 		switch enough, comment := t.Rows == r.Limit && r.Limit > 0, l.isComment(); {
 		case enough && !comment:
@@ -121,7 +122,7 @@ func (r *delimitedReader[T]) readRows(lines *lineReader) (err error) {
 // octaveOther starts the comments on a further variable of Octave's, or on one that is not saved row by row.
 var octaveOther = regexp.MustCompile(`^# (?:name: |nnz: |ndims: |base, limit|type: .*(?:diagonal|permutation) matrix)`)
 
-var plainComment = regexp.MustCompile(`^\s*(?:#+\s|#$|#+[-=*]{2})`)
+var plainComment = regexp.MustCompile(`^\s*(?:##?\s|#$|#+[-=*]{2})`)
 
 // checkComment refuses a comment that shows the text not to be one table, or that
 // could be a row whose first cell starts with #, as #N/A or #101 does.
@@ -135,8 +136,9 @@ func (r *delimitedReader[T]) checkComment(l line) error {
 	}
 	// A row without numbers has an error in every cell, or text after its only number.
 	c, atTop := newRow(l, r.delimiter), r.table.Rows+len(r.above) == 0
-	errors := missingValue.MatchString(c.cells[0]) || strings.Count(l.text, "#") > 1 && r.width > 1
-	if len(c.cells) != r.width || !c.has(number) && !errors && (atTop || strings.Contains(r.typical.kinds[1:], "n")) {
+	errors := all(c.cells, func(cell string) bool { return strings.HasPrefix(cell, "#") || missingValue.MatchString(cell) })
+	mayBeRow := c.has(number) || errors && (!atTop || l.text == strings.ToUpper(l.text)) || !atTop && !strings.Contains(r.typical.kinds[1:], "n")
+	if len(c.cells) > r.width || c.padded < r.width || !mayBeRow {
 		return nil
 	}
 	return place{row: r.table.Rows + 1, line: l.number, column: 1}.fault("%.40q may start a comment or a row; put a space after the # of a comment, or quote a label", c.cells[0])

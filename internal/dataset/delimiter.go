@@ -50,9 +50,9 @@ func newSplitter(delimiter byte) (split func(text string) []string) {
 
 var spacedThousands = regexp.MustCompile(`\t.*\d \d{3}\b|\d \d{3}\b.*\t`)
 
-// findDelimiter tries the delimiters on a line of data. It takes the first that
-// leaves only numbers, or else the first that leaves some number or splits the line
-// before it alike. A tab stands in for none.
+// findDelimiter tries the delimiters on a line of data. It takes the first that leaves
+// several numbers and nothing else; or else several cells, with a number or as many as
+// in the line before; or else an empty cell. A tab stands in for none.
 func (s *source) findDelimiter(sample []line, labels bool) (byte, error) {
 	if one, err := s.isOneColumn(sample); one || err != nil {
 		return '\t', err
@@ -62,12 +62,17 @@ func (s *source) findDelimiter(sample []line, labels bool) (byte, error) {
 	// In "1,5 2 oak" every comma could be a decimal mark.
 	isCommaInWord := func(word string) bool { return strings.Contains(word, ",") && !isNumber(word) }
 	commasInNumbers := len(strings.Fields(probe.text)) > 1 && all(sample, func(l line) bool { return !slices.ContainsFunc(strings.Fields(l.text), isCommaInWord) })
-	for _, strict := range []bool{true, false} {
+	for try := range 3 {
 		for _, d := range delimiters {
 			r, before := newRow(probe, d), newRow(sample[max(0, late-1)], d)
-			fits := strings.Trim(r.kinds, "n ") == "" || !strict && (before.padded == r.padded || r.has(number)) && (d != spaces || !labels || quoted)
+			several := len(r.cells)-strings.Count(r.kinds, " ") > 1 && (d != spaces || !spacedThousands.MatchString(probe.text))
+			fits := []bool{
+				several && strings.Trim(r.kinds, "n ") == "",
+				several && (r.has(number) || before.padded == r.padded) && (d != spaces || !labels || quoted),
+				r.padded != 1 && !several && d != spaces,
+			}
 			switch {
-			case r.padded == 1 || !fits, d == ',' && s.DecimalComma == Yes && !quoted, d == spaces && spacedThousands.MatchString(probe.text):
+			case !fits[try], d == ',' && s.DecimalComma == Yes && !quoted:
 			case d != ',' || !commasInNumbers:
 				return d, nil
 			case strings.Contains(sample[0].text, ","):
@@ -93,11 +98,12 @@ func lineOfData(sample []line) int {
 	return late
 }
 
-var zeroAfterComma, likeFraction = regexp.MustCompile(`,0\d|^-0,`), regexp.MustCompile(`^0,|,\d{3}`)
+var zeroAfterComma = regexp.MustCompile(`,0\d|^-0,`)
 
 // isOneColumn reports whether rows that commas would split are single numbers, such
-// as 0,05 or 1,250. Two signs tell those from the point (3,4): the digits, and a
-// single name above them. Both together decide it, and one alone leaves a doubt.
+// as 0,05 or 1,250. Two signs tell those from the point (3,4): digits that two numbers
+// seldom have, or decimal commas in a paired file; and a single name above them. Both
+// together decide it, and one alone leaves a doubt.
 func (s *source) isOneColumn(sample []line) (bool, error) {
 	isOne := func(l line) bool { return isNumber(strings.TrimSpace(l.text)) }
 	isSplit := func(l line) bool { return newRow(l, ',').padded > 1 }
@@ -107,16 +113,14 @@ func (s *source) isOneColumn(sample []line) (bool, error) {
 		return false, nil
 	}
 	oneName, ragged := start > 0 && data[0].blanks == 0, !all(data, isSplit)
-	odd := ragged || slices.ContainsFunc(data, func(l line) bool { return zeroAfterComma.MatchString(l.text) })
-	// Of many fractions, one in ten starts with 0. Of a few, none need to.
-	long := len(data) < 100 && !countsUp(newRows(data, ',')) && all(data, func(l line) bool { return likeFraction.MatchString(l.text) }) &&
-		slices.ContainsFunc(data, func(l line) bool { return len(l.text) > 4 })
+	belowOne := all(data, func(l line) bool { return strings.HasPrefix(l.text, "0,") }) && len(data[0].text) > len("0,12")
+	odd := ragged || belowOne || s.PairedWith.commas || slices.ContainsFunc(data, func(l line) bool { return zeroAfterComma.MatchString(l.text) })
 	switch l := data[slices.IndexFunc(data, isSplit)]; {
 	case s.DecimalComma == No:
 		return (oneName || ragged) && all(data, func(l line) bool { return spell(strings.TrimSpace(l.text), '.') != "" }), nil
-	case s.DecimalComma == Yes, oneName && (odd || long && all(data, func(l line) bool { return l.text[0] == '0' })):
+	case s.DecimalComma == Yes, oneName && odd:
 		return true, nil
-	case oneName || odd || long:
+	case oneName || odd:
 		return false, fault.Input("line %d (%.40q) may be several numbers (%scomma) or one (%scomma; for thousands, %[3]stab %[4]spoint)", l.number, l.text, s.flag("delimiter"), s.flag("decimal"))
 	}
 	return false, nil

@@ -36,8 +36,16 @@ func (s *source) findLayout(sample []line, labels bool) (l *layout, err error) {
 			l.typical, l.width, repeated = r, len(r.cells), alike
 		}
 	}
+	for j, cell := range rows[0].cells { // Above numbers, "true" is a name.
+		if isTruth(cell) && l.typical.kind(j) == number && !isTruth(l.typical.cells[j]) {
+			rows[0].kinds = rows[0].kinds[:j] + string(word) + rows[0].kinds[j+1:]
+		}
+	}
 	start, err := l.findHeader(rows)
-	if l.above, l.data = rows[:start], rows[start:]; err == nil && (len(l.data) == 0 || len(rows) == 1 && !labels && strings.Trim(l.typical.kinds, "w") == "") {
+	if err != nil {
+		return nil, err
+	}
+	if l.above, l.data = rows[:start], rows[start:]; len(l.data) == 0 || len(rows) == 1 && !labels && strings.Trim(l.typical.kinds, "w") == "" {
 		return nil, fault.Input("it has a header but no data (a line that starts with # is a comment)")
 	}
 	if l.names != nil {
@@ -47,26 +55,25 @@ func (s *source) findLayout(sample []line, labels bool) (l *layout, err error) {
 	for _, r := range rows[:start] {
 		s.note("line %d (%.40q) is skipped as a title", r.number, r.text)
 	}
-	return l, err
+	return l, nil
 }
 
 // findHeader sets l.names if there is a header, and returns the index of the first
 // row of data. A clear header may lie below anything but a row that could be data.
 func (l *layout) findHeader(rows []row) (start int, err error) {
 	for i, r := range rows {
-		// A title can have as many cells as a header by chance, but is then set off from it.
-		if l.isNames(rows[i:]) && (i+1 == len(rows) || rows[i+1].blanks == 0 || !l.isNames(rows[i+1:])) {
+		if l.isNames(rows[i:]) && !l.isWideTitle(r, rows[i+1:]) {
 			l.names = r.cells
 			return i + 1, nil
 		}
-		if !r.has(word) || r.has(number) && (r.kinds == l.typical.kinds || !r.startsWithWord()) {
+		if r.has(number) && (r.kinds == l.typical.kinds || !r.startsWithWord()) || !r.has(word) && len(r.cells) >= l.width {
 			break
 		}
 	}
 	for start < len(rows)-1 && l.isTitle(rows[start]) {
 		start++
 	}
-	if start > 0 && rows[start].blanks == 0 && l.Header != No {
+	if start > 0 && (rows[start].blanks == 0 || rows[start].text[0] == '"') && l.Header != No {
 		if err := l.checkShortHeader(rows[start-1], rows[start:]); err != nil || l.names != nil {
 			return start, err
 		}
@@ -98,6 +105,17 @@ func (l *layout) isNames(rows []row) bool {
 	return fits && l.Header != No && (l.namesAColumn(r) || !r.has(number) && l.hasNameAboveNumber(r, rows[1:]))
 }
 
+// isWideTitle reports whether r, which could be the header, is a title with as many
+// cells by chance. It is then prose or set off, above names that are not like ERR ERR.
+func (l *layout) isWideTitle(r row, below []row) bool {
+	if len(below) == 0 || !l.isNames(below) {
+		return false
+	}
+	names := below[0]
+	errors := len(slices.Compact(slices.Clone(names.cells))) < len(names.cells) || len(names.cells) == 1 && names.text == strings.ToUpper(names.text) && len(names.text) > 2
+	return !errors && (names.blanks > 0 || prose.MatchString(r.text) && (l.delimiter == spaces || l.width == 1))
+}
+
 // hasNameAboveNumber reports whether r has a word where the data has numbers, or
 // after pandas' empty name, and none of the rows below has that word there too.
 func (l *layout) hasNameAboveNumber(r row, below []row) bool {
@@ -125,20 +143,22 @@ func (l *layout) isTitle(r row) bool {
 		(!r.has(number) || l.delimiter == spaces && l.typical.kind(0) == number && 2*len(r.numbers) <= len(r.cells))
 }
 
-var prose = regexp.MustCompile(`^\p{Lu}\p{Ll}*(?: \pL+)+$|:`)
+// prose matches "Trial 7", "NMR data" and "Source: lab", but not "x y" or "Sepal.Length Sepal.Width".
+var prose = regexp.MustCompile(`^\p{Lu}\p{Ll}*(?: [\pL\d]+)+$|^\p{Lu}.* \(?\p{Ll}{3}|:`)
 
 // checkShortHeader examines r, a title just above the data. R's write.table gives
 // the column of row names no name, so its header is one cell short. Unquoted, and
 // between spaces or commas, a title can look the same.
 func (l *layout) checkShortHeader(r row, data []row) error {
-	short, several := r.padded == l.width-1 && !r.has(number), len(r.cells) > 1
-	named, quoted := short && canNameRows(data), r.text[0] == '"' && data[0].text[0] == '"' || r.text[0] == ' ' && data[0].text[0] != ' '
+	quoted := r.text[0] == '"' && data[0].text[0] == '"' || r.text[0] == ' ' && data[0].text[0] != ' ' // as by R, or after pandas' empty name
+	short, several := r.padded == l.width-1 && (!r.has(number) || r.text[0] == '"'), len(r.cells) > 1
+	named, plain := short && canNameRows(data), several && !prose.MatchString(r.text)
 	// Whole numbers stand out as names if they count, or lie before columns of another kind.
-	standsOut := len(data) > 1 && countsUp(data) || l.delimiter != ',' && (l.delimiter != spaces || l.typical.hasFraction() || l.typical.has(word))
+	standsOut := len(data) > 2 && countsUp(data) || l.delimiter != ',' && (l.delimiter != spaces || l.typical.hasFraction() || l.typical.has(word))
 	switch {
-	case short && (l.Header == Yes || l.namesAColumn(r)), named && (quoted || several && standsOut && !prose.MatchString(r.text)):
+	case short && (l.Header == Yes || l.namesAColumn(r) || quoted && !data[0].isFraction(0)), named && plain && standsOut:
 		l.names = slices.Insert(r.cells, 0, "")
-	case named && (several || !strings.Contains(r.cells[0], " ")):
+	case named && (several || !strings.Contains(r.cells[0], " ")), short && plain && l.delimiter == spaces:
 		return fault.Input("line %d (%.40q) may be a title (%[3]s%[1]d), or a header above rows that start with their names (%[4]syes)", r.number, r.text, l.flag("skip"), l.flag("header"))
 	case several && l.delimiter != spaces:
 		return fault.Input("line %d has %d names, but the rows have %d values; if it is a title, use %s%[1]d", r.number, len(r.cells), l.width, l.flag("skip"))
@@ -175,17 +195,21 @@ func mayBeNames(first row, below []row) bool {
 	if len(below) == 0 || len(x) == 0 || slices.Max(x) > 1e9 || len(slices.Compact(slices.Sorted(slices.Values(x)))) < len(x) {
 		return false
 	}
-	onlyWhole := !first.hasFraction() && all(below, row.hasFraction)
+	onlyWhole := !first.hasFraction() && all(below, row.hasFraction) && slices.ContainsFunc(below, func(r row) bool { return r.isFraction(strings.IndexByte(first.kinds, number)) })
 	if first.countsFromZero() {
-		// Data starts so if it goes on counting, is a grid from 0, or has 0 again.
+		// Data starts so if it goes on counting, is a grid from 0, or has that row's values again.
 		grid := slices.IsSortedFunc(below, func(a, b row) int { return slices.Compare(a.numbers, b.numbers) })
-		again := slices.ContainsFunc(below, func(r row) bool { return r.cells[0] == "0" })
-		return onlyWhole && (len(x) > 1 || !grid) || len(x) > 2 && !isEven(below[0].numbers) || len(below) > 3 && !grid && !again
+		again := slices.ContainsFunc(below, func(r row) bool { return r.cells[0] == "0" }) &&
+			(len(x) == 1 || len(below) < 10 || all(below, func(r row) bool { return all(r.numbers, func(v float64) bool { return v < float64(len(x)) }) }))
+		return all(below, row.hasFraction) && (len(x) > 1 || !grid) || len(x) > 2 && !isEven(below[0].numbers) || len(below) > 3 && !grid && !again
 	}
-	onlyEven := isEven(x) && all(below, func(r row) bool { return !isEven(r.numbers) })
-	tenTimesOff := (slices.IsSorted(x) || len(x) > 3 && slices.Min(x) == x[len(x)-1]) && all(below, func(r row) bool {
-		return slices.EqualFunc(x, r.numbers, func(a, b float64) bool { return a > 10*math.Abs(b) || a > 0 && b > 10*a })
+	onlyEven, factor := isEven(x) && all(below, func(r row) bool { return !isEven(r.numbers) }), 10.0
+	if x[0] >= 100 && len(below) > 1 {
+		factor = 2
+	}
+	farOff := (slices.IsSorted(x) || len(x) > 3 && slices.Min(x) == x[len(x)-1]) && all(below, func(r row) bool {
+		return slices.EqualFunc(x, r.numbers, func(a, b float64) bool { return a > factor*math.Abs(b) || a > 0 && b > 10*a })
 	})
-	typed := len(x) <= 3 && x[0] < 100 && len(below) < 10
-	return len(x) > 1 && (onlyWhole && len(below) > 1 && (len(x) > 2 || x[0] < x[1]) || !typed && (onlyEven || tenTimesOff))
+	typed := len(x) <= 4 && x[0] < 100 && len(below) < 10
+	return len(x) > 1 && (onlyWhole && (len(x) > 2 && (len(below) > 1 || isEven(x)) || len(below) > 1 && x[0] < x[1]) || !typed && (onlyEven && (len(x) > 3 || len(below) > 1) || farOff))
 }

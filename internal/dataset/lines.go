@@ -43,7 +43,8 @@ func newLineReader(s *source) *lineReader {
 	return r
 }
 
-// splitLines is a bufio.SplitFunc for lines that end in LF, CRLF or CR.
+// splitLines is a bufio.SplitFunc for lines that end in LF, CRLF or CR, or in CR CR LF
+// as those of Python's csv module can on Windows.
 func (r *lineReader) splitLines(data []byte, atEOF bool) (advance int, token []byte, err error) {
 	end := len(data)
 	for _, c := range []byte("\n\r\x00") {
@@ -52,12 +53,14 @@ func (r *lineReader) splitLines(data []byte, atEOF bool) (advance int, token []b
 		}
 	}
 	r.searched = 0
-	switch rest := string(data[end:min(end+2, len(data))]); {
-	case len(data) == 0, !atEOF && (rest == "" || rest == "\r"):
+	switch rest := string(data[end:min(end+3, len(data))]); {
+	case len(data) == 0, !atEOF && len(rest) < 3 && strings.Trim(rest, "\r") == "":
 		r.searched = end
 		return 0, nil, nil
-	case rest == "" || rest == "\r\n":
+	case rest == "" || rest == "\r\r\n":
 		return end + len(rest), data[:end], nil
+	case strings.HasPrefix(rest, "\r\n"):
+		return end + 2, data[:end], nil
 	case rest[0] == 0:
 		return 0, nil, fault.Input("line %d holds binary data; kgpu reads npy, npz, IDX, LIBSVM and delimited text (UTF-8, or UTF-16 with a byte-order mark), each perhaps gzipped", r.number+1)
 	}

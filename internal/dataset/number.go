@@ -112,27 +112,24 @@ func isTruth(cell string) bool {
 	return strings.EqualFold(cell, "true") || strings.EqualFold(cell, "false")
 }
 
-var roundThousands = regexp.MustCompile(`^-?[1-9]\d{0,2}[.,]\d\d0$`)
-
 // newNumberParser returns a parser that has seen the sample's cells. A comma may
 // separate thousands, but between semicolons, which come from places that write
-// 1.234,5, a point may. So may the mark of 1.250 above 980, which no format of
-// fractions gives.
+// 1.234,5, a point may. Either may in a column such as 1.250 and 980.
 func (l *layout) newNumberParser(roles []role) numberParser {
 	p := numberParser{mark: map[Choice]byte{Yes: ',', No: '.'}[l.DecimalComma], grouped: l.DecimalComma != Auto, doubted: ",", flag: l.flag("decimal")}
-	if l.delimiter == ';' {
+	if l.delimiter == ';' || l.PairedWith.commas {
 		p.doubted = "."
 	}
 	var numbers []string
 	for j, role := range roles {
-		round, whole := false, false
+		hundreds, marked := false, false
 		for _, r := range l.data {
 			if r.kind(j) == number && role != dropped {
-				numbers, whole = append(numbers, r.cells[j]), whole || !r.isFraction(j)
-				round = round || l.delimiter != ',' && strings.HasSuffix(r.cells[j], "0") && roundThousands.MatchString(r.cells[j])
+				numbers = append(numbers, r.cells[j])
+				hundreds, marked = hundreds || len(r.cells[j]) == 3 && allDigits(r.cells[j]), marked || r.isFraction(j)
 			}
 		}
-		if round && whole {
+		if hundreds && marked && l.delimiter != ',' {
 			p.doubted = ".,"
 		}
 	}

@@ -10,9 +10,10 @@ import (
 
 // Extent is what a text file shows of its rows, for a file that is paired with it.
 type Extent struct {
-	gaps  []int
-	count func() int // the rows in the file, whatever the limit; not positive if unknown
-	small bool       // count is quick
+	gaps   []int
+	count  func() int // the rows in the file, whatever the limit; not positive if unknown
+	small  bool       // count is quick
+	commas bool       // its decimal mark is a comma
 }
 
 // gaps records where the empty rows lie among the rows of data.
@@ -121,7 +122,7 @@ func (s *source) checkSurplus(l *layout, rows int) error {
 // with every value missing, and skipping them would shift the pairs. Where only one
 // file has any, the numbers of rows show a shift, unless a limit hides them.
 func (s *source) extent(lines *lineReader, rows int, whole bool) (Extent, error) {
-	e := Extent{lines.gaps.at, func() int { return s.countLines() - s.heading }, s.small}
+	e := Extent{lines.gaps.at, func() int { return s.countLines() - s.heading }, s.small, s.commas}
 	if whole {
 		e.gaps = append(e.gaps, slices.Repeat([]int{rows}, lines.blanks)...)
 	}

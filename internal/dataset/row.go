@@ -71,8 +71,11 @@ func (r row) kind(j int) byte {
 
 func (r row) has(kind byte) bool   { return strings.IndexByte(r.kinds, kind) >= 0 }
 func (r row) startsWithWord() bool { return strings.HasPrefix(strings.TrimSpace(r.kinds), "w") }
+
+// isFraction is false for R's "40.1", the name of a second copy of row 40.
 func (r row) isFraction(j int) bool {
-	return r.kind(j) == number && strings.ContainsAny(r.cells[j], ".,")
+	isName := j == 0 && r.text[0] == '"' && strings.Count(r.text, `"`) < 2*len(r.cells) && !strings.Contains(r.cells[0], ",")
+	return r.kind(j) == number && strings.ContainsAny(r.cells[j], ".,") && !isName
 }
 
 func (r row) hasFraction() bool {

@@ -42,6 +42,7 @@ type source struct {
 	reopen     func(read func(*source)) // reads the content again; nil for a pipe
 	countLines func() int               // the lines of text that are not skipped, empty or comments, or 0 if unknown
 	small      bool                     // countLines is quick
+	commas     bool                     // the text has decimal commas
 	heading    int                      // how many of those are the title and the header
 }
 

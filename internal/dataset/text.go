@@ -36,10 +36,13 @@ func readText[T form.Float](s *source, labels bool) (t *Table[T], err error) {
 	return t, err
 }
 
-var timeOfDay, firstIndex = regexp.MustCompile(`\b\d\d?:[0-5]\d(?:\s|$)`), regexp.MustCompile(`(?:^| )[01]:[1-9]`)
+var (
+	timeOfDay  = regexp.MustCompile(`\b(?:\d\d?:[0-5]\d|0\d:\S+)(?:\s|$)`)
+	firstIndex = regexp.MustCompile(`(?:^| )[01]:[1-9]\d* \d+:`)
+)
 
 // isSparse reports whether the sample is LIBSVM. "20.5 08:30" has that form too.
-// Pairs that could all be times of day are text, unless they have the first index.
+// Pairs that could all be times of day are text, unless several start at the first index.
 func (s *source) isSparse(sample []line) bool {
 	sure := s.ZeroBased != Auto || firstIndex.MatchString(sample[0].text) && len(s.Drop) == 0
 	return s.Delimiter == 0 && slices.ContainsFunc(sample, func(l line) bool {
