@@ -98,7 +98,7 @@ func lineOfData(sample []line) int {
 	return late
 }
 
-var zeroAfterComma = regexp.MustCompile(`,0\d|^-0,`)
+var zeroAfterComma, belowTen = regexp.MustCompile(`,0\d|^-0,`), regexp.MustCompile(`^-?\d,\d{3}`)
 
 // isOneColumn reports whether rows that commas would split are single numbers, such
 // as 0,05 or 1,250. Two signs tell those from the point (3,4): digits that two numbers
@@ -115,12 +115,14 @@ func (s *source) isOneColumn(sample []line) (bool, error) {
 	oneName, ragged := start > 0 && data[0].blanks == 0, !all(data, isSplit)
 	belowOne := all(data, func(l line) bool { return strings.HasPrefix(l.text, "0,") }) && len(data[0].text) > len("0,12")
 	odd := ragged || belowOne || s.PairedWith.commas || slices.ContainsFunc(data, func(l line) bool { return zeroAfterComma.MatchString(l.text) })
+	// Of many fractions, one in ten starts with 0. Of a few, none need to.
+	few := len(data) < 100 && all(data, func(l line) bool { return belowTen.MatchString(l.text) }) && !countsUp(newRows(data, ','))
 	switch l := data[slices.IndexFunc(data, isSplit)]; {
 	case s.DecimalComma == No:
 		return (oneName || ragged) && all(data, func(l line) bool { return spell(strings.TrimSpace(l.text), '.') != "" }), nil
 	case s.DecimalComma == Yes, oneName && odd:
 		return true, nil
-	case oneName || odd:
+	case oneName || odd || few:
 		return false, fault.Input("line %d (%.40q) may be several numbers (%scomma) or one (%scomma; for thousands, %[3]stab %[4]spoint)", l.number, l.text, s.flag("delimiter"), s.flag("decimal"))
 	}
 	return false, nil

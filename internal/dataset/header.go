@@ -66,7 +66,7 @@ func (l *layout) findHeader(rows []row) (start int, err error) {
 			l.names = r.cells
 			return i + 1, nil
 		}
-		if r.has(number) && (r.kinds == l.typical.kinds || !r.startsWithWord()) || !r.has(word) && len(r.cells) >= l.width {
+		if r.has(number) && (r.kinds == l.typical.kinds || !r.startsWithWord()) || !r.has(word) && r.kinds != " " && len(r.cells) >= l.width {
 			break
 		}
 	}
@@ -108,6 +108,9 @@ func (l *layout) isNames(rows []row) bool {
 // isWideTitle reports whether r, which could be the header, is a title with as many
 // cells by chance. It is then prose or set off, above names that are not like ERR ERR.
 func (l *layout) isWideTitle(r row, below []row) bool {
+	if len(below) > 0 && below[0].kinds == " " { // the empty row of a single column, written as ""
+		below = below[1:]
+	}
 	if len(below) == 0 || !l.isNames(below) {
 		return false
 	}
@@ -144,7 +147,7 @@ func (l *layout) isTitle(r row) bool {
 }
 
 // prose matches "Trial 7", "NMR data" and "Source: lab", but not "x y" or "Sepal.Length Sepal.Width".
-var prose = regexp.MustCompile(`^\p{Lu}\p{Ll}*(?: [\pL\d]+)+$|^\p{Lu}.* \(?\p{Ll}{3}|:`)
+var prose = regexp.MustCompile(`^\p{Lu}\p{Ll}*(?: [\pL\d]+)+$|^\p{Lu}.* \(?\p{Ll}{3}|[:=]`)
 
 // checkShortHeader examines r, a title just above the data. R's write.table gives
 // the column of row names no name, so its header is one cell short. Unquoted, and
