@@ -57,15 +57,11 @@ func (p *problem) allowForRounding(ctx context.Context, s *solution, ridge float
 	if !single || s.obstacle != nil || own > p.accept {
 		return nil
 	}
-	// A residual r moves ‖f‖ by at most ‖r‖·max √λ/(λ + R) ≤ ‖r‖/(2√R).
-	// For any R it moves ‖f‖² by at most 2‖α‖·‖r‖.
-	normError := func(residual float64) float64 {
-		norm, _ := s.rkhsNorm()
-		return residual * floats.Norm(norms, 2) * min(1/(2*math.Sqrt(ridge)), mat.Norm(s.x, 2)/norm)
-	}
-	s.normError = normError(own)
+	// A pass in float64 costs as much as two iterations, which the norm alone seldom repays.
 	_, sure := s.rkhsNorm()
-	if own+rounding.Safety*largestRatio(s.errors.Worst, norms) <= p.accept && (sure || held != nil) {
+	forNorm := !sure && held == nil && (s.factor != nil || s.iterations > 60 || p.k.size() < 10_000)
+	if !forNorm && own+rounding.Safety*largestRatio(s.errors.Worst, norms) <= p.accept {
+		s.allowForResidual(own*floats.Norm(norms, 2), ridge)
 		return nil
 	}
 	fitted, err := k.applyInFloat64(ctx, s.x, p.gramSettings(p.Memory))
@@ -79,9 +75,18 @@ func (p *problem) allowForRounding(ctx context.Context, s *solution, ridge float
 	}
 	s.fitted = fitted
 	p.measure(s, zerosLike(y), y, ridge, held)
-	s.normError = normError(s.residual)
+	s.allowForResidual(s.residual*floats.Norm(norms, 2), ridge)
 	s.errors.Form *= math.Sqrt(form.PrecisionOf[float64]().Tolerance / form.PrecisionOf[float32]().Tolerance)
 	return nil
+}
+
+// allowForResidual sets how far a residual r of that length moves the RKHS norm ‖f‖.
+// That is at most ‖r‖·max √λ/(λ + R) ≤ ‖r‖/(2√R), and at most ‖r‖·‖α‖/‖f‖. Only r's
+// part along one direction counts, which for rounding errors is near 1/√N of it.
+func (s *solution) allowForResidual(length, ridge float64) {
+	norm, _ := s.rkhsNorm()
+	part := min(1, square(rounding.Safety)/math.Sqrt(float64(s.x.RawMatrix().Rows)))
+	s.normError = part * length * min(1/(2*math.Sqrt(ridge)), mat.Norm(s.x, 2)/norm)
 }
 
 // scales returns s, the roots of the diagonal of a + ridge·I. If that is positive
