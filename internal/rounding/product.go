@@ -45,7 +45,7 @@ func Measure(ctx context.Context, rows Rows, scale []float64, alpha, product *ma
 		}
 		chance[i] += t[i]*t[i] + 1/float64(n)
 	}
-	index, draws := draw(chance, min(sampleRows, max(sampleRows/2, n/64)))
+	index, draws := draw(chance, sampleRows/2)
 	computed, exact, err := rows(ctx, index)
 	if err != nil {
 		return Errors{}, err
