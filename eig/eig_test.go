@@ -14,6 +14,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/kgpu/kgpu/internal/memory"
 	"github.com/kgpu/kgpu/internal/testkit"
 )
 
@@ -291,11 +292,14 @@ func TestSplitMemoryLeavesRoomToSolve(t *testing.T) {
 	for _, c := range []struct {
 		total int64
 		n, k  int
-	}{{768 << 20, 200_000, 25}, {512 << 20, 100_000, 100}, {1 << 20, 50, 50}, {64 << 30, 10_000_000, 25}} {
+	}{{768 << 20, 200_000, 25}, {512 << 20, 100_000, 100}, {1 << 20, 50, 50}, {3 << 30, 1_000_000, 25}} {
 		solver, operator := SplitMemory(c.total, c.n, c.k)
 		if sizes, err := plan(c.n, c.k, 16, solver); err != nil || sizes.block != 16 || operator < 1 || solver+operator != c.total {
 			t.Errorf("%+v: shares of %d and %d give %+v, %v", c, solver, operator, sizes, err)
 		}
+	}
+	if solver, operator := SplitMemory(1<<60, 1000, 5); solver+operator > memory.Total() {
+		t.Errorf("shares of %d and %d are more than the machine has", solver, operator)
 	}
 }
 
