@@ -197,7 +197,7 @@ func (r *delimitedReader[T]) advice(l line, j int) string {
 	switch bySpaces := newRow(l, spaces); {
 	case isLIBSVM(l):
 		return "; set a column of times aside with --drop, or read the file as LIBSVM with --first-index 1"
-	case other >= 0 && r.Delimiter == 0:
+	case other >= 0 && r.Delimiter == 0 && bad.kind(j) != number:
 		return fmt.Sprintf("; if %q separates the columns, use %s%[1]q", delimiters[other], r.flag("delimiter"))
 	case j < r.width && r.typical.kind(j) != number && bad.kind(j) != empty && !missingValue.MatchString(bad.cells[j]):
 		return "; set a column of text aside with --target or --drop"
