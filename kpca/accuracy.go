@@ -89,6 +89,36 @@ func (a accuracy) verdict(pairs *eig.Result, mean float64) error {
 	return nil
 }
 
+// checkRank refuses values of the linear kernel that end in zeros while the points,
+// less their mean origin, vary in more directions. Rounding hides a feature that is
+// far narrower than another, and Gram–Schmidt on features of unit length shows it.
+func checkRank[T form.Float](points, origin backend.View[T], values []float64) error {
+	const independent = 0.01 // the part of a feature that the others must leave unexplained
+	found := floats.Count(func(value float64) bool { return value > 0 }, values)
+	var basis [][]float64
+	for j := 0; j < points.Cols && found < len(values); j++ {
+		feature := make([]float64, points.Rows)
+		for i := range feature {
+			feature[i] = float64(points.Row(i)[j])
+		}
+		floats.AddConst(-floats.Sum(feature)/float64(points.Rows), feature)
+		length := floats.Norm(feature, 2)
+		jitter := 10 * form.PrecisionOf[T]().Roundoff * math.Abs(float64(origin.Data[j])) * math.Sqrt(float64(points.Rows))
+		for _, unit := range basis {
+			floats.AddScaled(feature, -floats.Dot(feature, unit), unit)
+		}
+		if left := floats.Norm(feature, 2); left > max(independent*length, jitter) {
+			floats.Scale(1/left, feature)
+			basis = append(basis, feature)
+		}
+		if len(basis) > found {
+			return fault.New(fault.ErrCancels, "component %d is too small beside the first to survive rounding, but is not zero: "+
+				"scale the features alike, or ask for fewer components", found+1)
+		}
+	}
+	return nil
+}
+
 func allEqual[T form.Float](points backend.View[T]) bool {
 	for i := range points.Rows {
 		if !slices.Equal(points.Row(i), points.Row(0)) {

@@ -120,6 +120,12 @@ func fitPoints[T, E form.Float](ctx context.Context, k kernel.Kernel, points, or
 		return nil, failure
 	}
 	if origin.Rows > 0 {
+		if failure == nil {
+			failure = checkRank(points, origin, result.Values)
+			if result.Converged = failure == nil; failure != nil {
+				result.Notes = nil // they explain zeros
+			}
+		}
 		// The origin may be far longer than the points, so its product is taken in float64.
 		var sums mat.Dense
 		sums.Mul(rounding.Dense(points).T(), result.Model.Coefficients)

@@ -156,6 +156,20 @@ func TestCancellingCentringIsRightOrRefused(t *testing.T) {
 	}
 }
 
+func TestLinearComponentBelowRoundingIsNotCalledZero(t *testing.T) {
+	k, g := kernel.MustParse("linear"), testkit.Gaussian(300, 2, 1)
+	x := testkit.Build(300, 2, func(i, j int) float64 { return g.At(i, j) * []float64{1e8, 1}[j] })
+	_, err := Fit(t.Context(), k, gram.ViewOf(x), 2, nil)
+	wantError(t, err, ErrNotConverged, "scale the features")
+	_, err = Fit(t.Context(), k, narrow(x), 2, nil)
+	wantError(t, err, ErrNotConverged, "scale the features")
+
+	// A multiple of a feature, and a constant that wavers in its last bit, add no direction.
+	x = testkit.Build(300, 3, func(i, j int) float64 { return []float64{g.At(i, 0), 3 * g.At(i, 0), 1 + 0x1p-52*float64(i%2)}[j] })
+	testkit.AllNear(t, "values", must(Fit(t.Context(), k, gram.ViewOf(x), 3, nil))(t).Values[1:], []float64{0, 0}, 0)
+	testkit.AllNear(t, "f32 values", must(Fit(t.Context(), k, narrow(x), 3, nil))(t).Values[1:], []float64{0, 0}, 1e-9)
+}
+
 func TestModelsWhoseFieldsDisagreeAreRefused(t *testing.T) {
 	x := gram.ViewOf(testkit.Wave(5, 2))
 	good := must(Fit(t.Context(), kernel.MustParse("rbf"), x, 2, nil))(t).Model
