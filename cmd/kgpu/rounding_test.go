@@ -79,7 +79,7 @@ func TestPredictInFloat32WithHugeCoefficients(t *testing.T) {
 	points, targets := fitFiles(t, line(40, 0, 1.0/39), func(i int, x []float64) float64 { return math.Sin(9*x[0]) + 0.05*float64(1-2*(i%2)) })
 	_, model := fitModel(t, "-k rbf:gamma=10 --ridge 1e-8", points, targets)
 	want := []float64{0.779451, -0.977527, 0.448659}
-	for _, copies := range []int{1, 2000} { // float32 is tried only for many rows
+	for _, copies := range []int{1, 6000} { // float32 is tried only for many rows
 		at := saveText(t, "at.csv", strings.Repeat("0.25\n0.5\n0.75\n", copies))
 		testkit.AllNear(t, "f", predictValues(t, model, at, "--precision", "f32")[3*copies-3:], want, 2e-6)
 	}
@@ -235,7 +235,7 @@ func TestClassifierNamesRowsWhereEveryScoreUnderflows(t *testing.T) {
 	for _, precision := range []string{"f64", "f32"} {
 		kgpu(t, "predict", model, at, "--precision", precision).fails(exitUndecided, "rows 2", "4", "underflows")
 		// At 20 the scores are near 1e-157, which float32 cannot hold.
-		if got := kgpuWithInput(t, strings.Repeat("20\n", 5000), "predict", model, "-", "--precision", precision).exits(exitDone).stdout; got != strings.Repeat("elm\n", 5000) {
+		if got := kgpuWithInput(t, strings.Repeat("20\n", 17000), "predict", model, "-", "--precision", precision).exits(exitDone).stdout; got != strings.Repeat("elm\n", 17000) {
 			t.Errorf("%s: printed %.20q", precision, got)
 		}
 	}

@@ -33,8 +33,8 @@ type Expansion struct {
 }
 
 // fewRows is about as many rows as repay measuring the errors of float32: the plain
-// definition costs a hundred times as much as float64, and float32 half as much.
-const fewRows = 256 * sampleRows
+// definition costs some 500 times as much as float64, and float32 half as much.
+const fewRows = 1024 * sampleRows
 
 // At returns f at the rows of y, within Sure of each value or of its output's usual
 // size. Rows for which float32 is not enough are done in float64. Those for which
