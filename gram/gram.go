@@ -189,7 +189,7 @@ func (m *Matrix[T]) use(ctx context.Context, call func(context.Context) error) e
 		ctx = backend.WithProgress(ctx, func(done, total int64) {
 			m.reporting.Lock()
 			defer m.reporting.Unlock()
-			m.progress(Progress{done, total})
+			m.progress(Progress{Done: done, Total: total})
 		})
 	}
 	err := call(ctx)

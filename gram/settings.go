@@ -38,7 +38,10 @@ type Work struct {
 }
 
 // Progress says how far one call has come, in units of its own.
-type Progress struct{ Done, Total int64 }
+type Progress struct {
+	Done, Total int64
+	Stage       string // for display; empty unless the work is other than the call's own, such as factoring K
+}
 
 func (s *Settings) check() error {
 	if s.Threads < 0 || s.Memory < 0 {
