@@ -88,6 +88,10 @@ func (f *File) Save(s *State) error {
 	if f == nil {
 		return nil
 	}
+	return recorded(f.path, func() error { return f.replace(s) })
+}
+
+func (f *File) replace(s *State) error {
 	start := time.Now()
 	out, err := atomicfile.Create(f.path)
 	if err != nil {
