@@ -56,7 +56,7 @@ func register[C any, P interface {
 // globalFlags belong to every command.
 type globalFlags struct {
 	JSON    bool             `help:"Print the result as JSON."`
-	Quiet   bool             `short:"q" help:"Print no notes and no progress bar."`
+	Quiet   bool             `short:"q" help:"Print no notes and no progress."`
 	Version kong.VersionFlag `help:"Print the version."`
 }
 
@@ -74,6 +74,8 @@ func (*globalFlags) Help() string {
 func run(ctx context.Context, args []string, e *env) int {
 	e.ctx = ctx
 	e.printed.writer, e.stdout = e.stdout, &e.printed
+	e.shareStandardError()
+	e.watch(ctx, func() string { return "interrupted" })
 	err := guard(func() error {
 		c, err := parseArguments(e, args)
 		if err != nil {
@@ -88,7 +90,7 @@ func run(ctx context.Context, args []string, e *env) int {
 	switch {
 	case err == nil, errors.Is(err, errVerdictNo), errors.Is(err, errNoVerdict), errors.Is(err, syscall.EPIPE):
 	case status == exitInterrupted:
-		fmt.Fprintln(e.stderr, "kgpu:", interruption(err))
+		e.farewell.message.Do(func() { e.sayInterrupted(interruption(err), false) })
 	case status == exitBug:
 		fmt.Fprintf(e.stderr, "kgpu: %s; this is a bug in kgpu %s\n", oneLine(err.Error()), version())
 	default:
@@ -168,13 +170,19 @@ func checkValues(parsed *kong.Context) error {
 
 // execute runs c on its device, if it has one, and settles its outputs.
 func (e *env) execute(c command) error {
+	s := &stakes{follower: rankUnderMPI(c), quiet: e.flags.Quiet}
+	if k, ok := c.(keeper); ok {
+		s.keeping = k.keeping()
+	}
+	e.farewell.stakes.Store(s)
 	body := func(ctx context.Context, d *device.Device) error {
 		e.ctx, e.device = ctx, d
 		defer e.discardOutputs()
-		defer e.bar.clear()
+		if !e.flags.Quiet {
+			defer e.bar.start()()
+		}
 		e.claimStandardOutput()
 		e.startClock()
-		e.bar.since = e.started
 		err := guard(func() error { return c.run(e) })
 		if ctx.Err() != nil && hasResult(err) {
 			return ctx.Err()

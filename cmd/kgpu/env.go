@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"runtime/debug"
@@ -27,7 +28,8 @@ type env struct {
 	device  *device.Device // nil unless the command embeds computeFlags
 
 	printed    checkedWriter
-	bar        progressBar
+	bar        meter
+	farewell   farewell
 	outputs    []*output
 	claims     []claim
 	sources    []atomicfile.Access // to the regular files among the inputs
@@ -36,13 +38,13 @@ type env struct {
 	started    time.Time // moved forward by the time spent on files
 }
 
-// settings returns the gram.Settings that the flags ask for, with a progress bar.
+// settings returns the gram.Settings that the flags ask for, with reports of progress.
 func (e *env) settings() *gram.Settings {
 	return &gram.Settings{
 		Device:   e.device,
 		Threads:  e.compute.Threads,
 		Memory:   int64(e.compute.Memory),
-		Progress: func(p gram.Progress) { e.progress("computing", p.Done, p.Total) },
+		Progress: func(p gram.Progress) { e.progress(cmp.Or(p.Stage, "computing"), p.Done, p.Total) },
 	}
 }
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 
@@ -43,7 +44,7 @@ func lanczosProgress(e *env, solver *eig.Settings) gram.Settings {
 		label = fmt.Sprintf("pass %d, %d of %d converged", p.Passes+1, p.Converged, p.Wanted)
 		e.progress(label, 0, 1)
 	}
-	products.Progress = func(p gram.Progress) { e.progress(label, p.Done, p.Total) }
+	products.Progress = func(p gram.Progress) { e.progress(cmp.Or(p.Stage, label), p.Done, p.Total) }
 	return *products
 }
 

@@ -4,17 +4,10 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
-	"time"
-
-	"github.com/kgpu/kgpu/internal/atomicfile"
 )
-
-// patience is how long an interrupted command has to stop by itself.
-const patience = 800 * time.Millisecond
 
 func main() {
 	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
@@ -23,13 +16,6 @@ func main() {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), signals...)
 	defer stop()
-	// A command may be blocked where no context reaches, as in a read from a terminal.
-	context.AfterFunc(ctx, func() {
-		time.Sleep(patience)
-		atomicfile.DiscardAll()
-		fmt.Fprintln(os.Stderr, "kgpu: interrupted")
-		os.Exit(exitInterrupted)
-	})
 	// A reader that goes away, such as head, must not kill us before we tidy up.
 	signal.Ignore(syscall.SIGPIPE)
 

@@ -16,6 +16,14 @@ type mpiFlag struct {
 
 func (f *mpiFlag) wantsMPI() bool { return f.MPI }
 
+// rankUnderMPI returns the rank of this process if c has --mpi, and otherwise 0.
+func rankUnderMPI(c command) (rank int) {
+	if flag, ok := c.(interface{ wantsMPI() bool }); ok && flag.wantsMPI() {
+		rank, _ = cluster.Launched()
+	}
+	return rank
+}
+
 // withDevice calls body, which does all of c's reading, printing and writing,
 // with the device that c asks for. Under --mpi, only rank 0 calls it.
 func withDevice(e *env, c command, body func(context.Context, *device.Device) error) error {
@@ -26,10 +34,18 @@ func withDevice(e *env, c command, body func(context.Context, *device.Device) er
 		}
 		return withLocalDevice(e.ctx, e.compute.Device, body)
 	}
-	err := cluster.RunOn(e.ctx, e.compute.Device, func(ctx context.Context, all *device.Device) error {
+	own := e.ctx
+	err := cluster.RunOn(own, e.compute.Device, func(ctx context.Context, all *device.Device) error {
 		if k, ok := c.(interface{ precomputed() bool }); ok && k.precomputed() {
 			e.note("a precomputed matrix is not spread over the ranks")
 		}
+		// The interrupt of any rank ends ctx, and that rank then waits for this one.
+		defer e.watch(ctx, func() string {
+			if own.Err() != nil {
+				return "interrupted"
+			}
+			return context.Cause(ctx).Error()
+		})()
 		return body(ctx, all)
 	})
 	if err != nil {

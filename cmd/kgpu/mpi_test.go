@@ -236,7 +236,7 @@ func TestMPIInterruptOfOneRankEndsAll(t *testing.T) {
 	x := spherePoints(t, 2000, 10)
 	inTempDir(t)
 	job := startRanks(t, 3, "eig", x, "-k", "laplace", "--top", "200", "--block", "1", "--vectors", "u.npy", "--checkpoint", "state")
-	saysOnce(job.signalInMidSolve(1, 2, 3, syscall.SIGINT).exits(exitInterrupted), "rank 2 was interrupted")
+	saysOnce(job.signalInMidSolve(1, 2, 3, syscall.SIGINT).exits(exitInterrupted), "rank 2 was interrupted; the state was saved to state")
 	leavesOnly(t, "state")
 }
 

@@ -95,7 +95,7 @@ func TestInterruptEndsABlockedRead(t *testing.T) {
 	if err := syscall.Mkfifo("pipe", 0o666); err != nil {
 		t.Fatal(err)
 	}
-	c := childOf(t, "exec kgpu gram pipe -k rbf -o k.csv").start()
+	c := childOf(t, "exec kgpu eig pipe -k rbf --top 1 --checkpoint state").start()
 	pipe, err := os.OpenFile("pipe", os.O_WRONLY, 0) // This waits for the reader.
 	if err != nil {
 		t.Fatal(err)
@@ -104,7 +104,7 @@ func TestInterruptEndsABlockedRead(t *testing.T) {
 	if err := c.Process.Signal(os.Interrupt); err != nil {
 		t.Fatal(err)
 	}
-	c.wait().fails(exitInterrupted, "interrupted")
+	c.wait().fails(exitInterrupted, "interrupted; no checkpoint was written to state yet")
 }
 
 func TestNohupIsRespected(t *testing.T) {
@@ -116,17 +116,17 @@ func TestNohupIsRespected(t *testing.T) {
 	}
 }
 
-func TestProgressShowsAtATerminalFromTheStart(t *testing.T) {
-	screen, err := os.OpenFile("/dev/ptmx", os.O_RDWR, 0)
-	if err != nil {
-		t.Skip("needs a pseudo-terminal:", err)
-	}
-	defer screen.Close()
-	for _, quiet := range []bool{false, true} {
-		e := &env{stderr: screen, flags: globalFlags{Quiet: quiet}, bar: progressBar{since: time.Now().Add(-quietTime)}}
-		e.progress("computing", 1, 1e6)
-		if drawn := e.bar.shown != nil && strings.Contains(e.bar.shown.String(), "computing"); drawn == quiet {
-			t.Errorf("quiet %v: drawn %v", quiet, drawn)
+func TestOnlyATerminalGetsABar(t *testing.T) {
+	for path, want := range map[string]bool{"/dev/ptmx": true, "/dev/null": false} {
+		screen, err := os.OpenFile(path, os.O_RDWR, 0)
+		if err != nil {
+			t.Skip("needs a pseudo-terminal:", err)
+		}
+		defer screen.Close()
+		m := &meter{stderr: screen}
+		defer m.start()()
+		if _, isBar := m.display.(*progressBar); isBar != want {
+			t.Errorf("%s gets a %T", path, m.display)
 		}
 	}
 }

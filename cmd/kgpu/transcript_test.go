@@ -51,7 +51,7 @@ func outputLines(output string) []outputLine {
 	var lines []outputLine
 	var noiseColumns []int // of the table that the line is in
 	for text := range strings.SplitSeq(machineDependent.ReplaceAllString(output, "~"), "\n") {
-		if strings.TrimSpace(text) == "" || strings.HasPrefix(text, "note: using the CPU") {
+		if strings.TrimSpace(text) == "" || strings.HasPrefix(text, "note: using the CPU") || strings.HasPrefix(text, "progress at ") {
 			noiseColumns = nil
 			continue
 		}
