@@ -35,7 +35,8 @@ func ofDot(formula *form.Node) definition {
 }
 
 // ofDistance defines a stationary kernel by a formula in z, where z² is
-// squaredScale·‖x−y‖²/lengthscale². It must fall from 1 at z = 0 towards 0.
+// squaredScale·‖x−y‖²/lengthscale². It must fall from 1 at z = 0 towards 0, and be
+// positive semi-definite in every dimension.
 func ofDistance(formula *form.Node, squaredScale float64, repair form.Repair) definition {
 	return definition{form.Def{DependsOn: form.OnDistance, Formula: formula, Repair: repair}, squaredScale}
 }
