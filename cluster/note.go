@@ -22,6 +22,7 @@ const (
 	prepare32 verb = "prepare32"
 	apply     verb = "apply"
 	applyAt   verb = "applyAt"
+	sweepRows verb = "sweep"
 	release   verb = "release"
 	stop      verb = "stop"
 
@@ -36,11 +37,12 @@ const (
 type note struct {
 	Verb verb
 
-	Plan       int       `json:",omitzero"`
-	Rows, Cols int       `json:",omitzero"` // of X or Y
-	Vectors    int       `json:",omitzero"` // columns of V
-	OwnRows    rowRange  `json:",omitzero"` // the rank's part of Y
-	Job        jobHeader `json:",omitzero"`
+	Plan       int         `json:",omitzero"`
+	Rows, Cols int         `json:",omitzero"` // of X or Y
+	Vectors    int         `json:",omitzero"` // columns of V
+	OwnRows    rowRange    `json:",omitzero"` // the rank's part of Y
+	Job        jobHeader   `json:",omitzero"`
+	Sweep      sweepHeader `json:",omitzero"`
 
 	Failure *rankError `json:",omitzero"`
 	Report  report     `json:",omitzero"`

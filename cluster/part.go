@@ -21,6 +21,7 @@ type part[T num.Float] struct {
 	*rank
 	plan   backend.Plan[T]
 	task   backend.Task
+	memory int64  // this rank's share
 	report report // on the plan, as of its last call
 }
 
@@ -43,7 +44,7 @@ func prepare[T num.Float](ctx context.Context, r *rank, job jobHeader, spec []by
 		}
 		threads, bytes := resources(job, r.world, runtime.GOMAXPROCS(0), memory.Total())
 		own := backend.Job[T]{Kernel: def, X: x, Threads: threads, Memory: bytes, Recompute: job.Recompute, Share: job.Share, Expect: job.Expect}
-		p.task = own.Task()
+		p.task, p.memory, p.report.Threads = own.Task(), bytes, threads
 		p.plan, err = backend.NewPlan(ctx, r.local, own)
 		return err
 	})

@@ -14,8 +14,9 @@ type report struct {
 	Why     string `json:",omitzero"` // the device's note, such as why it is the CPU
 	Binding string `json:",omitzero"` // says that the launcher has left cores idle
 
-	Rate float64 `json:",omitzero"` // see rateOf
-	Card string  `json:",omitzero"` // see cardOf
+	Threads int     `json:",omitzero"`
+	Rate    float64 `json:",omitzero"` // see rateOf
+	Card    string  `json:",omitzero"` // see cardOf
 }
 
 // deviceName names the whole device by the ranks' own, as in "mpi:8(cuda:0,cuda:1)".

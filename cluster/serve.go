@@ -23,7 +23,7 @@ func (r *rank) serve() error {
 			addServer[float64](r, order, servers)
 		case prepare32:
 			addServer[float32](r, order, servers)
-		case apply, applyAt:
+		case apply, applyAt, sweepRows:
 			servers[order.Plan].multiply(order)
 		case release:
 			servers[order.Plan].close()
@@ -49,6 +49,10 @@ func addServer[T num.Float](r *rank, order *note, servers map[int]server) {
 }
 
 func (s *partServer[T]) multiply(order *note) {
+	if order.Verb == sweepRows {
+		s.followSweep(order)
+		return
+	}
 	dst, v := reuse(&s.dst, order.Rows, order.Vectors), reuse(&s.v, s.task.Points, order.Vectors)
 	if order.Verb == apply {
 		_ = s.apply(s.ctx, dst, v)

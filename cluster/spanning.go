@@ -16,7 +16,7 @@ func (s *spanning) Name() string { return s.name }
 
 func (s *spanning) Traits() backend.Traits {
 	traits := s.rank.local.Traits()
-	traits.Distributed = true
+	traits.Hosts = s.rank.world.Size
 	return traits
 }
 

@@ -95,7 +95,7 @@ func (p *plan[T]) Close() error {
 
 // against returns K(Y,X).
 func (p *plan[T]) against(ctx context.Context, y num.View[T]) (*tileMaker[T], error) {
-	rows, err := p.prepare(ctx, p.threads, y, false)
+	rows, err := p.prepare(ctx, backend.ThreadsOf(ctx, p.threads), y, false)
 	if err != nil {
 		return nil, err
 	}

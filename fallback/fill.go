@@ -110,7 +110,7 @@ func (p *plan[T]) fillFrom(ctx context.Context, dst num.View[T], m *tileMaker[T]
 		return p.fillRows(ctx, dst, m, []int{0, 1, 2}[:dst.Rows])
 	}
 	out := p.output(dst)
-	schedule := newRectangle(m.rows.blocks(), m.columns.blocks(), p.widestSide(), p.threads)
+	schedule := newRectangle(m.rows.blocks(), m.columns.blocks(), p.widestSide(), backend.ThreadsOf(ctx, p.threads))
 	return p.each(ctx, schedule.tasks(), schedule.columns.side*tileSize, func(w *worker[T], task int) error {
 		defer p.set.Fence()
 		a := schedule.area(task)

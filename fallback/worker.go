@@ -55,7 +55,7 @@ func (p *plan[T]) threadsFor(buffer int) int {
 // each runs tasks in parallel, on workers with a buffer of the given length,
 // and reports their progress.
 func (p *plan[T]) each(ctx context.Context, tasks, buffer int, do func(w *worker[T], task int) error) error {
-	workers := make([]*worker[T], min(tasks, p.threadsFor(buffer)))
+	workers := make([]*worker[T], min(tasks, backend.ThreadsOf(ctx, p.threadsFor(buffer))))
 	defer func() {
 		for _, w := range workers {
 			if w != nil {

@@ -76,7 +76,7 @@ func (p *problem) single() bool { return p.roundoff >= num.Roundoff32 }
 // preferProducts turns Auto into CG on a cluster's device, where the other methods
 // would leave all ranks but one idle.
 func (p *problem) preferProducts() {
-	if p.Method == Auto && (*backend.Handle)(p.Device).Traits().Distributed {
+	if p.Method == Auto && (*backend.Handle)(p.Device).Traits().Hosts > 0 {
 		p.Method = CG
 	}
 }

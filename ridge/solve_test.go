@@ -220,7 +220,7 @@ func TestTheDevicesInstructionsReachCholesky(t *testing.T) {
 // spread stands in for a cluster's back end.
 type spread struct{ backend.Backend }
 
-func (spread) Traits() backend.Traits { return backend.Traits{Distributed: true} }
+func (spread) Traits() backend.Traits { return backend.Traits{Hosts: 2} }
 
 func TestAClusterGetsConjugateGradients(t *testing.T) {
 	cpu, err := device.Open("cpu")

@@ -24,7 +24,8 @@ type Traits struct {
 	// Instructions names the instruction set that the host is held to, or is empty
 	// if it may use its fastest.
 	Instructions string
-	Distributed  bool // K is spread over several processes, so only its products are quick
+	// Hosts is how many processes of a cluster share K, so that only its products are quick. It is 0 for any other device.
+	Hosts int
 }
 
 // Job is a kernel and the points X to prepare. Package gram has checked it:
@@ -123,6 +124,22 @@ func ProgressOf(ctx context.Context) func(done, total int64) {
 		return report
 	}
 	return func(int64, int64) {}
+}
+
+type oneThreadKey struct{}
+
+// OnOneThread returns a context which says that the caller's threads are all making
+// calls of Cross, so that each call should keep to its own.
+func OnOneThread(ctx context.Context) context.Context {
+	return context.WithValue(ctx, oneThreadKey{}, true)
+}
+
+// ThreadsOf returns how many of a plan's threads a call made with ctx may use.
+func ThreadsOf(ctx context.Context, threads int) int {
+	if ctx.Value(oneThreadKey{}) != nil {
+		return 1
+	}
+	return threads
 }
 
 type deviceKey struct{}

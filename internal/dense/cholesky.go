@@ -26,6 +26,9 @@ type Cholesky struct {
 	cpu   CPU
 }
 
+// Triangle returns the factor whose U is the upper triangle of the square matrix u.
+func (cpu CPU) Triangle(u *mat.Dense) *Cholesky { return &Cholesky{u, u.RawMatrix().Rows, cpu} }
+
 // Order returns the number of rows of U.
 func (f *Cholesky) Order() int { return f.order }
 

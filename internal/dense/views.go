@@ -1,6 +1,7 @@
 package dense
 
 import (
+	"context"
 	"reflect"
 
 	"gonum.org/v1/gonum/blas"
@@ -74,6 +75,17 @@ func CheckProduct(dst *mat.Dense, rows, cols int, v *mat.Dense) error {
 	}
 	_, err = ViewOf(dst).CheckedShape("dst", rows, in.Cols)
 	return err
+}
+
+// Factored is an operator that may be held as L·Lᵀ, for an L of few columns.
+type Factored interface {
+	Factor() Factor // nil if it is not
+}
+
+// Factor is such an L.
+type Factor interface {
+	Square(ctx context.Context) (*mat.Dense, error)     // LᵀL
+	Times(ctx context.Context, dst, c *mat.Dense) error // dst = L·c
 }
 
 // IsNil reports whether v is nil or a nil pointer, as an unset *mat.Dense in a
