@@ -20,6 +20,7 @@ type Outcome struct {
 	Seconds       float64
 	DeviceSeconds float64 // in a GPU's kernels, by its events; 0 on the CPU
 	Device        string
+	Form          gram.Form
 	Passes        []int     // the columns of each product that was made
 	Digest        []float64 // a sample of the answer, to compare with a peer's
 }
@@ -39,6 +40,7 @@ func run[T num.Float](ctx context.Context, w *Workload, x gram.View[T], s gram.S
 	err := do(stopwatch.With(ctx, func(seconds float64) { r.outcome.DeviceSeconds += seconds }))
 	if r.Operator != nil {
 		r.outcome.Device, _ = gram.DeviceOf(r.Operator)
+		r.outcome.Form = gram.FormOf(r.Operator)
 		r.Close()
 	}
 	return r.outcome, err

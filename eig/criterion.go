@@ -19,12 +19,8 @@ func (a accuracy) attainable() float64 {
 	return (a.roundoff+32*num.Roundoff64)*a.norm + a.errorBound/16
 }
 
-// rounding is the residual that rounding may leave: 32·u·‖A‖ from the products and
-// 512·ε·‖A‖ from the basis, in which it builds up over restarts and rounds.
-//
-// The factors are empirical, and at least 16 times those of attainable. The tests on
-// planted spectra hold true residuals to this level, with tolerances down to 1e-16.
-func (a accuracy) rounding() float64 { return (32*a.roundoff + 512*num.Roundoff64) * a.norm }
+// rounding is the residual that rounding may leave. It is at least 16 times what is attainable.
+func (a accuracy) rounding() float64 { return num.ResidualFloor(a.roundoff) * a.norm }
 
 // floor is the measured residual that is accepted whatever the tolerance.
 // Result.Floor is e more, as Result.Residuals are e more than those measured.

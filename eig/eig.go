@@ -15,6 +15,7 @@ package eig
 import (
 	"cmp"
 	"context"
+	"errors"
 	"math"
 	"strings"
 
@@ -55,6 +56,9 @@ type Settings struct {
 	// Block is the number of vectors in a product. The default is the operator's
 	// BlockSize, or 8. It is lowered if Memory or N leaves no room for it.
 	Block int
+
+	// ValuesOnly says that the eigenvectors are not wanted. Result.Vectors may then be nil.
+	ValuesOnly bool
 
 	// Norm is for an operator that is computed from a larger one by cancellation,
 	// as a centred or shifted matrix is. It is the norm of that larger one, to
@@ -103,7 +107,8 @@ type Result struct {
 	Vectors *mat.Dense
 
 	// Residuals are ‖A·u − λ·u‖₂, measured by multiplying Vectors by the operator,
-	// plus its ErrorBound if it has one.
+	// plus its ErrorBound if it has one. Without Vectors they are measured on the small matrix
+	// of a low-rank operator. Either way, an eigenvalue of A lies that close to each value.
 	Residuals []float64
 
 	// Converged reports that every residual meets the tolerance and that no
@@ -130,6 +135,9 @@ type Result struct {
 // If they do not converge, it returns the best pairs it has together with an
 // error that is ErrNotConverged. With any other error, and with an error of the
 // operator whatever its kind, the result is nil.
+//
+// If gram.Open has made a a low-rank product L·Lᵀ, the largest pairs come from the small matrix
+// LᵀL, and need no basis of long vectors, unless there is a Checkpoint to keep.
 func Lanczos(ctx context.Context, a Operator, k int, s *Settings) (*Result, error) {
 	if ctx == nil {
 		return nil, fault.ErrNoContext
@@ -137,6 +145,11 @@ func Lanczos(ctx context.Context, a Operator, k int, s *Settings) (*Result, erro
 	settings, traits, err := resolve(a, k, s)
 	if err != nil {
 		return nil, err
+	}
+	if factored, ok := a.(dense.Factored); ok && factored.Factor() != nil && settings.Which != Smallest && settings.Checkpoint == "" {
+		if result, err := byFactor(ctx, a, factored.Factor(), traits, k, settings); !errors.Is(err, errInexactVectors) {
+			return result, err
+		}
 	}
 	storage, err := chooseStorage(a.SymmetricDim(), k, settings.Block, settings.Memory)
 	if err != nil {

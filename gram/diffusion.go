@@ -10,7 +10,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
-	"github.com/kgpu/kgpu/eig"
+	"github.com/kgpu/kgpu/internal/backend"
 	"github.com/kgpu/kgpu/internal/dense"
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/num"
@@ -25,30 +25,52 @@ import (
 // Laplacian, and α = 1 removes the effect of the points' density. If K has no negative
 // entry, the largest eigenvalue of S is 1.
 //
-// It takes one product with K for α = 0, and otherwise two. If k has an ErrorBound, those
-// are made from its Rows. A row whose sum is not clearly positive is an ErrInput, and so
+// It takes one product with K for α = 0, and otherwise two. If k has an ErrorBound, those are
+// made from exact entries. But a low-rank product of a kernel of distance makes them itself if it
+// leaves each sum nine digits, and the result then refuses Rows and Diag. A row whose sum is not clearly positive is an ErrInput, and so
 // is a row of an expr: formula that is far smaller than the others. Closing the result closes k.
 func Diffusion[T float32 | float64](ctx context.Context, k Operator[T], alpha float64) (Operator[T], error) {
 	if err := cmp.Or(checkOperator(ctx, k), checkAlpha(alpha)); err != nil {
 		return nil, err
 	}
+	if low, ok := k.(*factored[T]); ok && low.ErrorBound() > 0 && low.def.Radial() {
+		const mostError = 1e-9
+		s, err := diffusion(ctx, k, alpha, k.Apply, low.of.EntryError*low.of.Largest)
+		if err == nil && s.scaleError <= mostError {
+			return s, nil
+		}
+	}
+	s, err := diffusion(ctx, k, alpha, func(ctx context.Context, dst, v *mat.Dense) error { return exactProduct(ctx, dst, k, v) }, 0)
+	if err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// A productFunc sets dst = K·v.
+type productFunc func(ctx context.Context, dst, v *mat.Dense) error
+
+// diffusion takes the sums from a product whose entries are off by at most entryError. If that
+// is not 0, K has no negative entry.
+func diffusion[T num.Float](ctx context.Context, k Operator[T], alpha float64, product productFunc, entryError float64) (*scaled[T], error) {
 	// With w = D^−α, the row sums of W are wᵢ·(K·w)ᵢ. So S is K scaled by √(wᵢ/(K·w)ᵢ).
 	w := slices.Repeat([]float64{1}, k.SymmetricDim())
-	sums, roundoff, err := weightedSums(ctx, k, w, "K")
+	sums, roundoff, err := weightedSums(ctx, product, k.Roundoff(), w, "K")
 	if err != nil {
 		return nil, err
 	}
 	largestMean := floats.Max(sums) / float64(len(sums))
+	unsure := entryError * floats.Sum(w) / floats.Min(sums) // the relative error of wᵢ/(K·w)ᵢ
 	if alpha > 0 {
 		least := floats.Min(sums) // a common factor of w cancels in S, and this one keeps w in range
 		for i, sum := range sums {
 			w[i] = math.Pow(least/sum, alpha)
 		}
 		var more float64
-		if sums, more, err = weightedSums(ctx, k, w, "W"); err != nil {
+		if sums, more, err = weightedSums(ctx, product, k.Roundoff(), w, "W"); err != nil {
 			return nil, err
 		}
-		roundoff = max(roundoff, more)
+		roundoff, unsure = max(roundoff, more), 2*alpha*unsure+entryError*floats.Sum(w)/floats.Min(sums)
 	}
 	for i, sum := range sums {
 		w[i] = math.Sqrt(w[i]) / math.Sqrt(sum)
@@ -56,7 +78,9 @@ func Diffusion[T float32 | float64](ctx context.Context, k Operator[T], alpha fl
 	if err := checkSmallRows(ctx, k, w, largestMean); err != nil {
 		return nil, err
 	}
-	return newScaled(k, w, roundoff), nil
+	s := newScaled(k, w, roundoff)
+	s.scaleError = unsure // each of two scales is off by half of that, and ‖S‖ = 1
+	return s, nil
 }
 
 // checkSmallRows refuses scales d that would magnify the errors of a formula. A formula may
@@ -90,7 +114,7 @@ func checkAlpha(alpha float64) error {
 //
 // That error is the unit roundoff if a row has no negative entry. Otherwise its terms
 // cancel, and the same terms with random signs show by how much.
-func weightedSums[T num.Float](ctx context.Context, k Operator[T], w []float64, name string) (sums []float64, roundoff float64, err error) {
+func weightedSums(ctx context.Context, multiply productFunc, unit float64, w []float64, name string) (sums []float64, roundoff float64, err error) {
 	const (
 		columns   = 16   // w, and 15 copies with random signs, at about the cost of one
 		mostError = 1e-3 // of a sum that can be divided by
@@ -103,11 +127,11 @@ func weightedSums[T num.Float](ctx context.Context, k Operator[T], w []float64, 
 			row[j] = weight * float64(1-2*int(signs>>j&1))
 		}
 	}
-	if err := exactProduct(ctx, product, k, v); err != nil {
+	if err := multiply(ctx, product, v); err != nil {
 		return nil, 0, err
 	}
 	sums = mat.Col(nil, 0, product)
-	unit := max(num.Roundoff64, k.Roundoff())
+	unit = max(num.Roundoff64, unit)
 	for i, sum := range sums {
 		relative := unit * (floats.Norm(product.RawRowView(i), math.Inf(1)) / sum)
 		if !(sum > 0 && w[i] > 0 && relative <= mostError) {
@@ -120,7 +144,12 @@ func weightedSums[T num.Float](ctx context.Context, k Operator[T], w []float64, 
 
 // exactProduct sets dst = K·v with no error but rounding. The sums become part of every
 // entry of S, and an Operator's entries must be exact.
-func exactProduct(ctx context.Context, dst *mat.Dense, k eig.Operator, v *mat.Dense) error {
+func exactProduct[T num.Float](ctx context.Context, dst *mat.Dense, k Operator[T], v *mat.Dense) error {
+	if low, ok := k.(*factored[T]); ok && low.ErrorBound() > 0 {
+		return low.multiply(ctx, dst, low.n, v, false, func(ctx context.Context, dst, v num.View[float64]) error {
+			return low.of.directly(ctx, func(on backend.Plan[T]) error { return on.Apply(ctx, dst, v) })
+		})
+	}
 	wide, _ := AsOperator(k)
 	if wide.ErrorBound() == 0 {
 		return k.Apply(ctx, dst, v)

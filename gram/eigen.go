@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 
 	"github.com/kgpu/kgpu/eig"
 	"github.com/kgpu/kgpu/internal/checkpoint"
@@ -26,6 +27,7 @@ type EigenSettings struct {
 // Eigenpairs is the result of Eigen.
 type Eigenpairs struct {
 	eig.Result
+	Form Form
 	// Device names what evaluated the kernel, and Notes holds remarks for the
 	// user, such as that K is numerically the identity.
 	Device string
@@ -42,29 +44,63 @@ func Eigen[T float32 | float64](ctx context.Context, k kernel.Kernel, x View[T],
 	if x.Rows > 0 && (count < 1 || count > x.Rows) {
 		return nil, fault.Input("cannot find %d eigenvalues of a matrix that has %d", count, x.Rows)
 	}
-	a, solver, err := Open(ctx, k, x, Use{Eigenpairs: count, Eig: s.Eig}, &s.Gram)
+	settings, use := s.Gram, Use{Eigenpairs: count, Eig: s.Eig, LastingX: true}
+	identity := []string{k.String()} // with x, for a checkpoint; the words are part of its format
+	if s.Diffusion != nil {
+		identity = append(identity, fmt.Sprint("diffusion ", *s.Diffusion))
+	}
+	if s.Diffusion != nil && settings.Accuracy == 0 {
+		use.ErrorBound = math.SmallestNonzeroFloat64 // small rows magnify it, so none is too small
+	}
+	if use.Eig.Checkpoint != "" {
+		points, err := num.View[T](x).Checked("X")
+		if err != nil {
+			return nil, err
+		}
+		use.Eig.CheckpointKey = checkpoint.Key(points, identity...)
+	}
+	return eigen(ctx, k, x, use, &settings, s.Diffusion)
+}
+
+func eigen[T num.Float](ctx context.Context, k kernel.Kernel, x View[T], use Use, s *Settings, diffusion *float64) (*Eigenpairs, error) {
+	// Only its eigenvalues show whether a factor was accurate enough for a diffusion.
+	onTrial := diffusion != nil && s.Product == Auto && s.Accuracy == 0
+	if onTrial && use.Eig.Checkpoint != "" {
+		s.Product = Direct
+	}
+	a, solver, err := Open(ctx, k, x, use, s)
 	if err != nil {
 		return nil, err
 	}
 	defer a.Close()
-
-	identity := []string{k.String()} // with x, for a checkpoint; the words are part of its format
-	if s.Diffusion != nil {
-		identity = append(identity, fmt.Sprint("diffusion ", *s.Diffusion))
-		if a, err = Diffusion(ctx, a, *s.Diffusion); err != nil {
-			return nil, err
-		}
+	operator, result := a, (*eig.Result)(nil)
+	if diffusion != nil {
+		operator, err = Diffusion(ctx, a, *diffusion)
 	}
-	if solver.Checkpoint != "" {
-		solver.CheckpointKey = checkpoint.Key(num.View[T](x), identity...)
+	if err == nil {
+		result, err = eig.Lanczos(ctx, operator, use.Eigenpairs, &solver)
 	}
-	result, failure := eig.Lanczos(ctx, a, count, &solver)
+	if onTrial && a.ErrorBound() > 0 && ctx.Err() == nil && (err != nil || !keepsTolerance(result, operator, solver.Tolerance)) {
+		a.Close()
+		s.Product = Direct
+		return eigen(ctx, k, x, use, s, diffusion)
+	}
 	if result == nil {
-		return nil, failure
+		return nil, err
 	}
-	pairs := &Eigenpairs{Result: *result}
+	pairs, failure := &Eigenpairs{Result: *result, Form: FormOf(a)}, err
 	if pairs.Device, pairs.Notes, err = Describe(ctx, a); err != nil {
 		return nil, err
 	}
 	return pairs, failure
+}
+
+// keepsTolerance reports whether the residuals meet the tolerance, or the floor that a would have without its error bound.
+func keepsTolerance[T num.Float](r *eig.Result, a Operator[T], tolerance float64) bool {
+	for i, residual := range r.Residuals {
+		if residual > max(cmp.Or(tolerance, eig.DefaultTolerance)*math.Abs(r.Values[i]), num.ResidualFloor(a.Roundoff())*r.Norm) {
+			return false
+		}
+	}
+	return true
 }

@@ -1,8 +1,9 @@
 // Package gram computes the Gram matrix K(i,j) = k(xᵢ, xⱼ) of a set of points:
 // filled, read by rows, or applied to vectors without being stored.
 //
-// [Symmetric] returns K, and [Eigen] its extreme eigenpairs, each in one call. [New]
-// prepares the points for many calls. The solvers see K as an [Operator].
+// [Symmetric] returns K, [Multiply] its product with some vectors, and [Eigen] its extreme
+// eigenpairs, each in one call. [New] and [Open] prepare the points for many calls. The solvers
+// see K as an [Operator]. Where K is of low rank, they take time in proportion to N: see [Product].
 //
 // Points are rows, and the type parameter T sets the precision of the
 // arithmetic. Let τ be 1e-12 for float64 and 1e-5 for float32. Entries of rbf,
@@ -15,6 +16,7 @@
 package gram
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"sync/atomic"
@@ -35,7 +37,7 @@ var (
 	ErrMemory = fault.ErrMemory // the work does not fit
 	ErrDevice = fault.ErrDevice // the device failed
 
-	ErrNotConverged = fault.ErrNotConverged // a formula loses too many digits
+	ErrNotConverged = fault.ErrNotConverged // a formula loses too many digits, or a product cannot have the accuracy asked for
 )
 
 // EntryError reports an entry that overflows, is not real or lies at a pole.
@@ -68,15 +70,27 @@ var errNotMade = fault.Input("the Gram matrix did not come from New")
 var autoDevice = sync.OnceValues(func() (*device.Device, error) { return device.Open("auto") })
 
 // New prepares the points x, which it copies. Close the Matrix to free what it
-// holds on the device.
+// holds on the device. A Matrix is always the direct product: Open and Multiply choose.
 func New[T float32 | float64](ctx context.Context, k kernel.Kernel, x View[T], s *Settings) (*Matrix[T], error) {
+	r, err := newRequest(ctx, k, x, s)
+	if err != nil {
+		return nil, err
+	}
+	return r.direct(ctx)
+}
+
+// A request is a checked call for a Gram matrix, with every default filled in.
+type request[T num.Float] struct {
+	Settings
+	on  backend.Backend
+	job backend.Job[T]
+}
+
+func newRequest[T num.Float](ctx context.Context, k kernel.Kernel, x View[T], s *Settings) (*request[T], error) {
 	if ctx == nil {
 		return nil, fault.ErrNoContext
 	}
-	var settings Settings
-	if s != nil {
-		settings = *s
-	}
+	r := &request[T]{Settings: *cmp.Or(s, &Settings{})}
 	def, err := form.Kernel(k).Def()
 	if err != nil {
 		return nil, err
@@ -85,41 +99,49 @@ func New[T float32 | float64](ctx context.Context, k kernel.Kernel, x View[T], s
 	if err != nil {
 		return nil, err
 	}
-	if err := def.CheckDims(points.Cols); err != nil {
+	if err := cmp.Or(def.CheckDims(points.Cols), r.check()); err != nil {
 		return nil, err
 	}
-	if err := settings.check(); err != nil {
-		return nil, err
-	}
-	if settings.Memory == 0 {
-		settings.Memory = memory.Default()
-	}
-	if settings.Device == nil {
-		if settings.Device, err = autoDevice(); err != nil {
+	if r.Device == nil {
+		if r.Device, err = autoDevice(); err != nil {
 			return nil, err
 		}
 	}
-	on := (*backend.Handle)(settings.Device).Backend()
-	if on == nil {
+	if r.on = (*backend.Handle)(r.Device).Backend(); r.on == nil {
 		return nil, fault.Input("the device did not come from device.Open")
 	}
-	plan, err := backend.NewPlan(ctx, on, backend.Job[T]{
+	r.job = backend.Job[T]{
 		Kernel:    def,
 		X:         points,
-		Threads:   parallel.Threads(settings.Threads),
-		AllCores:  settings.Threads == 0,
-		Memory:    settings.Memory,
-		Recompute: settings.Recompute,
+		Threads:   parallel.Threads(r.Threads),
+		AllCores:  r.Threads == 0,
+		Memory:    cmp.Or(r.Memory, memory.Default()),
+		Recompute: r.Recompute,
 		Share:     backend.Share{Hi: points.Rows},
-		Expect:    backend.Work(settings.Expect),
-	})
+		Expect:    backend.Work(r.Expect),
+	}
+	return r, nil
+}
+
+// direct returns the Matrix that forms every entry.
+func (r *request[T]) direct(ctx context.Context) (*Matrix[T], error) {
+	if err := r.checkDirect(num.PrecisionOf[T]()); err != nil {
+		return nil, err
+	}
+	plan, err := backend.NewPlan(ctx, r.on, r.job)
 	if err != nil {
 		return nil, err
 	}
-	m := &Matrix[T]{def: def, n: points.Rows, d: points.Cols, threads: parallel.Threads(settings.Threads), plan: plan, progress: settings.Progress}
-	m.blockSize, m.underflow = plan.BlockSize(), checkUnderflow(def, points)
-	m.roomBelow = hasRoomBelow(def, points)
-	return m, nil
+	return r.matrixOn(plan), nil
+}
+
+// matrixOn returns the Matrix that checks each call and passes it to the plan.
+func (r *request[T]) matrixOn(plan backend.Plan[T]) *Matrix[T] {
+	def, x := r.job.Kernel, r.job.X
+	return &Matrix[T]{
+		def: def, n: x.Rows, d: x.Cols, threads: r.job.Threads, plan: plan, progress: r.Progress,
+		blockSize: plan.BlockSize(), underflow: checkUnderflow(def, x), roomBelow: hasRoomBelow(def, x),
+	}
 }
 
 // SymmetricDim returns N, the number of points, or 0 for a nil Matrix.
@@ -212,12 +234,17 @@ func (m *Matrix[T]) otherPoints(y View[T]) (num.View[T], error) {
 	if m.SymmetricDim() == 0 {
 		return num.View[T]{}, errNotMade
 	}
-	points, err := num.View[T](y).CheckedFinite("Y")
-	if err == nil && y.Cols != m.d {
-		err = fault.Input("Y has %d columns, but X has %d", y.Cols, m.d)
-	}
+	points, err := checkOtherPoints(y, m.d)
 	if err == nil && m.underflow != nil {
 		err = checkUnderflow(m.def, points) // since k(y,x)² ≤ k(x,x)·k(y,y)
+	}
+	return points, err
+}
+
+func checkOtherPoints[T num.Float](y View[T], dims int) (num.View[T], error) {
+	points, err := num.View[T](y).CheckedFinite("Y")
+	if err == nil && y.Cols != dims {
+		err = fault.Input("Y has %d columns, but X has %d", y.Cols, dims)
 	}
 	return points, err
 }

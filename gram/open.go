@@ -17,19 +17,31 @@ import (
 	"github.com/kgpu/kgpu/kernel"
 )
 
-// Use says what a solver will do with an Operator, and so what it needs of the memory.
+// Use says what a solver will do with an Operator, and so what it needs of the memory and of the products.
 type Use struct {
 	// Eigenpairs is how many eig.Lanczos will look for, with the settings Eig. If those
 	// have a Memory, it is the solver's own, and lies outside that of the Operator.
 	Eigenpairs int
 	Eig        eig.Settings
-	// Bytes is what the solver takes besides, as for its vectors or a factor.
+	// Bytes is what the solver takes besides, as for its vectors.
 	Bytes int64
+	// DirectBytes and DirectMultiplyAdds are what it takes on the host on top of that and of the
+	// Expect of the settings, unless the product is of low rank: to factor K, say.
+	DirectBytes        int64
+	DirectMultiplyAdds float64
+	// Preconditioned is the products that it takes in place of both, if it solves with a low-rank one, as ridge.Solve does.
+	Preconditioned Work
+	// ErrorBound is the one that the solver would like a low-rank product to have, and Rank the
+	// highest rank that it can use. Zero means no limit.
+	ErrorBound float64
+	Rank       int
+	// LastingX promises that x will not change while the Operator is open, which may save a copy.
+	LastingX bool
 }
 
-// Open returns the Gram matrix of k at the rows of x, held as suits that use. With
-// kernel.Precomputed, x is the matrix itself, which must not change while it is open. It
-// is multiplied in float64, so one of float32 is copied.
+// Open returns the Gram matrix of k at the rows of x, held as suits that use and the Product
+// of s. With kernel.Precomputed, x is the matrix itself, which must not change while it is
+// open. It is multiplied in float64, so one of float32 is copied.
 //
 // The Memory, Threads and Device of s cover the solver too: Open returns use.Eig with
 // its share of each filled in.
@@ -43,23 +55,43 @@ func Open[T float32 | float64](ctx context.Context, k kernel.Kernel, x View[T], 
 	}
 	solver.Threads = cmp.Or(solver.Threads, settings.Threads)
 	solver.Instructions = cmp.Or(solver.Instructions, settings.instructions())
-	solver.Memory, settings.Memory = divideMemory(settings.Memory, x.Rows, use, !k.IsPrecomputed())
+	total := memory.Budget(settings.Memory, 0)
+	solver.Memory, settings.Memory = divideMemory(total, x.Rows, use, !k.IsPrecomputed())
 
 	if k.IsPrecomputed() {
-		matrix, err := symmetricOf(ctx, k, x, settings.Threads)
-		if err != nil {
-			return nil, solver, err
-		}
-		return newGiven[T](matrix, &settings), solver, nil
+		a, err := openGiven(ctx, k, x, &settings)
+		return a, solver, err
 	}
 	if use.Eigenpairs > 0 && settings.Expect == (Work{}) {
 		settings.Expect = Work(backend.Iterations(backend.UsualBlock))
 	}
-	tiles, err := New(ctx, k, x, &settings)
+	r, err := newRequest(ctx, k, x, &settings)
+	if err != nil {
+		return nil, solver, err
+	}
+	switch low, err := r.lowRank(ctx, num.View[T]{}, use, max(1, total-max(0, use.Bytes))); {
+	case err != nil:
+		return nil, solver, err
+	case low != nil:
+		return low, low.share(solver, use, total), nil
+	}
+	tiles, err := r.direct(ctx)
 	if err != nil {
 		return nil, solver, err
 	}
 	return tiles, solver, nil
+}
+
+// openGiven returns the matrix x of a precomputed kernel k.
+func openGiven[T num.Float](ctx context.Context, k kernel.Kernel, x View[T], s *Settings) (Operator[T], error) {
+	if s.Product == LowRank {
+		return nil, fault.Input("a low-rank product needs a kernel that is proved positive semi-definite on some points, and a precomputed matrix has neither")
+	}
+	matrix, err := symmetricOf(ctx, k, x, s.Threads)
+	if err != nil {
+		return nil, err
+	}
+	return newGiven[T](matrix, s), nil
 }
 
 // divideMemory shares one bound between Lanczos and an operator of order n. An operator
@@ -70,7 +102,7 @@ func Open[T float32 | float64](ctx context.Context, k kernel.Kernel, x View[T], 
 // definiteness, runs a smaller Lanczos once it has filled them.
 func divideMemory(bound int64, n int, use Use, stores bool) (lanczos, operator int64) {
 	total := memory.Budget(bound, 0)
-	left := max(1, total-max(0, use.Bytes))
+	left := max(1, total-max(0, use.Bytes)-max(0, use.DirectBytes))
 	switch {
 	case use.Eigenpairs == 0 || use.Eig.Memory != 0:
 		return use.Eig.Memory, left
@@ -81,7 +113,7 @@ func divideMemory(bound int64, n int, use Use, stores bool) (lanczos, operator i
 	return lanczos, max(1, left-lanczos)
 }
 
-// symmetricOf returns the matrix x of a precomputed kernel k.
+// symmetricOf checks that matrix.
 func symmetricOf[T num.Float](ctx context.Context, k kernel.Kernel, x View[T], threads int) (*mat.SymDense, error) {
 	entries, err := num.View[T](x).Checked("the matrix")
 	if err != nil {

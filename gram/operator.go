@@ -11,8 +11,8 @@ import (
 	"github.com/kgpu/kgpu/internal/num"
 )
 
-// Operator is a symmetric N×N matrix K, however it is held: by tiles (a *Matrix),
-// as numbers that were Given, or Scaled or Centred from another. The solvers take
+// Operator is a symmetric N×N matrix K, however it is held: by tiles (a *Matrix), as a
+// low-rank factor, as numbers that were Given, or Scaled or Centred from another. The solvers take
 // any type that has these methods, and every Operator is an eig.Operator.
 type Operator[T float32 | float64] interface {
 	// SymmetricDim returns N.

@@ -35,17 +35,21 @@ type scaled[T num.Float] struct {
 	d           []float64 // the diagonal of D
 	largest     float64   // max |dᵢ|, which is ‖D‖₂
 	roundoff    float64
+	scaleError  float64 // on the norm of what errors in d do to D·A·D
 }
 
 func newScaled[T num.Float](a Operator[T], d []float64, roundoff float64) *scaled[T] {
-	return &scaled[T]{a, d, floats.Norm(d, math.Inf(1)), roundoff}
+	return &scaled[T]{a, d, floats.Norm(d, math.Inf(1)), roundoff, 0}
 }
 
 func (s *scaled[T]) Origin() (any, float64) { return s.Operator, s.largest * s.largest }
 func (s *scaled[T]) Roundoff() float64      { return s.roundoff }
 
 // ErrorBound follows from ‖D·E·D‖₂ ≤ ‖D‖₂·‖E‖₂·‖D‖₂. So does CancelledNorm.
-func (s *scaled[T]) ErrorBound() float64 { return s.largest * s.Operator.ErrorBound() * s.largest }
+func (s *scaled[T]) ErrorBound() float64 {
+	return s.largest*s.Operator.ErrorBound()*s.largest + s.scaleError
+}
+
 func (s *scaled[T]) CancelledNorm() float64 {
 	return s.largest * num.TraitsOf(s.Operator).CancelledNorm * s.largest
 }
@@ -72,7 +76,7 @@ func (s *scaled[T]) Apply(ctx context.Context, dst, v *mat.Dense) error {
 
 func (s *scaled[T]) Rows(ctx context.Context, dst View[T], index []int) error {
 	out, err := rowsOutput(dst, index, len(s.d))
-	if err != nil {
+	if err := cmp.Or(err, s.checkExactScales()); err != nil {
 		return err
 	}
 	if err := s.Operator.Rows(ctx, dst, index); err != nil {
@@ -91,7 +95,7 @@ func (s *scaled[T]) Rows(ctx context.Context, dst View[T], index []int) error {
 }
 
 func (s *scaled[T]) Diag(ctx context.Context, dst []T) error {
-	if err := cmp.Or(checkDiag(dst, len(s.d)), checkOperator(ctx, s)); err != nil {
+	if err := cmp.Or(checkDiag(dst, len(s.d)), checkOperator(ctx, s), s.checkExactScales()); err != nil {
 		return err
 	}
 	if err := s.Operator.Diag(ctx, dst); err != nil {
@@ -102,6 +106,14 @@ func (s *scaled[T]) Diag(ctx context.Context, dst []T) error {
 		if !num.Finite(dst[i]) {
 			return errScaledOverflow(i)
 		}
+	}
+	return nil
+}
+
+// checkExactScales refuses to give entries, which must be exact, from scales that are not.
+func (s *scaled[T]) checkExactScales() error {
+	if s.scaleError > 0 {
+		return fault.Input("the entries of a diffusion need exact row sums, and the products of this one are approximate")
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"github.com/kgpu/kgpu/device"
 	"github.com/kgpu/kgpu/internal/backend"
 	"github.com/kgpu/kgpu/internal/fault"
+	"github.com/kgpu/kgpu/internal/num"
 )
 
 // Settings adjusts a Matrix. A nil *Settings, and any zero field, means the
@@ -28,6 +29,11 @@ type Settings struct {
 	// it comes, and a loop of short calls moves to a GPU once they add up to more than
 	// its start. The rounding changes at that call. Other devices ignore Expect.
 	Expect Work
+	// Product says how Open, Multiply and the solvers multiply by K.
+	Product Product
+	// Accuracy bounds the error of each entry of a low-rank product, relative to max|K|. It is below
+	// 1. The default is τ, or what an eigensolver's Tolerance can bear if that is above its default.
+	Accuracy float64
 }
 
 // Work is some calls of one shape. Estimates will do: they affect only speed.
@@ -49,6 +55,23 @@ func (s *Settings) check() error {
 	}
 	if min(s.Expect.Calls, s.Expect.Rows, s.Expect.Columns) < 0 {
 		return fault.Input("the expected work %+v cannot be negative", s.Expect)
+	}
+	if s.Product < Auto || s.Product > LowRank {
+		return fault.Input("unknown product %v", s.Product)
+	}
+	if !(s.Accuracy >= 0 && s.Accuracy < 1) {
+		return fault.Input("the accuracy is %g, and must lie between 0 and 1", s.Accuracy)
+	}
+	return nil
+}
+
+// checkDirect refuses settings that the direct product in that precision does not meet.
+func (s *Settings) checkDirect(p *num.Precision) error {
+	switch {
+	case s.Product == LowRank:
+		return fault.Input("this work forms or reads every entry of K, so it has no low-rank product: that needs points, a kernel, and Open or Multiply")
+	case s.Accuracy > 0 && s.Accuracy < p.Tolerance:
+		return fault.New(ErrNotConverged, "in %s the direct product has an accuracy of %g, and cannot promise %g", p.Name, p.Tolerance, s.Accuracy)
 	}
 	return nil
 }

@@ -40,7 +40,7 @@ type Settings struct {
 	// Gram says where K is computed. Its Device, Threads and Memory cover the
 	// eigensolver too, unless Eig has its own.
 	Gram gram.Settings
-	// Eig adjusts the eigensolver. The fit sets Which, Norm and CheckpointKey.
+	// Eig adjusts the eigensolver. The fit sets Which, ValuesOnly, Norm and CheckpointKey.
 	Eig eig.Settings
 }
 
@@ -58,6 +58,7 @@ type Result[T float32 | float64] struct {
 	Residuals []float64 // ‖H·K·H·u − λ·u‖
 	Converged bool
 	Passes    int // products with K
+	Form      gram.Form
 
 	// Device names what evaluated the kernel, and Notes holds remarks for the
 	// user, such as that the kernel is indefinite.
@@ -87,7 +88,7 @@ func Fit[T float32 | float64](ctx context.Context, k kernel.Kernel, x gram.View[
 		return nil, fault.Input("cannot find %d components of only %d points", components, points.Rows)
 	}
 	settings := *cmp.Or(s, &Settings{})
-	settings.Eig.Which = eig.Largest
+	settings.Eig.Which, settings.Eig.ValuesOnly = eig.Largest, false
 	if settings.Eig.Checkpoint != "" {
 		settings.Eig.CheckpointKey = checkpoint.MatrixKey(form.Kernel(k), points, "centred")
 	}
@@ -122,7 +123,7 @@ func FitPrecomputed(ctx context.Context, k *mat.SymDense, components int, s *Set
 // fit fits with entries of type E. origin, unless it is empty, has been subtracted
 // from the points.
 func fit[T, E num.Float](ctx context.Context, k kernel.Kernel, points, origin num.View[E], components int, s Settings) (*Result[T], error) {
-	operator, solver, err := gram.Open(ctx, k, gram.View[E](points), gram.Use{Eigenpairs: components, Eig: s.Eig}, &s.Gram)
+	operator, solver, err := gram.Open(ctx, k, gram.View[E](points), gram.Use{Eigenpairs: components, Eig: s.Eig, LastingX: true}, &s.Gram)
 	if err != nil {
 		return nil, err
 	}
@@ -143,7 +144,7 @@ func fit[T, E num.Float](ctx context.Context, k kernel.Kernel, points, origin nu
 	if err != nil {
 		return nil, err
 	}
-	result.Device, result.Notes = device, append(result.Notes, notes...)
+	result.Form, result.Device, result.Notes = gram.FormOf(operator), device, append(result.Notes, notes...)
 	return result, failure
 }
 

@@ -75,7 +75,8 @@ func (c *cg) step(ctx context.Context) (float64, error) {
 	}
 	c.cpu.Gemm(c.x, 1, p, alpha, 1)
 	c.cpu.Gemm(c.r, -1, q, alpha, 1)
-	if err := c.m.solve(context.WithoutCancel(ctx), c.z, c.r); err != nil {
+	if err := c.m.solve(ctx, c.z, c.r); err != nil {
+		c.p = nil // X has moved, so these directions are spent
 		return 0, err
 	}
 	c.cpu.Gemm(c.z, -1, p, overS(c.cpu.Product(q.T(), c.z)), 1)

@@ -98,7 +98,7 @@ func (d *direct) solve(ctx context.Context, ridge float64, held []bool) (*soluti
 	}
 	d.swapRows(fitted)
 	d.swapRows(alpha)
-	s := &solution{x: alpha, fitted: fitted, logDet: factor.LogDet(), factor: factor, diagonal: d.matrix.Diagonal(), obstacle: obstacle}
+	s := &solution{by: d.k, x: alpha, fitted: fitted, logDet: factor.LogDet(), factor: factor, diagonal: d.matrix.Diagonal(), obstacle: obstacle}
 	d.measure(s, zerosLike(y), y, ridge, held)
 	return s, nil
 }

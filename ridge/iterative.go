@@ -8,7 +8,9 @@ import (
 
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/kgpu/kgpu/internal/backend"
 	"github.com/kgpu/kgpu/internal/checkpoint"
+	"github.com/kgpu/kgpu/internal/lowrank/sweep"
 )
 
 // iterative solves by conjugate gradients. Held-out rows stay in K, and are
@@ -16,7 +18,7 @@ import (
 type iterative struct {
 	*problem
 	rank   int
-	low    *lowRank
+	low    *approximation
 	file   *checkpoint.File
 	state  *checkpoint.State // nil without a file
 	solves int               // finished so far
@@ -25,7 +27,7 @@ type iterative struct {
 // iterativeBytes counts the blocks of vectors and the preconditioner, but no part of K.
 func iterativeBytes(n, rank, columns int) float64 {
 	const blocks = 9
-	return 8 * (float64(n)*float64(rank+blocks*columns+4) + float64(rank)*float64(rank+squareRows))
+	return 8*float64(n)*float64(rank+blocks*columns+4) + min(1, float64(rank))*sweep.Bytes(rank, 1)
 }
 
 // preconditionerRank returns the caller's Rank, or else 8√N as far as a quarter of the
@@ -45,6 +47,9 @@ func (p *problem) preconditionerRank(columns int) int {
 
 func newIterative(ctx context.Context, p *problem, columns int, key string) (it *iterative, err error) {
 	it = &iterative{problem: p, rank: p.preconditionerRank(columns)}
+	if p.certified != nil && p.Rank >= 0 {
+		it.rank = p.certified.Rank()
+	}
 	if err := it.openCheckpoint(key); err != nil {
 		return nil, err
 	}
@@ -53,30 +58,32 @@ func newIterative(ctx context.Context, p *problem, columns int, key string) (it 
 }
 
 func (it *iterative) solve(ctx context.Context, ridge float64, held []bool) (*solution, error) {
-	m, err := it.low.preconditioner(ctx, ridge, held)
+	m, err := it.low.preconditioner(backend.WithProgress(ctx, it.reporter("preconditioner")), it.n, ridge, held)
 	if err != nil {
 		return nil, err
 	}
-	return it.solveWith(ctx, m, it.targets(held), ridge, held)
+	s, err := it.solveWith(ctx, m, it.targets(held), ridge, held, it.openDirect != nil)
+	if err == nil && it.certified != nil {
+		s.logDet, s.logDetError = m.logDet, it.errorBound()/ridge // since log det(A + E) − log det A ≤ tr A⁻¹E
+	}
+	return s, err
 }
 
-// solveWith iterates until the recurrence says that the aim is met, and then
-// recomputes the residual. If that is too large, it starts again from there for
-// as long as doing so halves it: the residual of the recurrence drifts from the true
-// one by rounding (van der Vorst and Ye, "Residual replacement strategies for Krylov
-// subspace iterative methods for the convergence of true residuals", 2000).
-func (it *iterative) solveWith(ctx context.Context, m *preconditioner, y *mat.Dense, ridge float64, held []bool) (*solution, error) {
+// solveWith solves for the targets y. If a factor's error bound leaves the residual in doubt,
+// and it may confirm, it goes on from that solution with the direct product.
+func (it *iterative) solveWith(ctx context.Context, m *preconditioner, y *mat.Dense, ridge float64, held []bool, mayConfirm bool) (*solution, error) {
+	s := &solution{fitted: zerosLike(y), by: it.k, errorBound: it.errorBound(), logDet: math.NaN()}
 	c := newCG(y, m, it.cpu, func(ctx context.Context, dst, v *mat.Dense) error {
-		if err := it.k.Apply(ctx, dst, v); err != nil {
+		if err := s.by.Apply(ctx, dst, v); err != nil {
 			return err
 		}
 		addScaled(dst, ridge, v)
 		clearRows(dst, held)
 		return nil
 	})
-	s := &solution{x: c.x, fitted: zerosLike(y)}
+	s.x = c.x
 	recompute := func() error {
-		err := it.k.Apply(ctx, s.fitted, c.x)
+		err := s.by.Apply(ctx, s.fitted, c.x)
 		it.measure(s, c.r, y, ridge, held)
 		return err
 	}
@@ -89,24 +96,52 @@ func (it *iterative) solveWith(ctx context.Context, m *preconditioner, y *mat.De
 		return nil, err
 	}
 	norms := columnNorms(y)
-	solved := s.residual <= it.aim || finished && s.residual <= it.accept
-	for !solved {
-		before := s.residual
-		if err := it.iterate(ctx, c, s, norms); err != nil {
+	if err := it.converge(ctx, c, s, norms, recompute, finished); err != nil {
+		return nil, err
+	}
+
+	// Up to this order, a few direct products take some hundredths of a second.
+	const small = 8192
+	doubt := s.residual + s.errorBound*relativeNorm(s.x, norms)
+	if mayConfirm && s.obstacle == nil && (doubt > it.accept || doubt > it.aim && it.n <= small) {
+		if s.by, err = it.openDirect(); err != nil {
 			return nil, err
 		}
+		s.errorBound, c.p = 0, nil
 		if err := recompute(); err != nil {
 			return nil, err
 		}
-		solved = s.residual <= it.accept
+		if err := it.converge(ctx, c, s, norms, recompute, it.n > small); err != nil {
+			return nil, err
+		}
+	}
+	err = it.save(c, s.obstacle == nil)
+	it.solves++
+	return s, err
+}
+
+// converge iterates until the recurrence says that the aim is met, and then
+// recomputes the residual. If that is too large, it starts again from there for
+// as long as doing so halves it: the residual of the recurrence drifts from the true
+// one by rounding (van der Vorst and Ye, "Residual replacement strategies for Krylov
+// subspace iterative methods for the convergence of true residuals", 2000).
+//
+// If it is content, it leaves a solution that is accepted as it is.
+func (it *iterative) converge(ctx context.Context, c *cg, s *solution, norms []float64, recompute func() error, content bool) error {
+	for solved := s.residual <= it.aim || content && s.residual <= it.accept; !solved; solved = s.residual <= it.accept {
+		before := s.residual
+		if err := it.iterate(ctx, c, s, norms); err != nil {
+			return err
+		}
+		if err := recompute(); err != nil {
+			return err
+		}
 		if s.obstacle != nil || !(s.residual <= before/2) {
 			break
 		}
 		c.p = nil // a restart from the true residual
 	}
-	err = it.save(c, s.obstacle == nil)
-	it.solves++
-	return s, err
+	return nil
 }
 
 // iterate steps c until its residual meets the aim, or it meets an obstacle,

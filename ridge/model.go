@@ -12,8 +12,10 @@ import (
 	"github.com/kgpu/kgpu/gram"
 	"github.com/kgpu/kgpu/internal/dense"
 	"github.com/kgpu/kgpu/internal/fault"
+	"github.com/kgpu/kgpu/internal/lowrank"
 	"github.com/kgpu/kgpu/internal/model"
 	"github.com/kgpu/kgpu/internal/num"
+	"github.com/kgpu/kgpu/internal/rounding"
 	"github.com/kgpu/kgpu/kernel"
 )
 
@@ -59,6 +61,7 @@ func (m *Model[T]) Predict(ctx context.Context, y gram.View[T], s *gram.Settings
 	var values *mat.Dense
 	if m.Weights != nil {
 		values, err = m.byWeights(ctx, f, y, model.CPU(s))
+		rounding.ReportForm(ctx, gram.Form{Product: gram.LowRank, Rank: m.Weights.RawMatrix().Rows})
 	} else {
 		// The targets were at least as long as R·α.
 		typical := columnNorms(m.Coefficients)
@@ -78,7 +81,7 @@ func (m *Model[T]) byWeights(ctx context.Context, f *model.Function[T], y gram.V
 		return nil, err
 	}
 	values := dense.New(y.Rows, m.Outputs())
-	err = monomialsOf(m.Kernel, rows, cpu.Threads).eachBlock(ctx, func(phi *mat.Dense, lo, hi int) error {
+	err = lowrank.MonomialsOf(m.Kernel, rows, cpu.Threads).EachBlock(ctx, func(phi *mat.Dense, lo, hi int) error {
 		if features, weights := phi.RawMatrix().Cols, m.Weights.RawMatrix().Rows; features != weights {
 			return fault.Input("the model is damaged: it has %d weights for %d features", weights, features)
 		}

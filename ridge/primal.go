@@ -11,6 +11,8 @@ import (
 
 	"github.com/kgpu/kgpu/internal/dense"
 	"github.com/kgpu/kgpu/internal/fault"
+	"github.com/kgpu/kgpu/internal/lowrank"
+	"github.com/kgpu/kgpu/internal/lowrank/sweep"
 	"github.com/kgpu/kgpu/internal/num"
 )
 
@@ -18,7 +20,7 @@ import (
 // never holds more than a block of Φ's rows.
 type primal struct {
 	*problem
-	phi      monomials
+	phi      lowrank.Monomials
 	features int
 	matrix   *dense.Symmetric // ΦᵀΦ
 	partial  bool             // matrix leaves out the held rows
@@ -26,10 +28,10 @@ type primal struct {
 }
 
 func primalBytes(n int, features float64, columns int) float64 {
-	return dense.CholeskyBytes(features) + 8*(features*float64(min(n, squareRows)+3*columns)+2*float64(n)*float64(columns))
+	return dense.CholeskyBytes(features) + 8*(features*float64(min(n, sweep.BatchRows)+3*columns)+2*float64(n)*float64(columns))
 }
 
-func newPrimal(p *problem, phi monomials, features int) (*primal, error) {
+func newPrimal(p *problem, phi lowrank.Monomials, features int) (*primal, error) {
 	if features == 0 {
 		return nil, fault.Input("the primal solver needs features, but the kernel is zero")
 	}
@@ -41,7 +43,7 @@ func newPrimal(p *problem, phi monomials, features int) (*primal, error) {
 func (s *primal) factorGram(ctx context.Context, ridge float64, held []bool, limit float64) (f *dense.Cholesky, obstacle, err error) {
 	if s.matrix == nil || s.partial != (held != nil) {
 		s.storage.Zero()
-		err := s.phi.eachBlock(ctx, func(phi *mat.Dense, lo, hi int) error {
+		err := s.phi.EachBlock(ctx, func(phi *mat.Dense, lo, hi int) error {
 			s.reporter("features")(int64(hi), int64(s.n))
 			if held != nil {
 				clearRows(phi, held[lo:hi])
@@ -103,7 +105,7 @@ func (s *primal) distortion(ctx context.Context, f *dense.Cholesky, ridge float6
 	shrunk := zerosLike(z)
 	shrunk.Scale(math.Sqrt(ridge), z)
 	form := s.cpu.Product(shrunk.T(), shrunk)
-	err := s.phi.eachBlock(ctx, func(phi *mat.Dense, lo, hi int) error {
+	err := s.phi.EachBlock(ctx, func(phi *mat.Dense, lo, hi int) error {
 		image := s.cpu.Product(phi, z)
 		if held != nil {
 			clearRows(image, held[lo:hi])
@@ -185,7 +187,7 @@ func (s *primal) dualResidual(ctx context.Context, at *solution, y *mat.Dense, r
 	if err != nil {
 		return 0, err
 	}
-	err = s.phi.eachBlock(ctx, func(phi *mat.Dense, lo, hi int) error {
+	err = s.phi.EachBlock(ctx, func(phi *mat.Dense, lo, hi int) error {
 		s.cpu.Gemm(dense.Rows(r, lo, hi), 1, phi, g, 0)
 		return nil
 	})
@@ -198,7 +200,7 @@ func (s *primal) dualResidual(ctx context.Context, at *solution, y *mat.Dense, r
 func (s *primal) gradient(ctx context.Context, at *solution, misfit, y *mat.Dense, ridge float64, held []bool) (*mat.Dense, error) {
 	g := zerosLike(at.x)
 	g.Scale(-ridge, at.x)
-	return g, s.phi.eachBlock(ctx, func(phi *mat.Dense, lo, hi int) error {
+	return g, s.phi.EachBlock(ctx, func(phi *mat.Dense, lo, hi int) error {
 		fitted, r := dense.Rows(at.fitted, lo, hi), dense.Rows(misfit, lo, hi)
 		s.cpu.Gemm(fitted, 1, phi, at.x, 0)
 		r.Sub(dense.Rows(y, lo, hi), fitted)

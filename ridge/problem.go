@@ -10,6 +10,7 @@ import (
 	"github.com/kgpu/kgpu/internal/backend"
 	"github.com/kgpu/kgpu/internal/dense"
 	"github.com/kgpu/kgpu/internal/fault"
+	"github.com/kgpu/kgpu/internal/lowrank"
 	"github.com/kgpu/kgpu/internal/memory"
 	"github.com/kgpu/kgpu/internal/model"
 	"github.com/kgpu/kgpu/internal/num"
@@ -32,6 +33,14 @@ type problem struct {
 	k         gram.Operator[float64]
 	diagonal  []float64 // of K
 	reference rounding.Reference
+
+	certified *lowrank.Certified // if k is held as one
+	// If the factor was not asked for by name, openDirect returns K by the direct product, in
+	// float64, and instead is the method that would have been used without the factor.
+	openDirect func() (gram.Operator[float64], error)
+	direct     gram.Operator[float64] // once that has been called
+	instead    Method
+	form       gram.Form
 }
 
 func newProblem(ctx context.Context, n int, s *Settings) (*problem, error) {
@@ -60,14 +69,21 @@ func newProblem(ctx context.Context, n int, s *Settings) (*problem, error) {
 // setRoundoff sets the unit roundoff of K's entries, and the tolerances that follow from it.
 func (p *problem) setRoundoff(roundoff float64) {
 	p.roundoff = roundoff
+	p.aim, p.accept = 1e-12, defaultAccept(p.single())
 	switch {
 	case p.Tolerance > 0:
 		p.aim, p.accept = p.Tolerance, p.Tolerance
 	case p.single():
-		p.aim, p.accept = 1e-6, 1e-3
-	default:
-		p.aim, p.accept = 1e-12, 1e-6
+		p.aim = 1e-6
 	}
+}
+
+// defaultAccept returns the largest residual that counts as converged if no Tolerance is given.
+func defaultAccept(single bool) float64 {
+	if single {
+		return 1e-3
+	}
+	return 1e-6
 }
 
 // single reports whether K's entries are no better than float32's.
@@ -81,11 +97,14 @@ func (p *problem) preferProducts() {
 	}
 }
 
-// close frees a K that openSolver opened.
+// close frees each K that openSolver opened.
 func (p *problem) close() {
-	if p.k != nil {
-		p.k.Close()
+	for _, k := range []gram.Operator[float64]{p.k, p.direct} {
+		if k != nil {
+			k.Close()
+		}
 	}
+	p.k, p.direct, p.certified, p.openDirect = nil, nil, nil, nil
 }
 
 // reporter returns the function that reports progress of one stage.

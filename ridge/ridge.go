@@ -12,6 +12,7 @@ package ridge
 import (
 	"cmp"
 	"context"
+	"math"
 	"slices"
 
 	"gonum.org/v1/gonum/mat"
@@ -39,11 +40,12 @@ var (
 type Result[T float32 | float64] struct {
 	Model  *Model[T]
 	Method Method // never Auto
+	Form   gram.Form
 	// Iterations counts this call's steps of conjugate gradients, or of
 	// refinement after a primal solve, those of the Trials included.
 	Iterations int
 	// Residual is the largest ‖y − (K + R·I)α‖/‖y‖ of a column, recomputed from
-	// α, with what the rounding of K's entries adds to it.
+	// α, with what the rounding of K's entries, and a low-rank product's error, may add to it.
 	// After a primal solve that found no singularity it is that of the
 	// normal equations, in the norm that bounds the error of the fitted values,
 	// over ‖y‖.
@@ -55,7 +57,7 @@ type Result[T float32 | float64] struct {
 	RKHSNorm float64
 	// LogMarginalLikelihood is log p(Y) for a Gaussian process with covariance
 	// k and noise of variance R, summed over the columns. It is NaN after
-	// conjugate gradients, after a failure and, with a note, if rounding could move
+	// conjugate gradients on the direct product, after a failure and, with a note, if rounding could move
 	// it by 1e-4 of its size or of the number of targets, whichever is more.
 	LogMarginalLikelihood float64
 	// Trials has the score of each ridge on the held-out rows, if there were any.
@@ -109,15 +111,31 @@ func FitPrecomputed(ctx context.Context, k *mat.SymDense, y Targets, s *Settings
 	return Fit(ctx, kernel.Kernel(form.PrecomputedUpper), gram.View[float64](dense.ViewOfUpper(k)), y, s)
 }
 
-// fit scores each ridge on the held-out rows, if there are any, and solves with the best on all rows.
+// fit is fitBy, again without a low-rank product if that was not asked for and has fallen
+// short of what the direct one may do.
 func fit[T num.Float](ctx context.Context, p *problem, k kernel.Kernel, x num.View[T]) (*Result[T], error) {
 	defer p.close()
-	solver, err := openSolver(ctx, p, k, x, p.y.RawMatrix().Cols)
+	result, failure := fitBy(ctx, p, k, x)
+	if result == nil || p.openDirect == nil {
+		return result, failure
+	}
+	lacks := math.IsNaN(result.RKHSNorm) || math.IsNaN(result.LogMarginalLikelihood) || slices.ContainsFunc(result.Trials, func(t Trial) bool { return !t.Converged })
+	if p.instead == Cholesky && lacks || failure != nil && result.Iterations < p.MaxIterations {
+		p.close()
+		p.Method, p.Product = p.instead, gram.Direct
+		return fitBy(ctx, p, k, x)
+	}
+	return result, failure
+}
+
+// fitBy scores each ridge on the held-out rows, if there are any, and solves with the best on all rows.
+func fitBy[T num.Float](ctx context.Context, p *problem, k kernel.Kernel, x num.View[T]) (*Result[T], error) {
+	solver, err := openSolver(ctx, p, k, x, p.y.RawMatrix().Cols, p.factorisations())
 	if err != nil {
 		return nil, err
 	}
 
-	result := &Result[T]{Method: p.Method}
+	result := &Result[T]{Method: p.Method, Form: p.form}
 	ridge := p.Ridges[0]
 	if p.held != nil {
 		for _, ridge := range p.Ridges {

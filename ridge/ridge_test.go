@@ -116,7 +116,7 @@ func TestEverySolverMatchesADenseSolve(t *testing.T) {
 				testkit.MatrixNear(t, "predictions", predict(t, got.Model, at), product(cross, alpha), 1e-9)
 				testkit.Near(t, "residual", got.Residual, 0, 1e-10)
 				testkit.Near(t, "RKHS norm", got.RKHSNorm, norm, 1e-8*norm)
-				if s.Method != ridge.CG {
+				if s.Method != ridge.CG || got.Form.Product == gram.LowRank {
 					testkit.Near(t, "log marginal likelihood", got.LogMarginalLikelihood, likelihood, 1e-7)
 				} else if !math.IsNaN(got.LogMarginalLikelihood) {
 					t.Errorf("log marginal likelihood %v without a determinant", got.LogMarginalLikelihood)

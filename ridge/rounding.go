@@ -26,7 +26,7 @@ const factorError = 4 * num.Roundoff64
 // allowForRounding adds E·α to the residual of s. In float32, unless E is plainly
 // harmless, it takes K·α again in float64, which gives the true residual.
 func (p *problem) allowForRounding(ctx context.Context, s *solution, ridge float64, held []bool) (err error) {
-	if s.errors, err = rounding.Measure(ctx, p.reference.RowsOf(p.k), scales(p.diagonal, ridge), s.x, s.fitted); err != nil {
+	if s.errors, err = rounding.Measure(ctx, p.reference.RowsOf(s.by), scales(p.diagonal, ridge), s.x, s.fitted); err != nil {
 		return err
 	}
 	y := p.targets(held)
@@ -67,17 +67,25 @@ func (p *problem) allowForRounding(ctx context.Context, s *solution, ridge float
 	return nil
 }
 
+// errorBound returns the operator's, or for an exact factor what rounding adds to K.
+func (p *problem) errorBound() float64 {
+	if p.certified != nil && p.certified.NormError == 0 {
+		return factorError * sumAbs(p.diagonal)
+	}
+	return p.k.ErrorBound()
+}
+
 // allowForErrorBound adds to s what an approximate product hides: with ‖E‖₂ at most
 // the operator's bound, ‖E·α‖ ≤ bound·‖α‖ and |αᵀ·E·α| ≤ bound·‖α‖². Cholesky reads
 // exact rows, and needs none of it.
 func (p *problem) allowForErrorBound(s *solution, held []bool) {
-	bound := p.k.ErrorBound()
-	if bound == 0 || p.Method != CG {
+	bound := s.errorBound
+	if bound == 0 {
 		return
 	}
 	hidden := bound * relativeNorm(s.x, columnNorms(p.targets(held)))
 	s.residual += hidden
-	s.errors.Form = math.Hypot(s.errors.Form, math.Sqrt(bound)*mat.Norm(s.x, 2))
+	s.errors.Form = math.Hypot(s.errors.Form, math.Sqrt(bound/rounding.Safety)*mat.Norm(s.x, 2)) // Safety makes it a bound again
 	if s.obstacle == nil && s.residual > p.accept && hidden > p.accept/2 {
 		s.obstacle = errApproximate
 	}
@@ -127,7 +135,7 @@ func (s *solution) rkhsNorm() (norm float64, sure bool) {
 }
 
 // likelihood returns the log marginal likelihood of a solution that came with a
-// factor, and a bound on its error. With A the factored matrix and W = A⁻¹,
+// determinant, and a bound on its error. With A the factored matrix and W = A⁻¹,
 //
 //	log det(A + E) = log det A + tr WE − ½·tr (WE)² + …
 //	yᵀ(A + E)⁻¹y   = yᵀα − αᵀEα + (Eα)ᵀW(Eα) − …
@@ -138,6 +146,10 @@ func (p *problem) likelihood(ctx context.Context, s *solution, ridge float64) (v
 	n, columns := p.y.Dims()
 	value = -(s.dataFit + float64(columns)*(s.logDet+float64(n)*math.Log(2*math.Pi))) / 2
 	level, mean := s.errors.Level+factorError, s.errors.Mean+factorError
+	if s.factor == nil {
+		bound = (float64(columns)*s.logDetError + rounding.Safety*num.Square(s.errors.Form) + s.dataFitError) / 2
+		return value, bound, bound <= allowed*max(math.Abs(value), float64(n*columns)), nil
+	}
 	judge := func(norm, trace float64) { // of W, with its rows and columns times s
 		logDet := math.Sqrt2*level*norm + num.Square(mean*trace)/2
 		dataFit := num.Square(s.errors.Form) + num.Square(mean*s.errors.Size)*trace
@@ -186,18 +198,25 @@ func figures[T num.Float](ctx context.Context, p *problem, r *Result[T], s *solu
 		return nil
 	}
 	if !sure {
-		r.Notes = append(r.Notes, "the RKHS norm is not given: at this ridge, rounding leaves it fewer than three digits")
+		r.Notes = append(r.Notes, fmt.Sprintf("the RKHS norm is not given: at this ridge, %s leaves it fewer than three digits", s.causeOfErrors()))
 	}
-	if s.factor == nil {
+	if s.factor == nil && math.IsNaN(s.logDet) {
 		return nil
 	}
 	value, bound, sure, err := p.likelihood(ctx, s, ridge)
 	if sure {
 		r.LogMarginalLikelihood = value
 	} else if num.Finite(value) {
-		r.Notes = append(r.Notes, fmt.Sprintf("the log marginal likelihood is not given: rounding could move it by %.2g; use a larger ridge%s", bound, p.orFloat64()))
+		r.Notes = append(r.Notes, fmt.Sprintf("the log marginal likelihood is not given: %s could move it by %.2g; use a larger ridge%s", s.causeOfErrors(), bound, p.orFloat64()))
 	}
 	return err
+}
+
+func (s *solution) causeOfErrors() string {
+	if s.errorBound > 0 {
+		return "the error bound of the low-rank product"
+	}
+	return "rounding"
 }
 
 // orFloat64 ends a list of remedies with the wider precision, if there is one.

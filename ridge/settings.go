@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/kgpu/kgpu/device"
+	"github.com/kgpu/kgpu/gram"
 	"github.com/kgpu/kgpu/internal/fault"
 )
 
@@ -23,9 +24,14 @@ type Settings struct {
 	Tolerance float64
 	// MaxIterations limits each solve by conjugate gradients. The default is 1000.
 	MaxIterations int
-	// Rank limits the preconditioner of conjugate gradients; a negative one
-	// turns it off. The default is 8√N, or what a quarter of Memory holds.
+	// Rank limits the preconditioner of conjugate gradients, and a low-rank product, which is
+	// its own; a negative one turns it off. The default is 8√N, or what a quarter of Memory
+	// holds, and no limit on a product.
 	Rank int
+	// Product and Accuracy are as in gram.Settings. Only a Tolerance above the default loosens
+	// what a fit needs of a low-rank product: the Residual includes its error.
+	Product  gram.Product
+	Accuracy float64
 	// Checkpoint names a file in which conjugate gradients keep their state,
 	// and from which they resume. One made for another problem is refused.
 	Checkpoint string
@@ -60,6 +66,14 @@ func (s *Settings) check() error {
 		return fault.Input("the memory must not be negative, but is %d", s.Memory)
 	case s.Method < Auto || s.Method > Primal:
 		return fault.Input("unknown solver %v", s.Method)
+	case s.Product < gram.Auto || s.Product > gram.LowRank:
+		return fault.Input("unknown product %v", s.Product)
+	case !(s.Accuracy >= 0 && s.Accuracy < 1):
+		return fault.Input("the accuracy is %g, and must lie between 0 and 1", s.Accuracy)
+	case s.Method == Cholesky && s.Product == gram.LowRank:
+		return fault.Input("the cholesky solver factors every entry of K, so it has no low-rank product: use the cg solver")
+	case s.Method == Primal && s.Product == gram.Direct:
+		return fault.Input("the primal solver works with an exact low-rank factor of K, so it has no direct product")
 	case s.Checkpoint != "" && s.Method != Auto && s.Method != CG:
 		return fault.Input("only the cg solver keeps a checkpoint, but %v was asked for", s.Method)
 	}

@@ -8,6 +8,7 @@ import (
 
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/kgpu/kgpu/gram"
 	"github.com/kgpu/kgpu/internal/dense"
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/rounding"
@@ -31,9 +32,14 @@ type solution struct {
 	errors     rounding.Errors // zero after a primal solve
 	normError  float64         // how far the residual of a float32 solve may move the RKHS norm
 
+	by         gram.Operator[float64] // whose products gave fitted; nil after a primal solve
+	errorBound float64                // on the error of those products
+
 	dataFit, dataFitError float64 // yᵀα, and how far the solver may have left it
-	// Conjugate gradients leave the rest unset. The factor lasts until the next solve.
-	logDet   float64 // of K + R·I
+	// logDet is that of K + R·I. Conjugate gradients know it only from a low-rank product,
+	// whose error may move it by logDetError, and otherwise leave it NaN.
+	logDet, logDetError float64
+	// They leave the rest unset. The factor lasts until the next solve.
 	factor   *dense.Cholesky
 	diagonal []float64 // of the matrix that was factored, without the ridge
 }
@@ -54,8 +60,10 @@ func (p *problem) solveBy(ctx context.Context, by solver, ridge float64, held []
 	if err != nil || p.Method == Primal {
 		return s, err
 	}
-	if err := p.allowForRounding(ctx, s, ridge, held); err != nil {
-		return nil, err
+	if p.certified == nil || s.errorBound == 0 { // The bound of a factor covers the rounding of its entries.
+		if err := p.allowForRounding(ctx, s, ridge, held); err != nil {
+			return nil, err
+		}
 	}
 	p.allowForErrorBound(s, held)
 	return s, nil
@@ -97,7 +105,7 @@ func (p *problem) verdict(ridge float64, s *solution) error {
 	case errors.Is(s.obstacle, errFewDigits):
 		cause, remedy = errFewDigits.Error(), "use a larger ridge, or give K with all the digits of float64"
 	case errors.Is(s.obstacle, errApproximate):
-		cause, remedy = errApproximate.Error(), "use an operator with a smaller error bound, or a larger ridge or tolerance"
+		cause, remedy = errApproximate.Error(), "use the direct product or an operator with a smaller error bound, or a larger ridge or tolerance"
 	case errors.Is(s.obstacle, errIterations):
 		cause = fmt.Sprintf("is not solved after %d iterations", s.iterations)
 		remedy = "allow more iterations, or use a preconditioner of higher rank or a larger ridge"

@@ -27,8 +27,8 @@ type Solution struct {
 // nothing of how those numbers were rounded. It does not close a.
 //
 // By default it factors A's rows if they fit in the Memory of s, and otherwise takes
-// conjugate gradients. Memory and Threads bound the solver, and not a, which has its own.
-// Ridges and Holdout are not used.
+// conjugate gradients, as it does for a low-rank product from gram.Open. Memory and Threads bound
+// the solver, and not a, which has its own. Ridges, Holdout, Product and Accuracy are not used.
 // A solution that misses the tolerance comes with an ErrNotConverged.
 func Solve[T float32 | float64](ctx context.Context, a gram.Operator[T], ridge float64, b mat.Matrix, s *Settings) (*Solution, error) {
 	if dense.IsNil(a) || a.SymmetricDim() < 1 {
@@ -57,7 +57,11 @@ func Solve[T float32 | float64](ctx context.Context, a gram.Operator[T], ridge f
 		return nil, err
 	}
 	p.preferProducts()
-	p.k, _ = gram.AsOperator(a)
+	if p.Method == Cholesky {
+		p.k, _ = gram.AsOperator(a)
+	} else {
+		p.setOperator(a)
+	}
 	if _, err := p.chooseDual(columns); err != nil {
 		return nil, err
 	}

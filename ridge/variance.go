@@ -12,6 +12,7 @@ import (
 	"github.com/kgpu/kgpu/gram"
 	"github.com/kgpu/kgpu/internal/dense"
 	"github.com/kgpu/kgpu/internal/fault"
+	"github.com/kgpu/kgpu/internal/lowrank"
 	"github.com/kgpu/kgpu/internal/num"
 	"github.com/kgpu/kgpu/internal/rounding"
 	"github.com/kgpu/kgpu/kernel"
@@ -42,18 +43,29 @@ func (m *Model[T]) Variance(ctx context.Context, y gram.View[T], s *Settings) ([
 	}
 	s = s.withRidge(m.Ridge)
 	s.Checkpoint = ""
+	variance, again, err := q.answer(ctx, s)
+	if again {
+		s.Product = gram.Direct
+		variance, _, err = q.answer(ctx, s)
+	}
+	return variance, err
+}
+
+// answer returns the variances. If a low-rank product has failed that was not asked for, it says to try again without.
+func (q *query) answer(ctx context.Context, s *Settings) (variance []float64, again bool, err error) {
 	p, err := newProblem(ctx, q.x.Rows, s)
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	defer p.close()
 	// Wide batches are faster, but one block of vectors may take only a 64th of the memory.
-	q.batch = max(1, min(y.Rows, 384, int(p.Memory/(64*8*int64(p.n)))))
-	solver, err := openSolver(ctx, p, m.Kernel, q.x, q.batch)
+	q.batch = max(1, min(q.y.Rows, 384, int(p.Memory/(64*8*int64(p.n)))))
+	solver, err := openSolver(ctx, p, q.kernel, q.x, q.batch, num.CeilDiv(q.y.Rows, q.batch))
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
-	return solver.variance(ctx, q)
+	variance, err = solver.variance(ctx, q)
+	return variance, p.openDirect != nil && errors.Is(err, ErrNotConverged), err
 }
 
 // A query asks for the variance at the points y, given the training points x.
@@ -221,12 +233,12 @@ func (d *direct) variance(ctx context.Context, q *query) ([]float64, error) {
 
 // variance takes bᵀz as 2bᵀz − zᵀ(K + R·I)z, whose error is quadratic in that of z.
 func (it *iterative) variance(ctx context.Context, q *query) ([]float64, error) {
-	m, err := it.low.preconditioner(ctx, q.ridge, nil)
+	m, err := it.low.preconditioner(ctx, it.n, q.ridge, nil)
 	if err != nil {
 		return nil, err
 	}
 	return it.posterior(ctx, q, func(b *mat.Dense) (*explanation, error) {
-		s, err := it.solveWith(ctx, m, b, q.ridge, nil)
+		s, err := it.solveWith(ctx, m, b, q.ridge, nil, false)
 		if err != nil {
 			return nil, err
 		}
@@ -238,7 +250,7 @@ func (it *iterative) variance(ctx context.Context, q *query) ([]float64, error) 
 		addScaled(excess, -1, b)
 		explained, approximation := columnDots(s.x, b), columnDots(s.x, s.x)
 		floats.Sub(explained, columnDots(s.x, excess))
-		floats.Scale(it.k.ErrorBound(), approximation)
+		floats.Scale(s.errorBound, approximation)
 		return &explanation{explained, columnNorms(excess), approximation, func() (*mat.Dense, error) { return s.x, nil }}, nil
 	})
 }
@@ -254,7 +266,7 @@ func (s *primal) variance(ctx context.Context, q *query) ([]float64, error) {
 		return nil, err
 	}
 	variance := make([]float64, q.y.Rows)
-	err = monomialsOf(q.kernel, q.y, s.cpu.Threads).eachBlock(ctx, func(phi *mat.Dense, lo, hi int) error {
+	err = lowrank.MonomialsOf(q.kernel, q.y, s.cpu.Threads).EachBlock(ctx, func(phi *mat.Dense, lo, hi int) error {
 		b := dense.New(s.features, hi-lo)
 		dense.Transpose(b, phi)
 		err := factor.Forward(ctx, b)

@@ -24,6 +24,7 @@ type applyCommand struct {
 	formatFlag
 	inputFlags
 	computeFlags
+	productFlags
 	mpiFlag
 }
 
@@ -77,33 +78,24 @@ func runApply[T num.Float](e *env, c *applyCommand) error {
 	}
 	e.inputBytes += need
 	e.limitHeap()
-	settings := e.settings()
-	settings.Recompute, settings.Expect = true, gram.Work{Calls: 1, Columns: v.Cols}
+
+	var done *gram.Multiplied
+	product, vectors := mat.NewDense(y.Rows, v.Cols, nil), mat.NewDense(v.Rows, v.Cols, v.Data)
 	if y != x {
-		settings.Expect.Rows = y.Rows
+		done, err = gram.MultiplyAt(e.ctx, product, k, x.view(), y.view(), vectors, e.settings())
+		err = nameRows(err, y.name, 0, x.name)
+	} else {
+		done, err = gram.Multiply(e.ctx, product, k, x.view(), vectors, e.settings())
 	}
-	m, err := gram.New(e.ctx, k, x.view(), settings)
 	if err != nil {
 		return err
 	}
-	defer m.Close()
-
 	result := struct {
 		provenance
 		Rows    int `json:"rows"`
 		Columns int `json:"columns"`
 		D       int `json:"d"`
-	}{Rows: y.Rows, Columns: v.Cols, D: x.Cols}
-	product, vectors := mat.NewDense(y.Rows, v.Cols, nil), mat.NewDense(v.Rows, v.Cols, v.Data)
-	if y != x {
-		err = nameRows(m.ApplyAt(e.ctx, product, y.view(), vectors), y.name, 0, x.name)
-		result.provenance = crossProvenanceOf(e, k, m)
-	} else if err = m.Apply(e.ctx, product, vectors); err == nil {
-		result.provenance, err = provenanceOf(e, k, m)
-	}
-	if err != nil {
-		return err
-	}
+	}{e.provenance(k.String(), done.Device, done.Notes...).by(done.Form), y.Rows, v.Cols, x.Cols}
 
 	shape := []int{y.Rows, v.Cols}
 	if v.Vector {

@@ -24,6 +24,7 @@ type benchCommand struct {
 	Top       []int    `placeholder:"M" help:"Numbers of eigenpairs, for eig (default: 25)."`
 	Recompute bool     `help:"Never store K in eig."`
 	computeFlags
+	productFlags `set:"product=direct"`
 	mpiFlag
 }
 

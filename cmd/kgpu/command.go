@@ -142,6 +142,12 @@ func parseArguments(e *env, args []string) (command, error) {
 		return nil, err
 	}
 	c := commands[parsed.Selected().Name]
+	if multiplying, ok := c.(multiplier); ok {
+		e.product = *multiplying.product()
+		if err := e.product.checkProduct(); err != nil {
+			return nil, err
+		}
+	}
 	if computing, ok := c.(computer); ok {
 		if err := computing.compute().check(); err != nil {
 			return nil, err

@@ -34,7 +34,7 @@ func TestAutoSpeaksOnlyOfAGPUThatItWanted(t *testing.T) {
 	} {
 		// Half of the points are 1 and half are −2, so the eigenvalue is 2.5·N.
 		x := saveMatrix(t, 1, slices.Repeat([]float64{1, -2}, c.n/2)...)
-		o := childOf(t, "LD_LIBRARY_PATH=%s STAND_IN_KHZ=100000000 STAND_IN_INIT=%d exec kgpu eig %s -k linear --top 1 --threads 1 --memory 100MiB --json >report",
+		o := childOf(t, "LD_LIBRARY_PATH=%s STAND_IN_KHZ=100000000 STAND_IN_INIT=%d exec kgpu eig %s -k linear --product direct --top 1 --threads 1 --memory 100MiB --json >report",
 			libraries, c.cuInit, x).start().wait().exits(exitDone)
 		report, err := os.ReadFile("report")
 		if err != nil {

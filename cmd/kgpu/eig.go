@@ -29,11 +29,12 @@ type eigCommand struct {
 	lanczosFlags
 	inputFlags
 	computeFlags
+	productFlags
 	mpiFlag
 }
 
 func (*eigCommand) Help() string {
-	return `The values are those of K itself, not divided by N. The residuals ‖K·u − λ·u‖ are measured, not estimated. If they do not converge, what there is is printed and the exit status is 3.
+	return `The values are those of K itself, not divided by N. The residuals ‖K·u − λ·u‖ are measured, not estimated, and include the error bound of a low-rank product. If they do not converge, what there is is printed and the exit status is 3.
 
 Examples:
 
@@ -66,7 +67,7 @@ func (c *eigCommand) settings(e *env) (*gram.EigenSettings, error) {
 		return nil, fault.Input("--diffusion must be from 0 to 1, not %g", *alpha)
 	}
 	solver, err := c.solverSettings(e, c.Top)
-	solver.Which = c.Which
+	solver.Which, solver.ValuesOnly = c.Which, c.Vectors == ""
 	return &gram.EigenSettings{Eig: solver, Diffusion: c.Diffusion}, err
 }
 
@@ -105,7 +106,7 @@ func runEig[T num.Float](e *env, c *eigCommand) error {
 	}
 
 	report := &eigReport{
-		provenance: e.provenance(k.String(), pairs.Device, pairs.Notes...), N: x.Rows, D: x.Cols, Which: c.Which, Diffusion: c.Diffusion,
+		provenance: e.provenance(k.String(), pairs.Device, pairs.Notes...).by(pairs.Form), N: x.Rows, D: x.Cols, Which: c.Which, Diffusion: c.Diffusion,
 		Values: pairs.Values, Residuals: pairs.Residuals, Floor: pairs.Floor, Converged: pairs.Converged, Passes: pairs.Passes,
 	}
 	if err := writeVector(values, pairs.Values); err != nil {

@@ -192,7 +192,8 @@ func TestEigAndPCARefuseBadInput(t *testing.T) {
 	}
 	x := eigInput(t, testkit.Wave(3000, 1))
 	kgpu(t, "eig", x, "-k", "rbf", "--top", "2", "--which", "LM").fails(exitBadInput, "largest, smallest or magnitude")
-	kgpu(t, "eig", x, "-k", "rbf", "--top", "1000", "--memory", "8MiB").fails(exitResource, "more memory")
+	kgpu(t, "eig", x, "-k", "rbf", "--top", "1000", "--memory", "8MiB", "--product", "direct").fails(exitResource, "more memory")
+	kgpu(t, "eig", x, "-k", "rbf", "--top", "1000", "--memory", "8MiB", "--vectors", "-").fails(exitResource, "1000 eigenvectors")
 }
 
 func TestEigAndPCAOnFashionMNIST(t *testing.T) {

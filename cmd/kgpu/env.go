@@ -25,6 +25,7 @@ type env struct {
 
 	flags   globalFlags
 	compute computeFlags   // zero unless the command embeds computeFlags
+	product productFlags   // likewise
 	device  *device.Device // nil unless the command embeds computeFlags
 
 	printed    checkedWriter
@@ -44,6 +45,8 @@ func (e *env) settings() *gram.Settings {
 		Device:   e.device,
 		Threads:  e.compute.Threads,
 		Memory:   int64(e.compute.Memory),
+		Product:  e.product.Product,
+		Accuracy: e.product.accuracy(),
 		Progress: func(p gram.Progress) { e.progress(cmp.Or(p.Stage, "computing"), p.Done, p.Total) },
 	}
 }

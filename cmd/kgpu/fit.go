@@ -5,6 +5,7 @@ import (
 	"io"
 	"math"
 
+	"github.com/kgpu/kgpu/gram"
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/num"
 	"github.com/kgpu/kgpu/ridge"
@@ -26,12 +27,13 @@ type fitCommand struct {
 	Checkpoint string `group:"Solving:" placeholder:"FILE" help:"Keep the state of cg in FILE, and resume from it."`
 	inputFlags
 	computeFlags
+	productFlags
 	mpiFlag
 }
 
 // solverFlags is embedded by the commands that solve with K + R·I.
 type solverFlags struct {
-	Solver        ridge.Method `group:"Solving:" placeholder:"NAME" help:"auto, cholesky, cg or primal (default: primal for a polynomial kernel with fewer features than points, else cholesky if K fits in --memory, else cg)."`
+	Solver        ridge.Method `group:"Solving:" placeholder:"NAME" help:"auto, cholesky, cg or primal (default: primal for a polynomial kernel with fewer features than points, else cg if the product is of low rank, else cholesky if K fits in --memory, else cg)."`
 	Tol           float64      `group:"Solving:" placeholder:"T" help:"The relative residual to reach (default: aim for 1e-12 and accept 1e-6; in f32, 1e-6 and 1e-3)."`
 	MaxIterations int          `group:"Solving:" placeholder:"N" help:"The most steps of cg in one solve (default: 1000)."`
 	Rank          int          `group:"Solving:" placeholder:"N" help:"The rank of cg's preconditioner, or -1 for none (default: 8√N, as memory allows)."`
@@ -40,6 +42,7 @@ type solverFlags struct {
 func (f *solverFlags) solverSettings(e *env) *ridge.Settings {
 	return &ridge.Settings{
 		Method: f.Solver, Tolerance: f.Tol, MaxIterations: f.MaxIterations, Rank: f.Rank,
+		Product: e.product.Product, Accuracy: e.product.accuracy(),
 		Seed: e.compute.Seed, Device: e.device, Threads: e.compute.Threads, Memory: int64(e.compute.Memory),
 		Progress: func(p ridge.Progress) { e.progress(p.Stage, p.Done, p.Total) },
 	}
@@ -142,11 +145,11 @@ func ifFinite(x float64) *float64 {
 // finishFit prints a result, saves it if it converged, and returns failure, which came with it.
 func finishFit[T num.Float](e *env, out *output, kernel string, n int, r *ridge.Result[T], failure error) error {
 	report := fitReport{
-		provenance: e.provenance(kernel, r.Device, r.Notes...),
+		provenance: e.provenance(kernel, r.Device, r.Notes...).by(r.Form),
 		N:          n, Ridge: r.Model.Ridge, Method: r.Method, Iterations: r.Iterations, Residual: jsonFloat(r.Residual),
 		Converged: r.Converged, RKHSNorm: jsonFloat(r.RKHSNorm), Classes: r.Model.Classes, Targets: r.Model.Targets,
 	}
-	if r.Converged && r.Method != ridge.CG {
+	if r.Converged && (r.Method != ridge.CG || r.Form.Product == gram.LowRank) {
 		report.LogMarginalLikelihood = new(jsonFloat(r.LogMarginalLikelihood))
 	}
 	for _, t := range r.Trials {

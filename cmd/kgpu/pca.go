@@ -28,6 +28,7 @@ type pcaCommand struct {
 	lanczosFlags
 	inputFlags
 	computeFlags
+	productFlags
 	mpiFlag
 }
 
@@ -118,7 +119,7 @@ func pcaFinish[T num.Float](e *env, job *pcaJob, kernel string, d int, result *k
 		Residuals []float64 `json:"residuals"`
 		Converged bool      `json:"converged"`
 		Passes    int       `json:"passes"`
-	}{e.provenance(kernel, result.Device, result.Notes...), n, d, result.Values, result.Residuals, result.Converged, result.Passes}
+	}{e.provenance(kernel, result.Device, result.Notes...).by(result.Form), n, d, result.Values, result.Residuals, result.Converged, result.Passes}
 
 	if err := writeMatrix(job.scores, gram.ViewOf(result.Scores)); err != nil {
 		return err

@@ -16,6 +16,7 @@ import (
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/model"
 	"github.com/kgpu/kgpu/internal/num"
+	"github.com/kgpu/kgpu/internal/rounding"
 	"github.com/kgpu/kgpu/kpca"
 	"github.com/kgpu/kgpu/ridge"
 )
@@ -33,6 +34,7 @@ type predictCommand struct {
 	solverFlags
 	inputFlags
 	computeFlags
+	productFlags
 }
 
 func (*predictCommand) Help() string {
@@ -51,8 +53,9 @@ type predictJob struct {
 	file                  *modelFile
 	x                     *points[float64] // in any --precision, since the model decides where float32 will do
 	out, scores, variance *output
-	device                string   // that did the work
-	notes                 []string // on why
+	device                string    // that did the work
+	notes                 []string  // on why
+	form                  gram.Form // the least accurate of the products
 }
 
 type predictReport struct {
@@ -75,7 +78,7 @@ func (r predictReport) print(w io.Writer) {
 
 func (c *predictCommand) run(e *env) (err error) {
 	job := &predictJob{predictCommand: c, device: "cpu"}
-	e.ctx = backend.WithDeviceReport(e.ctx, job.noteDevice)
+	e.ctx = rounding.WithFormReport(backend.WithDeviceReport(e.ctx, job.noteDevice), job.noteForm)
 	if job.out, err = e.createArray(c.Output, c.Format); err != nil {
 		return err
 	}
@@ -112,12 +115,19 @@ func (job *predictJob) noteDevice(name, note string) {
 	}
 }
 
+// noteForm hears of each product that gives predictions.
+func (job *predictJob) noteForm(form gram.Form) {
+	if job.form.Product != gram.LowRank || form.EntryError > job.form.EntryError {
+		job.form = form
+	}
+}
+
 // provenance is e.provenance for a model of the kernel k that has been applied.
 func (job *predictJob) provenance(e *env, k fmt.Stringer) provenance {
 	if job.file.Kernel == model.Precomputed {
-		return e.provenance(model.Precomputed, job.device)
+		return e.provenance(model.Precomputed, job.device).by(gram.Form{Product: gram.Direct})
 	}
-	return e.provenance(k.String(), job.device, job.notes...)
+	return e.provenance(k.String(), job.device, job.notes...).by(job.form)
 }
 
 // defaultOutput sends the predictions to standard output if they would
@@ -273,6 +283,12 @@ func (job *predictJob) inBlocks(e *env, outputs int, do func(first int, at gram.
 	settings := e.settings()
 	settings.Expect.Calls = num.CeilDiv(x.Rows, height)
 	for first := 0; first < x.Rows; first += height {
+		settings.Progress = func(p gram.Progress) {
+			if rows := int64(min(height, x.Rows-first)); p.Stage == "" {
+				p = gram.Progress{Done: int64(first) + rows*p.Done/max(1, p.Total), Total: int64(x.Rows), Stage: "computing"}
+			}
+			e.progress(p.Stage, p.Done, p.Total)
+		}
 		if err := do(first, gram.View[float64](x.Slice(first, min(x.Rows, first+height))), settings); err != nil {
 			for _, o := range e.outputs {
 				o.written = false

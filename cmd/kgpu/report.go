@@ -57,10 +57,11 @@ type provenance struct {
 	Device    string  `json:"device"`
 	Precision string  `json:"precision"`
 	Seconds   float64 `json:"seconds"`
+	formReport
 }
 
 func (p provenance) String() string {
-	return fmt.Sprintf("%s in %s on %s, %.3g s", p.Kernel, p.Precision, p.Device, p.Seconds)
+	return fmt.Sprintf("%s in %s on %s%s, %.3g s", p.Kernel, p.Precision, p.Device, p.describe(), p.Seconds)
 }
 
 // provenance describes the computing done so far, and prints the notes that are
@@ -71,7 +72,7 @@ func (e *env) provenance(kernel, device string, notes ...string) provenance {
 			e.note("%s", note)
 		}
 	}
-	return provenance{kernel, device, e.compute.Precision, e.seconds()}
+	return provenance{Kernel: kernel, Device: device, Precision: e.compute.Precision, Seconds: e.seconds()}
 }
 
 // provenanceOf is e.provenance for work on m. Its notes say why a device was

@@ -88,7 +88,7 @@ func TestStoredCheckpointsResume(t *testing.T) {
 			if _, err := fmt.Sscanf(stop, "--max-passes=%d", &passes); err == nil && name != "lanczos-finished" {
 				again := saveText(t, "again.npz", readText(t, name+".npz"))
 				same("after one more pass", solve(exitUndecided, "--max-passes=1", "--seed=1", "--checkpoint", again),
-					solve(exitUndecided, fmt.Sprint("--max-passes=", passes+1)))
+					solve(exitUndecided, fmt.Sprint("--max-passes=", passes+1), "--checkpoint", "afresh-"+name+".npz"))
 			}
 
 			fresh, resumed := solve(exitDone), solve(exitDone, "--checkpoint", name+".npz")

@@ -27,6 +27,7 @@ type validateCommand struct {
 	Plot       string `placeholder:"P" help:"Where to draw the eigenvalues over the analytic ones, as SVG, PNG or PDF."`
 	inputFlags
 	computeFlags
+	productFlags
 	mpiFlag
 }
 
@@ -114,7 +115,7 @@ func runValidate[T num.Float](e *env, c *validateCommand) error {
 		return offerNormalize(failure)
 	}
 
-	report := &validation{e.provenance(k.String(), result.Device, result.DeviceNote, c.advice(result)), c, result}
+	report := &validation{e.provenance(k.String(), result.Device, result.DeviceNote, c.advice(result)).by(result.Form), c, result}
 	if plot != nil {
 		if err := report.draw(plot); err != nil {
 			return err

@@ -50,7 +50,7 @@ func must[T any](value T, err error) func(testing.TB) T {
 
 func experimentFor(t *testing.T, spec string, domain Domain, n, d int) *experiment {
 	m := must(newModel(t.Context(), kernel.MustParse(spec), d, n, &Settings{Domain: domain}))(t)
-	return m.randomExperiment(n, 0, entryError[float64]())
+	return m.randomExperiment(n, 0, entryError[float64](new(Settings)))
 }
 
 // eigenvaluesFor computes as many eigenvalues as any of the experiments wants.

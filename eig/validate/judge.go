@@ -19,6 +19,7 @@ import (
 type empirical struct {
 	values, residuals [2][]float64
 	passes            int
+	approximation     float64 // the part of each residual that a product of less than the usual accuracy has added
 }
 
 // solve finds the wanted eigenvalues of a/N. They come with ErrNotConverged if
@@ -60,7 +61,7 @@ func (p *experiment) judge(found *empirical) *Result {
 		Analytic: falling(m.analytic(top, p.wanted[top]), m.analytic(bottom, p.wanted[bottom])),
 		NeededN:  p.neededN, NeededTop: p.neededTop, Passes: found.passes,
 	}
-	failed, values := 0, 0
+	failed, unsure, values := 0, 0, 0
 	for _, c := range p.checks {
 		block := c.compare(found, p.rounding)
 		block.Lambda = block.Mu * math.Exp(r.LogMeasure)
@@ -71,6 +72,8 @@ func (p *experiment) judge(found *empirical) *Result {
 		}
 		if !block.Pass {
 			failed++
+		} else if !c.compare(found, p.rounding-2*found.approximation).Pass { // as the error may be either way
+			unsure++
 		}
 		r.Degrees = append(r.Degrees, block.Degrees...)
 		r.Blocks, values = append(r.Blocks, block), values+c.count
@@ -84,6 +87,8 @@ func (p *experiment) judge(found *empirical) *Result {
 		r.Reason = p.untested
 	case failed > 0:
 		r.Verdict, r.Reason = Fail, fmt.Sprintf("the spectrum departs from theory in %d of %s, testing %s", failed, blocks, listDegrees(r.Degrees))
+	case unsure > 0:
+		r.Reason = fmt.Sprintf("the low-rank product's error, %.1e in each value, leaves %d of %s undecided: ask for more accuracy", found.approximation, unsure, blocks)
 	case slices.Max(r.Degrees) == 0:
 		r.Reason = "only degree 0, the constant, was tested: " + p.untested
 	default:

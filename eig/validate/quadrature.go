@@ -41,7 +41,7 @@ func Quadrature[T float32 | float64](ctx context.Context, k kernel.Kernel, n int
 	if err != nil {
 		return nil, err
 	}
-	p, err := m.quadratureExperiment(ctx, latitudes, entryError[T](), s)
+	p, err := m.quadratureExperiment(ctx, latitudes, entryError[T](s), s)
 	if err != nil {
 		return nil, err
 	}

@@ -96,6 +96,7 @@ func SemidefiniteGram[T float32 | float64](ctx context.Context, k kernel.Kernel,
 		return nil, err
 	}
 	g := s.resources()
+	g.Product = gram.Direct // a factor is semi-definite whatever K is
 	total := memory.Budget(g.Memory, 0)
 	use := gram.Use{Eigenpairs: 1, Eig: eig.Settings{Seed: s.Seed}, Bytes: factorBytes(x.Rows, total)}
 	a, solver, err := gram.Open(ctx, k, x, use, g)

@@ -9,6 +9,7 @@
 package validate
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -87,6 +88,7 @@ type Result struct {
 	NeededTop int
 
 	Passes             int // products with K
+	Form               gram.Form
 	Device, DeviceNote string
 }
 
@@ -133,14 +135,17 @@ func Spectrum[T float32 | float64](ctx context.Context, k kernel.Kernel, x gram.
 	if err != nil {
 		return nil, err
 	}
-	p := m.randomExperiment(x.Rows, s.Top, entryError[T]())
+	p := m.randomExperiment(x.Rows, s.Top, entryError[T](s))
 	return run(ctx, p, k, x, nil, s)
 }
 
-// entryError returns the error, relative to the largest entry of K, that
-// rounding may leave in an eigenvalue of K/N.
-func entryError[T float32 | float64]() float64 {
-	if num.IsFloat32[T]() {
+// entryError returns the error, relative to the largest entry of K, that rounding may
+// leave in an eigenvalue of K/N, or a low-rank product that is allowed less accuracy.
+func entryError[T float32 | float64](s *Settings) float64 {
+	switch tau := num.PrecisionOf[T]().Tolerance; {
+	case s.Gram.Product != gram.Direct && s.Gram.Accuracy > tau:
+		return s.Gram.Accuracy
+	case num.IsFloat32[T]():
 		return 1e-6
 	}
 	return 1e-13
@@ -151,9 +156,12 @@ func entryError[T float32 | float64]() float64 {
 func run[T float32 | float64](ctx context.Context, p *experiment, k kernel.Kernel, x gram.View[T], weights []float64, s *Settings) (*Result, error) {
 	use := gram.Use{
 		Eigenpairs: max(1, p.wanted[top], p.wanted[bottom]),
-		Eig:        eig.Settings{Tolerance: p.accuracy, Seed: s.Seed, Progress: s.Progress},
+		Eig:        eig.Settings{Tolerance: p.accuracy, Seed: s.Seed, Progress: s.Progress, ValuesOnly: true},
+		LastingX:   true,
 	}
-	matrix, solver, err := gram.Open(ctx, k, x, use, &s.Gram)
+	settings := s.Gram
+	settings.Accuracy = cmp.Or(settings.Accuracy, num.PrecisionOf[T]().Tolerance) // which the experiment's tolerance is not to loosen
+	matrix, solver, err := gram.Open(ctx, k, x, use, &settings)
 	if err != nil {
 		return nil, err
 	}
@@ -172,7 +180,12 @@ func run[T float32 | float64](ctx context.Context, p *experiment, k kernel.Kerne
 	if found == nil {
 		return nil, err
 	}
+	if settings.Accuracy > num.PrecisionOf[T]().Tolerance {
+		p.rounding = entryError[T](new(Settings)) * p.model.largest
+		found.approximation = operator.ErrorBound() / float64(x.Rows)
+	}
 	result := p.judge(found)
+	result.Form = gram.FormOf(matrix)
 	result.Device, result.DeviceNote = gram.DeviceOf(matrix)
 	if err != nil {
 		result.Verdict, result.Reason = Inconclusive, fmt.Sprintf("Lanczos did not converge in %d passes", found.passes)

@@ -234,7 +234,7 @@ func TestQuadratureSeesAWrongTheory(t *testing.T) {
 	x, weights := productRule[float64](latitudes)
 	m := must(newModel(t.Context(), k, 3, x.Rows, s))(t)
 	m.modes[1].mu, m.modes[1].a = m.modes[1].mu+1e-11, m.modes[1].a+3e-11
-	p := must(m.quadratureExperiment(t.Context(), latitudes, entryError[float64](), s))(t)
+	p := must(m.quadratureExperiment(t.Context(), latitudes, entryError[float64](new(Settings)), s))(t)
 	wantVerdict(t, must(run(t.Context(), p, k, x, weights, s))(t), Fail)
 }
 

@@ -107,6 +107,9 @@ func CheckOutputs(values *mat.Dense) error {
 func (f *Function[T]) At(ctx context.Context, y gram.View[T], typical []float64, classes bool, s *gram.Settings) (values *mat.Dense, failure error) {
 	e := &rounding.Expansion{Kernel: f.Kernel, Coefficients: f.Coefficients, Offset: f.Offset,
 		Typical: typical, Classes: classes, Float32: f.Float32 || num.IsFloat32[T]()}
+	if f.Precomputed() && s != nil && s.Product == gram.LowRank {
+		return nil, fault.Input("a low-rank product needs a kernel and points, and a precomputed model has neither")
+	}
 	if f.Precomputed() {
 		values, failure = multiply(ctx, num.View[T](y), e, CPU(s))
 	} else {

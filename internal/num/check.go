@@ -39,6 +39,9 @@ func (v View[T]) CheckedFinite(name string) (View[T], error) {
 	if err != nil {
 		return v, err
 	}
+	if wide, ok := any(v.Span()).([]float64); ok && v.Stride == v.Cols && FirstNotFinite(wide) < 0 {
+		return v, nil
+	}
 	for i := range v.Rows {
 		for j, x := range v.Row(i) {
 			if !Finite(x) {

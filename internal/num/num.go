@@ -68,6 +68,12 @@ func (p *Precision) ProductError(d, run int) float64 {
 	return (float64(min(d, run)+d/run)/2 + 3) * p.Roundoff
 }
 
+// ResidualFloor returns the residual of an eigenpair that rounding may leave, over ‖A‖: 32·u from
+// products of that unit roundoff, and 512·ε from a basis in float64, in which it builds up
+// over restarts. The factors are empirical: the tests of package eig on planted spectra hold
+// true residuals to this level, with tolerances down to 1e-16.
+func ResidualFloor(roundoff float64) float64 { return 32*roundoff + 512*Roundoff64 }
+
 // Budget is the share of the tolerance that cancellation may use up.
 func (p *Precision) Budget() float64 { return p.Tolerance / 2 }
 

@@ -40,13 +40,14 @@ const fewRows = 1024 * sampleRows
 // size. Rows for which float32 is not enough are done in float64. Those for which
 // that is not enough either are named by a *fault.RowsError, which comes with f.
 func (e *Expansion) At(ctx context.Context, y num.View[float64], s *gram.Settings) (*mat.Dense, error) {
-	if e.Float32 && y.Rows >= fewRows {
+	s = cmp.Or(s, &gram.Settings{})
+	if e.Float32 && y.Rows >= fewRows && s.Product != gram.LowRank {
 		if f, err := e.inFloat32(ctx, y, s); !errors.Is(err, fault.ErrInput) { // as when float32 overflows
 			return f, err
 		}
 	}
 	f, err := e.inFloat64(ctx, y, s)
-	if _, outside := errors.AsType[*fault.EntryError](err); outside && e.Float32 && y.Rows < fewRows {
+	if _, outside := errors.AsType[*fault.EntryError](err); outside && e.Float32 && y.Rows < fewRows && s.Product != gram.LowRank {
 		// Points that were rounded to float32 may be within the kernel's domain only to that rounding.
 		if f, err := e.inFloat32(ctx, y, s); err == nil {
 			return f, nil
@@ -60,7 +61,7 @@ func (e *Expansion) inFloat32(ctx context.Context, y num.View[float64], s *gram.
 	if err != nil {
 		return nil, err
 	}
-	defer v.matrix.Close()
+	defer v.close()
 	level, err := v.measure(ctx, num.Range(0, y.Rows))
 	if err != nil {
 		return nil, err
@@ -87,14 +88,19 @@ func (e *Expansion) inFloat32(ctx context.Context, y num.View[float64], s *gram.
 	if left > sampleRows {
 		return e.inFloat64(ctx, y, s)
 	}
-	if v.f, err = v.apply(ctx, y); err != nil {
+	if err := v.applyToAll(ctx); err != nil {
 		return nil, err
 	}
 	unsettled := slices.DeleteFunc(num.Range(0, y.Rows), func(i int) bool { return settled(v.f.RawRowView(i), i) })
+	return v.again(ctx, unsettled, s)
+}
+
+// again returns f with the unsettled rows done in float64, with the settings s.
+func (v *evaluation[T]) again(ctx context.Context, unsettled []int, s *gram.Settings) (*mat.Dense, error) {
 	if len(unsettled) == 0 {
 		return v.f, nil
 	}
-	again, err := e.inFloat64(ctx, y.Pick(unsettled), s)
+	again, err := v.inFloat64(ctx, v.y.Pick(unsettled), s)
 	if rows, ok := errors.AsType[*fault.RowsError](err); ok {
 		for k, i := range rows.Rows {
 			rows.Rows[k] = unsettled[i]
@@ -114,8 +120,8 @@ func (e *Expansion) inFloat64(ctx context.Context, y num.View[float64], s *gram.
 	if err != nil {
 		return nil, err
 	}
-	defer v.matrix.Close()
-	if v.f, err = v.apply(ctx, y); err != nil {
+	defer v.close()
+	if err := v.applyToAll(ctx); err != nil {
 		return nil, err
 	}
 	level := num.PrecisionOf[float64]().Tolerance
@@ -124,9 +130,14 @@ func (e *Expansion) inFloat64(ctx context.Context, y num.View[float64], s *gram.
 	if len(unsettled) == 0 {
 		return v.f, nil
 	}
-	if level, err = v.measure(ctx, unsettled); err != nil {
+	measured, err := v.measure(ctx, unsettled)
+	if err != nil {
 		return nil, err
 	}
+	if v.form.Product == gram.LowRank { // Only the typical sizes that were measured apply to it.
+		return v.closer(ctx, slices.DeleteFunc(unsettled, settled), *s)
+	}
+	level = measured
 	var lost []int
 	for batch := range slices.Chunk(slices.DeleteFunc(unsettled, settled), sampleRows) {
 		k := mat.NewDense(len(batch), e.Points.Rows, nil)
@@ -146,53 +157,112 @@ func (e *Expansion) inFloat64(ctx context.Context, y num.View[float64], s *gram.
 	return v.f, nil
 }
 
+// closer returns f with the rows that a low-rank product has left unsettled done by
+// one of the usual accuracy, or else by the direct product if that is allowed.
+func (v *evaluation[T]) closer(ctx context.Context, unsettled []int, s gram.Settings) (*mat.Dense, error) {
+	switch {
+	case s.Accuracy > num.PrecisionOf[float64]().Tolerance:
+		s.Accuracy = 0
+	case s.Product == gram.Auto:
+		s.Product = gram.Direct
+	case len(unsettled) > 0:
+		return v.f, &fault.RowsError{Rows: unsettled, Reason: "the model's terms cancel, and the error of the low-rank product leaves fewer than three sure digits: use the direct product"}
+	}
+	return v.again(ctx, unsettled, &s)
+}
+
 // evaluation is f at the rows of y, from entries of type T, with what bounds its errors.
 type evaluation[T num.Float] struct {
 	*Expansion
-	def     *form.Def
-	matrix  *gram.Matrix[T]
-	threads int
-	y       num.View[float64]
-	f       *mat.Dense
+	def      *form.Def
+	settings gram.Settings
+	matrix   *gram.Matrix[T] // the direct product, once some rows need it
+	threads  int
+	y        num.View[float64]
+	f        *mat.Dense
+	form     gram.Form // of the product that gave f
 
 	scale   []float64 // s of each row of y
 	sizes   []float64 // ‖s∘α‖ of each output
 	typical []float64
+	hidden  []float64 // a bound on what a low-rank product's error adds to each output
 }
 
-// prepare returns an evaluation without f. The caller closes the matrix.
+// prepare returns an evaluation without f, which the caller closes.
 func prepare[T num.Float](ctx context.Context, e *Expansion, y num.View[float64], s *gram.Settings) (v *evaluation[T], err error) {
+	_, outputs := e.Coefficients.Dims()
+	v = &evaluation[T]{Expansion: e, settings: *s, y: y, typical: slices.Clone(e.Typical), hidden: make([]float64, outputs), threads: parallel.Threads(s.Threads)}
 	// The rows on which errors are measured must go to the same device as the rest.
-	settings := *cmp.Or(s, &gram.Settings{})
-	settings.Expect = gram.Work{Calls: max(1, settings.Expect.Calls), Rows: y.Rows, Columns: e.Coefficients.RawMatrix().Cols}
-	v = &evaluation[T]{Expansion: e, y: y, typical: slices.Clone(e.Typical), threads: parallel.Threads(settings.Threads)}
+	v.settings.Expect = gram.Work{Calls: max(1, s.Expect.Calls), Rows: y.Rows, Columns: outputs}
 	if v.def, err = form.Kernel(e.Kernel).Def(); err != nil {
 		return nil, err
 	}
-	if v.matrix, err = gram.New(ctx, e.Kernel, gram.View[T](num.Convert[T](e.Points)), &settings); err != nil {
+	if err := v.def.CheckDims(y.Cols); err != nil {
 		return nil, err
 	}
 	own, err := v.scales(ctx, e.Points)
-	if err == nil {
-		v.sizes = WeightedNorms(own, e.Coefficients)
-		v.scale, err = v.scales(ctx, y)
-	}
 	if err != nil {
-		v.matrix.Close()
 		return nil, err
 	}
-	return v, nil
+	v.sizes = WeightedNorms(own, e.Coefficients)
+	v.scale, err = v.scales(ctx, y)
+	return v, err
 }
 
-func (v *evaluation[T]) apply(ctx context.Context, y num.View[float64]) (*mat.Dense, error) {
-	f := new(mat.Dense)
+func (v *evaluation[T]) close() { v.matrix.Close() }
+
+// applyToAll sets f, by the product that the settings choose.
+func (v *evaluation[T]) applyToAll(ctx context.Context) error {
+	v.f = new(mat.Dense)
+	done, err := gram.MultiplyAt(ctx, v.f, v.Kernel, gram.View[T](num.Convert[T](v.Points)), gram.View[T](num.Convert[T](v.y)), v.Coefficients, &v.settings)
+	if err != nil {
+		return err
+	}
+	v.addOffset(v.f)
+	v.form = done.Form
+	for c := range v.hidden { // |Σⱼ Eᵢⱼ·αⱼ| ≤ max|E|·‖α‖₁
+		v.hidden[c] = v.form.EntryError * v.form.Largest * mat.Norm(v.Coefficients.ColView(c), 1)
+	}
+	ReportForm(ctx, v.form)
+	return nil
+}
+
+type formKey struct{}
+
+// WithFormReport returns a context that has report told the form of each product that gives
+// values of f. It serves a caller who sees only a model.
+func WithFormReport(ctx context.Context, report func(gram.Form)) context.Context {
+	return context.WithValue(ctx, formKey{}, report)
+}
+
+// ReportForm calls the function given to WithFormReport, if there is one.
+func ReportForm(ctx context.Context, form gram.Form) {
+	if report, ok := ctx.Value(formKey{}).(func(gram.Form)); ok {
+		report(form)
+	}
+}
+
+// apply returns f at a few rows, by the direct product.
+func (v *evaluation[T]) apply(ctx context.Context, y num.View[float64]) (f *mat.Dense, err error) {
+	if v.matrix == nil {
+		direct := v.settings
+		direct.Product, direct.Accuracy = gram.Direct, 0
+		if v.matrix, err = gram.New(ctx, v.Kernel, gram.View[T](num.Convert[T](v.Points)), &direct); err != nil {
+			return nil, err
+		}
+	}
+	f = new(mat.Dense)
 	if err := v.matrix.ApplyAt(ctx, f, gram.View[T](num.Convert[T](y)), v.Coefficients); err != nil {
 		return nil, err
 	}
-	for i := 0; v.Offset != nil && i < y.Rows; i++ {
-		floats.Add(f.RawRowView(i), v.Offset)
-	}
+	v.addOffset(f)
 	return f, nil
+}
+
+func (e *Expansion) addOffset(f *mat.Dense) {
+	for i := 0; e.Offset != nil && i < f.RawMatrix().Rows; i++ {
+		floats.Add(f.RawRowView(i), e.Offset)
+	}
 }
 
 // scales returns s for the rows of y: √|k(y,y)|, or more if a few pairs of the
@@ -227,8 +297,11 @@ func (v *evaluation[T]) scales(ctx context.Context, y num.View[float64]) ([]floa
 
 // sure reports whether a row of f can bear errors of factor·sizes.
 func (v *evaluation[T]) sure(f []float64, factor float64, sizes []float64) bool {
+	if v.Classes && v.form.EntryError > 0 && lead(f) <= 2*slices.Max(v.hidden) {
+		return false
+	}
 	for c, value := range f {
-		if !(factor*sizes[c] <= Sure*max(math.Abs(value), v.typical[c])) {
+		if !(factor*sizes[c]+v.hidden[c] <= Sure*max(math.Abs(value), v.typical[c])) {
 			return false
 		}
 	}

@@ -1,0 +1,192 @@
+package eig
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math"
+	"math/rand/v2"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/kgpu/kgpu/internal/dense"
+	"github.com/kgpu/kgpu/internal/memory"
+	"github.com/kgpu/kgpu/internal/num"
+)
+
+// errInexactVectors sends a factored operator to the ordinary iteration after all.
+var errInexactVectors = errors.New("rounding has spoilt the vectors made from the factor")
+
+// byFactor returns the k largest pairs of a = L·Lᵀ. The small matrix LᵀL has the same
+// eigenvalues θ, but for zeros, and its eigenvector v gives u = L·v/√θ.
+func byFactor(ctx context.Context, a Operator, l dense.Factor, traits num.Traits, k int, s Settings) (*Result, error) {
+	n := a.SymmetricDim()
+	// The result is held, and a pass holds its product and two copies of its operand.
+	width := min(k, widestPass, int((s.Memory/8/int64(n)-int64(k))/3))
+	if !s.ValuesOnly && width < 1 {
+		return nil, memory.RequireWithin(s.Memory, 8*float64(n)*float64(k+3), "finding %d eigenvectors of order %d", k, n)
+	}
+	square, err := l.Square(ctx)
+	if err != nil {
+		return nil, err
+	}
+	cpu, rank := dense.On(s.Instructions, s.Threads), square.RawMatrix().Rows
+	small := dense.Upper(dense.ViewOf(square))
+	pairs, err := Lanczos(ctx, stored{small, small.RawSymmetric(), cpu}, min(k, rank),
+		&Settings{Tolerance: math.SmallestNonzeroFloat64, Norm: s.Norm, Seed: s.Seed, Threads: s.Threads, Instructions: s.Instructions, Memory: s.Memory})
+	if errors.Is(err, ErrNotConverged) {
+		return nil, errInexactVectors
+	} else if err != nil {
+		return nil, err
+	}
+
+	c := criterion{tolerance: s.Tolerance, accuracy: accuracy{traits.Roundoff, pairs.Norm, traits.ErrorBound}}
+	r := &Result{
+		Values: make([]float64, k), Residuals: make([]float64, k), Converged: true, Passes: 1,
+		Norm: pairs.Norm, Floor: c.accuracy.floor() + traits.ErrorBound,
+	}
+	summing := 32 * num.Roundoff64 * pairs.Norm // the rounding of LᵀL, which its own residuals do not show
+	floats.AddConst(summing, r.Residuals)
+	for i, value := range pairs.Values {
+		r.Values[i], r.Residuals[i] = max(0, value), r.Residuals[i]+pairs.Residuals[i]
+	}
+	if !s.ValuesOnly {
+		v := longVectors{space{n, cpu}, dense.New(n, k)}
+		if err := v.fill(ctx, l, pairs, 8*summing, s.Seed); err != nil {
+			return nil, err
+		}
+		for lo := 0; lo < k; lo += width {
+			hi := min(k, lo+width)
+			if err := v.measure(ctx, r.Residuals[lo:hi], a, r.Values[lo:hi], lo); err != nil {
+				return nil, err
+			}
+			r.Passes++
+		}
+		for i, residual := range r.Residuals {
+			if !c.accepts(r.Values[i], residual) {
+				return nil, errInexactVectors
+			}
+		}
+		r.Vectors = v.columns
+	}
+	floats.AddConst(traits.ErrorBound, r.Residuals)
+	return r, nil
+}
+
+// longVectors are eigenvectors, held as columns.
+type longVectors struct {
+	space
+	columns *mat.Dense
+}
+
+// fill makes them from the pairs of LᵀL.
+//
+// The rounding of v grows in u by √(θ₁/θ), but along the earlier vectors, so making them
+// orthonormal in order removes it. Once θ is down to the given noise, any vectors that are
+// orthogonal to the earlier ones will do, and those begin at random.
+func (v longVectors) fill(ctx context.Context, l dense.Factor, pairs *Result, noise float64, seed uint64) error {
+	_, k := v.columns.Dims()
+	distinct := floats.Count(func(value float64) bool { return value > noise }, pairs.Values)
+	if distinct > 0 {
+		c := dense.New(pairs.Vectors.RawMatrix().Rows, distinct)
+		c.Apply(func(i, j int, _ float64) float64 { return pairs.Vectors.At(i, j) / math.Sqrt(pairs.Values[j]) }, c)
+		if err := l.Times(ctx, dense.Block(v.columns, 0, v.n, 0, distinct), c); err != nil {
+			return err
+		}
+	}
+	random := rand.New(rand.NewPCG(seed, 7))
+	for i := 0; distinct < k && i < v.n; i++ {
+		for j := distinct; j < k; j++ {
+			v.columns.Set(i, j, random.NormFloat64()/math.Sqrt(float64(v.n)))
+		}
+	}
+	if err := v.orthonormalize(ctx); err != nil {
+		return err
+	}
+	v.fixSigns()
+	return nil
+}
+
+// orthonormalize is Gram–Schmidt by Cholesky: with UᵀU = RᵀR, U becomes U·R⁻¹. A second
+// time removes the rounding of the first (Yamamoto, Nakatsukasa, Yanagisawa and Fukaya 2015).
+func (v longVectors) orthonormalize(ctx context.Context) error {
+	const mostTimes, orthonormal = 4, 64 * num.Roundoff64
+	_, k := v.columns.Dims()
+	for range mostTimes {
+		products := v.cpu.Product(v.columns.T(), v.columns)
+		var furthest float64 // from the identity
+		for i := range k {
+			for j, product := range products.RawRowView(i) {
+				if i == j {
+					product--
+				}
+				furthest = max(furthest, math.Abs(product))
+			}
+		}
+		if furthest <= orthonormal {
+			return nil
+		}
+		r, err := v.cpu.Hold(products).Factor(ctx, k, 0, nil)
+		if err != nil {
+			return cmp.Or(ctx.Err(), errInexactVectors)
+		}
+		inverse := identity(k)
+		if err := r.Backward(ctx, inverse); err != nil {
+			return err
+		}
+		v.byChunks(func(_, lo, hi int) {
+			rows := dense.Rows(v.columns, lo, hi)
+			rows.Copy(v.cpu.Serial().Product(rows, inverse))
+		})
+		if furthest*float64(k) < 0.5 { // R was so near the identity that it added no rounding
+			return nil
+		}
+	}
+	return errInexactVectors
+}
+
+// fixSigns is fixSign for each column.
+func (v longVectors) fixSigns() {
+	_, k := v.columns.Dims()
+	largest, signs := make([]float64, k), make([]float64, k)
+	for i := range v.n {
+		for j, entry := range v.columns.RawRowView(i) {
+			if size := math.Abs(entry); size > largest[j] {
+				largest[j] = size
+			}
+		}
+	}
+	for i := v.n - 1; i >= 0; i-- {
+		for j, entry := range v.columns.RawRowView(i) {
+			if math.Abs(entry) >= (1-signTie)*largest[j] {
+				signs[j] = math.Copysign(1, entry)
+			}
+		}
+	}
+	v.byChunks(func(_, lo, hi int) {
+		for i := lo; i < hi; i++ {
+			floats.Mul(v.columns.RawRowView(i), signs)
+		}
+	})
+}
+
+// measure sets dst[j] = ‖A·u − values[j]·u‖, for column first+j as u, in one pass.
+func (v longVectors) measure(ctx context.Context, dst []float64, a Operator, values []float64, first int) error {
+	u, products := dense.Block(v.columns, 0, v.n, first, first+len(values)), dense.New(v.n, len(values))
+	if err := a.Apply(ctx, products, u); err != nil {
+		return err
+	}
+	squares := v.sum(len(values), func(terms []float64, lo, hi int) {
+		for i := lo; i < hi; i++ {
+			entries := u.RawRowView(i)
+			for j, product := range products.RawRowView(i) {
+				terms[j] += num.Square(product - values[j]*entries[j])
+			}
+		}
+	})
+	for j, square := range squares {
+		dst[j] = math.Sqrt(square)
+	}
+	return nil
+}
