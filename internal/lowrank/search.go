@@ -66,16 +66,6 @@ func unreachable(format string, args ...any) error {
 	return fault.New(fault.ErrNotConverged, "no low-rank factor of K will do: "+format, args...)
 }
 
-// Forecast returns the rank that the factor is likely to have, the time that Finish and the
-// Problem's products will take, and the most memory that they will need.
-func (s *Search) Forecast() (rank int, seconds, bytes float64) {
-	if s.features > 0 {
-		return s.features, s.seconds(s.features, true), sweep.Bytes(s.features, s.host().Threads(s.features))
-	}
-	rank = len(s.chosen.index)
-	return rank, s.seconds(rank, false), max(sweep.Bytes(rank, s.host().Threads(rank)), 8*float64(rank)*float64(s.sample))
-}
-
 const mostRounds = 8 // of screening, and of sweeps
 
 // Finish returns the factor, which the caller closes.
