@@ -23,6 +23,7 @@ import (
 
 	"github.com/kgpu/kgpu/device"
 	"github.com/kgpu/kgpu/internal/backend"
+	"github.com/kgpu/kgpu/internal/dense"
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/form"
 	"github.com/kgpu/kgpu/internal/memory"
@@ -95,7 +96,7 @@ func newRequest[T num.Float](ctx context.Context, k kernel.Kernel, x View[T], s 
 	if err != nil {
 		return nil, err
 	}
-	points, err := num.View[T](x).CheckedFinite("X")
+	points, err := dense.CheckedFinite(num.View[T](x), "X", r.Threads)
 	if err != nil {
 		return nil, err
 	}

@@ -42,6 +42,8 @@ type Settings struct {
 	Gram gram.Settings
 	// Eig adjusts the eigensolver. The fit sets Which, ValuesOnly, Norm and CheckpointKey.
 	Eig eig.Settings
+	// TakeX gives x away: the fit may change it, and the model keeps it in place of a copy.
+	TakeX bool
 }
 
 // Result holds m principal components.
@@ -78,7 +80,7 @@ func Fit[T float32 | float64](ctx context.Context, k kernel.Kernel, x gram.View[
 	if err := k.Err(); err != nil {
 		return nil, err
 	}
-	points, err := model.CheckInput(k, x)
+	points, err := model.CheckInput(k, x, cmp.Or(s, &Settings{}).Gram.Threads)
 	switch {
 	case err != nil:
 		return nil, err
@@ -92,11 +94,14 @@ func Fit[T float32 | float64](ctx context.Context, k kernel.Kernel, x gram.View[
 	if settings.Eig.Checkpoint != "" {
 		settings.Eig.CheckpointKey = checkpoint.MatrixKey(form.Kernel(k), points, "centred")
 	}
-	keptKernel, keptPoints := model.Training(k, points)
+	keptKernel, keptPoints := k, gram.View[T](points)
+	if !settings.TakeX || k.IsPrecomputed() {
+		keptKernel, keptPoints = model.Training(k, points, settings.Gram.Threads)
+	}
 	var origin num.View[T]
 	if isLinear(k) {
 		points = num.View[T](keptPoints)
-		origin = subtractMean(points)
+		origin = subtractMean(points, settings.Gram.Threads)
 	}
 
 	result, failure := fit[T](ctx, k, points, origin, components, settings)
@@ -133,7 +138,7 @@ func fit[T, E num.Float](ctx context.Context, k kernel.Kernel, points, origin nu
 		return nil, failure
 	}
 	if origin.Rows > 0 {
-		restoreOrigin(result.Model, points, origin)
+		restoreOrigin(result.Model, points, origin, solver.Threads)
 	}
 	if origin.Rows > 0 && failure == nil {
 		if failure = checkRank(points, origin, result.Values); failure != nil {

@@ -4,12 +4,11 @@ import (
 	"math"
 
 	"gonum.org/v1/gonum/floats"
-	"gonum.org/v1/gonum/mat"
 
-	"github.com/kgpu/kgpu/internal/dense"
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/form"
 	"github.com/kgpu/kgpu/internal/num"
+	"github.com/kgpu/kgpu/internal/parallel"
 	"github.com/kgpu/kgpu/kernel"
 )
 
@@ -21,27 +20,52 @@ func isLinear(k kernel.Kernel) bool {
 }
 
 // subtractMean moves the mean of the points, rounded to T, to the origin, and returns it.
-func subtractMean[T float32 | float64](points num.View[T]) num.View[T] {
-	origin := num.NewView[T](1, points.Cols)
-	for j, mean := range points.Mean() {
-		origin.Data[j] = T(mean)
-	}
-	for i := range points.Rows {
-		for j, mean := range origin.Data {
-			points.Row(i)[j] -= mean
+func subtractMean[T num.Float](points num.View[T], threads int) (origin num.View[T]) {
+	n, d := points.Rows, points.Cols
+	shares := num.NewView[float64](parallel.NumBands(n, d), d) // of the mean, from each band
+	parallel.Bands(threads, n, d, func(band, lo, hi int) {
+		wide := make([]float64, d)
+		for i := lo; i < hi; i++ {
+			row, ok := any(points.Row(i)).([]float64)
+			if !ok {
+				num.ConvertRow(wide, points.Row(i))
+				row = wide
+			}
+			floats.AddScaled(shares.Row(band), 1/float64(n), row)
 		}
+	})
+	for band := 1; band < shares.Rows; band++ {
+		floats.Add(shares.Row(0), shares.Row(band))
 	}
+	origin = num.Convert[T](shares.Slice(0, 1))
+	parallel.Bands(threads, n, d, func(_, lo, hi int) {
+		for i := lo; i < hi; i++ {
+			row := points.Row(i)
+			if wide, ok := any(row).([]float64); ok {
+				floats.Sub(wide, shares.Row(0))
+				continue
+			}
+			for j, mean := range origin.Row(0) {
+				row[j] -= mean
+			}
+		}
+	})
 	return origin
 }
 
 // restoreOrigin makes the model of points from which origin was subtracted take
-// new points as they are: K(y − origin, X)·C = K(y, X)·C − originᵀ·Xᵀ·C. The origin may be
-// far longer than the points, so its product is taken in float64.
-func restoreOrigin[T, E num.Float](m *Model[T], points, origin num.View[E]) {
-	var sums mat.Dense
-	sums.Mul(dense.Of(points).T(), m.Coefficients)
-	for j, x := range origin.Data {
-		floats.AddScaled(m.Offset, -float64(x), sums.RawRowView(j))
+// new points as they are: K(y − origin, X)·C = K(y, X)·C − K(origin, X)·C. The origin may be
+// far longer than the points, so its products are taken in float64.
+func restoreOrigin[T, E num.Float](m *Model[T], points, origin num.View[E], threads int) {
+	wide, products := num.Convert[float64](origin).Row(0), make([]float64, points.Rows)
+	parallel.Bands(threads, points.Rows, points.Cols, func(_, lo, hi int) {
+		rows := num.Convert[float64](points.Slice(lo, hi))
+		for i := range rows.Rows {
+			products[lo+i] = floats.Dot(rows.Row(i), wide)
+		}
+	})
+	for i, product := range products {
+		floats.AddScaled(m.Offset, -product, m.Coefficients.RawRowView(i))
 	}
 }
 

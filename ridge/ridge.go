@@ -81,7 +81,7 @@ type Trial struct {
 // precision of K's entries; the solve is always in float64. With kernel.Precomputed,
 // x is K itself, as for FitPrecomputed.
 func Fit[T float32 | float64](ctx context.Context, k kernel.Kernel, x gram.View[T], y Targets, s *Settings) (*Result[T], error) {
-	points, err := model.CheckInput(k, x)
+	points, err := model.CheckInput(k, x, cmp.Or(s, &Settings{}).Threads)
 	if err != nil {
 		return nil, err
 	}
@@ -99,7 +99,7 @@ func Fit[T float32 | float64](ctx context.Context, k kernel.Kernel, x gram.View[
 	if result == nil {
 		return nil, failure
 	}
-	result.Model.Kernel, result.Model.Points = model.Training(k, points)
+	result.Model.Kernel, result.Model.Points = model.Training(k, points, p.Threads)
 	result.Model.Targets = slices.Clone(y.Names)
 	return result, failure
 }

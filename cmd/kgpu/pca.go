@@ -52,7 +52,7 @@ type pcaJob struct {
 }
 
 func (c *pcaCommand) run(e *env) (err error) {
-	job := &pcaJob{pcaCommand: c}
+	job := &pcaJob{pcaCommand: c, settings: kpca.Settings{TakeX: true}}
 	if job.settings.Eig, err = c.solverSettings(e, c.Top); err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@ package dense
 import (
 	"context"
 	"reflect"
+	"sync/atomic"
 
 	"gonum.org/v1/gonum/blas"
 	"gonum.org/v1/gonum/blas/blas64"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/num"
+	"github.com/kgpu/kgpu/internal/parallel"
 )
 
 // This file joins num.View to gonum's matrices. Package num does not, so that a
@@ -55,6 +57,24 @@ func CentreColumns(a *mat.Dense) {
 			floats.Sub(v.Row(i), mean)
 		}
 	}
+}
+
+// CheckedFinite is that of a num.View, on so many threads.
+func CheckedFinite[T num.Float](v num.View[T], name string, threads int) (num.View[T], error) {
+	v, err := v.Checked(name)
+	if err != nil {
+		return v, err
+	}
+	var found atomic.Bool
+	parallel.Bands(threads, v.Rows, v.Cols, func(_, lo, hi int) {
+		if _, err := v.Slice(lo, hi).CheckedFinite(name); err != nil {
+			found.Store(true)
+		}
+	})
+	if found.Load() {
+		return v.CheckedFinite(name)
+	}
+	return v, nil
 }
 
 // CheckProduct checks the operands of dst = A·v, where A has the given shape. It

@@ -44,11 +44,17 @@ func (s stored) Rank() int {
 }
 
 func (s stored) Times(ctx context.Context, dst, c *mat.Dense) error {
+	if byRows, ok := s.l.(*mat.Dense); ok {
+		return s.CPU.TallTimes(ctx, dst, s.scale, byRows, c)
+	}
 	s.CPU.Gemm(dst, s.scale, s.l, c, 0)
 	return ctx.Err()
 }
 
 func (s stored) Project(ctx context.Context, dst, v *mat.Dense) error {
+	if byRows, ok := s.l.(*mat.Dense); ok {
+		return s.CPU.TallProject(ctx, dst, s.scale, byRows, v)
+	}
 	s.CPU.Gemm(dst, s.scale, s.l.T(), v, 0)
 	return ctx.Err()
 }

@@ -99,15 +99,13 @@ func (p *Problem) keepPoints() error {
 
 // reach returns the largest ‖x‖² of the rows of x, which may have none.
 func (p *Problem) reach(x num.View[float64]) float64 {
-	height := 1<<16/p.Job.X.Cols + 1
-	largest := make([]float64, 1+num.CeilDiv(x.Rows, height))
-	_ = parallel.For(context.Background(), p.Job.Threads, len(largest)-1, func(_, task int) error { // no task fails
+	largest := make([]float64, 1+parallel.NumBands(x.Rows, x.Cols))
+	parallel.Bands(p.Job.Threads, x.Rows, x.Cols, func(band, lo, hi int) {
 		var most float64
-		for i := task * height; i < min(x.Rows, (task+1)*height); i++ {
+		for i := lo; i < hi; i++ {
 			most = max(most, floats.Dot(x.Row(i), x.Row(i)))
 		}
-		largest[task] = most
-		return nil
+		largest[band] = most
 	})
 	return slices.Max(largest)
 }

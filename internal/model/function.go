@@ -65,7 +65,7 @@ func (f *Function[T]) Prepare(y gram.View[T]) (training, rows num.View[float64],
 		training = num.Convert[float64](points)
 	}
 	if f.Normalize && !hasUnitRows(rows) {
-		rows = Clone(rows)
+		rows = Clone(rows, 1)
 		err = gram.Normalize(gram.View[float64](rows))
 	}
 	return training, rows, err

@@ -127,7 +127,7 @@ func putFlag(z *npy.ArchiveWriter, name string, set bool) {
 
 func putMatrix[T num.Float](z *npy.ArchiveWriter, name string, v num.View[T]) {
 	if v.Stride != v.Cols {
-		v = Clone(v)
+		v = Clone(v, 1)
 	}
 	npy.Put(z, name, v.Data[:v.Rows*v.Cols], v.Rows, v.Cols)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/memory"
 	"github.com/kgpu/kgpu/internal/num"
+	"github.com/kgpu/kgpu/internal/parallel"
 	"github.com/kgpu/kgpu/kernel"
 )
 
@@ -16,9 +17,9 @@ import (
 
 // CheckInput checks the points x of a fit with the kernel k. The entries of a
 // precomputed matrix are left to gram.Open, which knows which of them count.
-func CheckInput[T num.Float](k kernel.Kernel, x gram.View[T]) (num.View[T], error) {
+func CheckInput[T num.Float](k kernel.Kernel, x gram.View[T], threads int) (num.View[T], error) {
 	if !k.IsPrecomputed() {
-		return num.View[T](x).CheckedFinite("X")
+		return dense.CheckedFinite(num.View[T](x), "X", threads)
 	}
 	if x.Rows != x.Cols {
 		return num.View[T]{}, fault.Input("the matrix has %d rows and %d columns, and must be square", x.Rows, x.Cols)
@@ -28,11 +29,11 @@ func CheckInput[T num.Float](k kernel.Kernel, x gram.View[T]) (num.View[T], erro
 
 // Training returns what a model keeps of the kernel and the points of its fit: a copy
 // of the points, and nothing of a precomputed K.
-func Training[T num.Float](k kernel.Kernel, x num.View[T]) (kernel.Kernel, gram.View[T]) {
+func Training[T num.Float](k kernel.Kernel, x num.View[T], threads int) (kernel.Kernel, gram.View[T]) {
 	if k.IsPrecomputed() {
 		return kernel.Kernel{}, gram.View[T]{}
 	}
-	return k, gram.View[T](Clone(x))
+	return k, gram.View[T](Clone(x, threads))
 }
 
 // CPU returns the threads and the instruction set that s, which may be nil, allows the host.
@@ -42,10 +43,12 @@ func CPU(s *gram.Settings) dense.CPU {
 }
 
 // Clone returns a copy of v with no gaps between its rows.
-func Clone[T num.Float](v num.View[T]) num.View[T] {
+func Clone[T num.Float](v num.View[T], threads int) num.View[T] {
 	copied := num.View[T]{Rows: v.Rows, Cols: v.Cols, Data: memory.Make[T](v.Rows * v.Cols), Stride: v.Cols}
-	for i := range v.Rows {
-		copy(copied.Row(i), v.Row(i))
-	}
+	parallel.Bands(threads, v.Rows, v.Cols, func(_, lo, hi int) {
+		for i := lo; i < hi; i++ {
+			copy(copied.Row(i), v.Row(i))
+		}
+	})
 	return copied
 }

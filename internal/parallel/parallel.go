@@ -41,6 +41,19 @@ func For(ctx context.Context, threads, n int, do func(worker, task int) error) e
 	return first.err
 }
 
+// Bands calls do for bands of a matrix of that shape, of rows lo to hi−1, in parallel. There are
+// NumBands of them whatever the threads, so sums that are kept for each do not depend on those.
+func Bands(threads, rows, cols int, do func(band, lo, hi int)) {
+	count := NumBands(rows, cols)
+	_ = For(context.Background(), Threads(threads), count, func(_, band int) error { // no task fails
+		do(band, band*rows/count, (band+1)*rows/count)
+		return nil
+	})
+}
+
+// NumBands returns how many Bands there are: none of less than a huge page, and at most 64.
+func NumBands(rows, cols int) int { return min(rows, 64, 1+rows*cols>>18) }
+
 type failure struct {
 	happened atomic.Bool
 	mu       sync.Mutex
