@@ -24,7 +24,7 @@ from pathlib import Path
 from typing import Any
 
 import counters
-from jobs import Jobs
+from jobs import DIRECT, Jobs
 from peers import UNAVAILABLE
 from report import Findings, full_log, render
 from steps import (
@@ -143,7 +143,7 @@ class Checks:
     def validate(self, step: Step) -> str:
         n = 2000 if self.rehearsal else 100_000
         for run in (("-k", "exp", "--n", n), ("-k", "ntk", "--dim", 5, "--n", 4000, "--precision", "f32")):
-            if (result := self.kgpu(step, "validate", *run))["verdict"] != "pass":
+            if (result := self.kgpu(step, "validate", *run, *DIRECT))["verdict"] != "pass":
                 raise Failed(result["reason"])
         return f"eigenvalues agree with theory, at N={n:,} in f64 and N=4,000 in f32"
 
@@ -199,7 +199,7 @@ class Checks:
         first = cases[0]
         dims, widths = (",".join(map(str, sorted(set(values)))) for values in zip(*((c.d, c.width) for c in cases)))
         key = {"gram": None, "apply": "columns", "eig": "top"}[first.work]
-        flags = ["--work", first.work, "-k", "rbf", "--precision", first.precision, "--n", first.n, "--dim", dims]
+        flags = ["--work", first.work, "-k", "rbf", "--precision", first.precision, "--n", first.n, "--dim", dims, *DIRECT]
         results = self.kgpu(step, "bench", *flags, *([f"--{key}", widths] if key else []))["results"]
         return {first._replace(d=r["d"], width=r.get(key, 0)): r for r in results}
 

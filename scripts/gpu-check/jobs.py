@@ -12,6 +12,7 @@ from typing import Any
 from steps import Failed, Step
 
 HEADER = ["Command", "`--device`", "Ran on", "Seconds"]
+DIRECT = ("--product", "direct")  # A low-rank product would leave the GPU little to do.
 Point = list[float]
 
 
@@ -46,7 +47,7 @@ class Jobs:
 
     def run(self, step: Step, title: str, device: str, *args: object, cold: bool = False) -> Any:
         """With cold, the driver has no compiled kernel to reuse, as on a machine's first run."""
-        output = step.run("env", f"CUDA_CACHE_DISABLE={int(cold)}", self.kgpu, *args, "--device", device, "--json")
+        output = step.run("env", f"CUDA_CACHE_DISABLE={int(cold)}", self.kgpu, *args, *DIRECT, "--device", device, "--json")
         result = json.loads(output.checked())
         if device != "auto" and not result["device"].startswith(device):
             raise Failed(f"{title} ran on {result['device']}")
