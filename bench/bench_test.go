@@ -8,7 +8,9 @@ import (
 	"testing"
 	"time"
 
+	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
+	"gonum.org/v1/gonum/stat"
 
 	"github.com/kgpu/kgpu/device"
 	"github.com/kgpu/kgpu/eig"
@@ -18,8 +20,11 @@ import (
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/num"
 	"github.com/kgpu/kgpu/internal/stopwatch"
+	"github.com/kgpu/kgpu/internal/testkit"
 	"github.com/kgpu/kgpu/kernel"
 )
+
+var direct = gram.Settings{Product: gram.Direct}
 
 func small(work Work, precision string) Case {
 	c := Case{Work: work, Kernel: kernel.RBF(1), Precision: precision, N: 90, D: 3}
@@ -39,14 +44,58 @@ func TestRightAnswersPassAndSlightlyWrongOnesFail(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			if o, err := w.Run(t.Context(), gram.Settings{}); err != nil || len(o.Digest) == 0 || !(o.Seconds > 0) || o.Device == "" {
+			if o, err := w.Run(t.Context(), direct); err != nil || len(o.Digest) == 0 || !(o.Seconds > 0) || o.Device == "" {
 				t.Errorf("%s in %s: %+v, %v", work, precision, o, err)
 			}
 			w.Kernel = wrong
-			if _, err := w.Run(t.Context(), gram.Settings{}); err == nil || !strings.Contains(err.Error(), "wrong answer") {
+			if _, err := w.Run(t.Context(), direct); err == nil || !strings.Contains(err.Error(), "wrong answer") {
 				t.Errorf("%s in %s with another kernel: %v", work, precision, err)
 			}
 		}
+	}
+}
+
+func TestFactorIsUsedAndHeldToItsOwnBound(t *testing.T) {
+	for _, work := range []Work{Apply, Eig, Fit, PCA} {
+		c, s := small(work, "f64"), gram.Settings{Product: gram.LowRank, Accuracy: 1e-6}
+		c.N, c.D, c.Source = 400, 2, Cube
+		w, err := Prepare(t.Context(), c, 1)
+		if err != nil {
+			t.Fatal(err)
+		}
+		o, err := w.Run(t.Context(), s)
+		if err != nil || o.Form.Product != gram.LowRank || o.Form.Rank == 0 || o.Form.EntryError > s.Accuracy || o.Passes != nil {
+			t.Errorf("%s: %+v, %v", work, o, err)
+		}
+		w.Kernel = kernel.RBF(1.01)
+		if _, err := w.Run(t.Context(), s); err == nil || !strings.Contains(err.Error(), "wrong answer") {
+			t.Errorf("%s with another kernel: %v", work, err)
+		}
+	}
+}
+
+// Lanczos would need a basis of long vectors, for which this memory has no room.
+func TestEigenvaluesComeFromTheFactorItself(t *testing.T) {
+	c := Case{Work: Eig, Kernel: kernel.Linear(), Precision: "f64", N: 200000, D: 3, Top: 3, ValuesOnly: true}
+	w, err := Prepare(t.Context(), c, 1)
+	if err != nil {
+		t.Fatal(err)
+	}
+	o, err := w.Run(t.Context(), gram.Settings{Product: gram.LowRank, Threads: 1, Memory: 4 << 20})
+	if err != nil || !(math.Abs(floats.Sum(o.Digest)/float64(c.N)-1) < 1e-12) { // The trace is N.
+		t.Errorf("%+v, %v", o, err)
+	}
+}
+
+func TestFashionMNISTIsReadWhole(t *testing.T) {
+	testkit.FashionMNIST(t, "t10k-images-idx3-ubyte.gz")
+	x := num.NewView[float64](FashionImages, FashionPixels)
+	if err := Fashion.fill(x, 0); err != nil {
+		t.Fatal(err)
+	}
+	// The mean of the training images is well known.
+	if mean := stat.Mean(x.Data[:60000*x.Cols], nil); math.Abs(mean-0.2860) > 1e-4 || floats.Max(x.Row(x.Rows-1)) == 0 {
+		t.Errorf("the mean is %g, and the last image %v", mean, x.Row(x.Rows-1))
 	}
 }
 
@@ -58,7 +107,7 @@ func TestKernelsWithAnInfiniteSlopePass(t *testing.T) {
 				for _, d := range []int{3, 32} {
 					c := small(work, precision)
 					c.Kernel, c.D = kernel.MustParse(spec), d
-					if _, err := Measure(t.Context(), c, 0, gram.Settings{}, Limits{}); err != nil {
+					if _, err := Measure(t.Context(), c, 0, direct, Limits{}); err != nil {
 						t.Errorf("%s, %s, d = %d: %v", spec, precision, d, err)
 					}
 				}
@@ -81,11 +130,11 @@ func TestSmallEigenvalueMustBeRightToo(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if err := w.checkPairs(r.Values, r.Vectors); err != nil {
+	if err := w.checkPairs(gram.Form{}, r.Values, r.Vectors); err != nil {
 		t.Error(err)
 	}
 	r.Values[c.Top-1] *= 2
-	if w.checkPairs(r.Values, r.Vectors) == nil {
+	if w.checkPairs(gram.Form{}, r.Values, r.Vectors) == nil {
 		t.Errorf("%g passed for half of it, beside %g", r.Values[c.Top-1], r.Values[0])
 	}
 }
@@ -100,7 +149,7 @@ func TestNaNIsAWrongAnswer(t *testing.T) {
 		m.Apply(func(int, int, float64) float64 { return math.NaN() }, m)
 		return m
 	}
-	if w.checkGram(nan(w.N, w.N).At) == nil || w.checkProduct(w.V, nan(probeCount, 2)) == nil || w.checkPairs([]float64{1}, nan(w.N, 1)) == nil {
+	if w.checkGram(nan(w.N, w.N).At) == nil || w.checkProduct(gram.Form{}, w.V, nan(probeCount, 2)) == nil || w.checkPairs(gram.Form{}, []float64{1}, nan(w.N, 1)) == nil {
 		t.Error("a NaN passed")
 	}
 }
@@ -163,7 +212,7 @@ func TestRatesOfAGPUAreByItsOwnClock(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	s := gram.Settings{Device: (*device.Device)(backend.NewHandle(clocked{cpu}))}
+	s := gram.Settings{Product: gram.Direct, Device: (*device.Device)(backend.NewHandle(clocked{cpu}))}
 	m, err := Measure(t.Context(), small(Apply, "f64"), 1, s, Limits{})
 	if err != nil || m.DeviceSeconds != 1 || m.EntryRate != 90*90 || m.Floor != 0 {
 		t.Errorf("%+v, %v", m, err)

@@ -10,6 +10,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 	"gonum.org/v1/gonum/stat"
 
+	"github.com/kgpu/kgpu/gram"
 	"github.com/kgpu/kgpu/internal/form"
 	"github.com/kgpu/kgpu/internal/parallel"
 )
@@ -133,12 +134,17 @@ func (w *Workload) checkGram(entry func(i, j int) float64) error {
 	return nil
 }
 
+// factorError is the most by which a product of that form says that it moves a row of K·v.
+func factorError(held gram.Form, v mat.Vector) float64 {
+	return held.EntryError * held.Largest * mat.Norm(v, 1)
+}
+
 // checkProduct checks that got is the probed rows of K·v.
-func (w *Workload) checkProduct(v, got *mat.Dense) error {
+func (w *Workload) checkProduct(held gram.Form, v, got *mat.Dense) error {
 	var want mat.Dense
 	want.Mul(w.exact, v)
 	for j := range v.RawMatrix().Cols {
-		bound := w.entryBound() * mat.Norm(v.ColView(j), 2)
+		bound := w.entryBound()*mat.Norm(v.ColView(j), 2) + factorError(held, v.ColView(j))
 		for p := range probeCount {
 			if err := w.compare(p, got.At(p, j), want.At(p, j), bound); err != nil {
 				return err
@@ -150,7 +156,7 @@ func (w *Workload) checkProduct(v, got *mat.Dense) error {
 
 // checkPairs checks the probed rows of K·u = λ·u. After centring, the two sides
 // differ by a constant, and u has length √λ.
-func (w *Workload) checkPairs(values []float64, vectors *mat.Dense) error {
+func (w *Workload) checkPairs(held gram.Form, values []float64, vectors *mat.Dense) error {
 	var products mat.Dense
 	products.Mul(w.exact, vectors)
 	// √N·max|K| stands in for ‖K‖ where centring has removed the largest value.
@@ -166,7 +172,8 @@ func (w *Workload) checkPairs(values []float64, vectors *mat.Dense) error {
 		if !(math.Abs(length-wantLength) <= 1e-6*wantLength) {
 			return fmt.Errorf("a wrong answer: vector %d has length %g, not %g", j+1, length, wantLength)
 		}
-		bound := max(2*Tolerance*math.Abs(value), w.slack()/100*scale, w.roundingEffect) * length
+		bound := max(2*w.tolerance()*math.Abs(value), w.slack()/100*scale, w.roundingEffect) * length
+		bound += 2 * factorError(held, vectors.ColView(j)) // once in the row, and once in the mean that centres it
 		for p, r := range residual {
 			if err := w.compare(p, r, 0, bound); err != nil {
 				return err

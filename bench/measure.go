@@ -15,15 +15,20 @@ type Measurement struct {
 	Device  string  `json:"device"`
 	Runs    int     `json:"runs"`
 	Seconds float64 `json:"seconds"`
-	Passes  int     `json:"passes,omitzero"`
+
+	Product    gram.Product `json:"product"` // the one that was used
+	Rank       int          `json:"rank,omitzero"`
+	EntryError *float64     `json:"entry_error,omitempty"` // of a low-rank product, relative to max|K|
 
 	// On a GPU, the rates are by this time, which leaves out the host and the copies.
 	DeviceSeconds float64 `json:"device_seconds,omitzero"`
 
-	EntryRate float64 `json:"entries_per_second"` // N² for the fill or for each pass
-	FlopRate  float64 `json:"flops_per_second"`   // of Case.Flops
+	// These describe work on every entry of K, so they are 0 for a low-rank product.
+	Passes    int     `json:"passes,omitzero"`
+	EntryRate float64 `json:"entries_per_second,omitzero"` // N² for the fill or for each pass
+	FlopRate  float64 `json:"flops_per_second,omitzero"`   // of Case.Flops
 
-	// These are 0 unless the device is the CPU whose limits were measured.
+	// So are these, which also need the device to be the CPU whose limits were measured.
 	Floor float64 `json:"floor_seconds,omitzero"`
 	Share float64 `json:"share_of_floor,omitzero"`
 }
@@ -44,7 +49,11 @@ func Measure(ctx context.Context, c Case, seed uint64, s gram.Settings, limits L
 		spent += last.Seconds
 		m.Seconds, m.DeviceSeconds = min(m.Seconds, last.Seconds), min(m.DeviceSeconds, last.DeviceSeconds)
 	}
-	m.Device, m.Passes = last.Device, len(last.Passes)
+	m.Device, m.Product, m.Passes = last.Device, last.Form.Product, len(last.Passes)
+	if m.Product == gram.LowRank {
+		m.Rank, m.EntryError = last.Form.Rank, &last.Form.EntryError
+		return m, nil
+	}
 	computing := cmp.Or(m.DeviceSeconds, m.Seconds)
 	m.EntryRate = float64(c.N) * float64(c.N) * float64(max(m.Passes, 1)) / computing
 	m.FlopRate = c.Flops(last.Passes) / computing

@@ -21,11 +21,11 @@ type Outcome struct {
 	DeviceSeconds float64 // in a GPU's kernels, by its events; 0 on the CPU
 	Device        string
 	Form          gram.Form
-	Passes        []int     // the columns of each product that was made
+	Passes        []int     // the columns of each direct product that was made
 	Digest        []float64 // a sample of the answer, to compare with a peer's
 }
 
-// Run does the work once. It is an error if the answer is wrong.
+// Run does the work once, by the Product of s. It is an error if the answer is wrong.
 func (w *Workload) Run(ctx context.Context, s gram.Settings) (Outcome, error) {
 	if w.Precision == "f32" {
 		return run(ctx, w, Points[float32](w), s)
@@ -40,7 +40,6 @@ func run[T num.Float](ctx context.Context, w *Workload, x gram.View[T], s gram.S
 	err := do(stopwatch.With(ctx, func(seconds float64) { r.outcome.DeviceSeconds += seconds }))
 	if r.Operator != nil {
 		r.outcome.Device, _ = gram.DeviceOf(r.Operator)
-		r.outcome.Form = gram.FormOf(r.Operator)
 		r.Close()
 	}
 	return r.outcome, err
@@ -58,8 +57,19 @@ type runner[T num.Float] struct {
 
 // open prepares K for that use, and returns the eigensolver's settings.
 func (r *runner[T]) open(ctx context.Context, use gram.Use) (solver eig.Settings, err error) {
-	r.Operator, solver, err = gram.Open(ctx, r.Kernel, r.x, use, &r.settings)
+	use.LastingX = true
+	if r.Operator, solver, err = gram.Open(ctx, r.Kernel, r.x, use, &r.settings); err == nil {
+		r.outcome.Form = gram.FormOf(r.Operator)
+	}
 	return solver, err
+}
+
+// product returns what to multiply by. Only direct passes are counted: the counter would hide a factor from the solver.
+func (r *runner[T]) product() eig.Operator {
+	if r.outcome.Form.Product == gram.LowRank {
+		return r.Operator
+	}
+	return r
 }
 
 func (r *runner[T]) stopClock() { r.outcome.Seconds = secondsSince(r.start) }
@@ -71,6 +81,10 @@ func (r *runner[T]) Apply(ctx context.Context, dst, v *mat.Dense) error {
 }
 
 func (r *runner[T]) gram(ctx context.Context) error {
+	if err := r.CheckProduct(r.settings.Product); err != nil {
+		return err
+	}
+	r.settings.Product = gram.Direct
 	if _, err := r.open(ctx, gram.Use{}); err != nil {
 		return err
 	}
@@ -93,56 +107,62 @@ func (r *runner[T]) gram(ctx context.Context) error {
 }
 
 func (r *runner[T]) apply(ctx context.Context) error {
-	r.settings.Recompute = true
+	r.settings.Recompute, r.settings.Expect = true, gram.Work{Calls: 1, Columns: r.Columns}
 	if _, err := r.open(ctx, gram.Use{}); err != nil {
 		return err
 	}
 	product := mat.NewDense(r.N, r.Columns, nil)
-	if err := r.Apply(ctx, product, r.V); err != nil {
+	if err := r.product().Apply(ctx, product, r.V); err != nil {
 		return err
 	}
 	r.stopClock()
 	r.outcome.Digest = r.atProbes(product).RawMatrix().Data
-	return r.checkProduct(r.V, r.atProbes(product))
+	return r.checkProduct(r.outcome.Form, r.V, r.atProbes(product))
 }
 
 func (r *runner[T]) eig(ctx context.Context) error {
 	r.settings.Recompute = r.Recompute
-	solver, err := r.open(ctx, gram.Use{Eigenpairs: r.Top, Eig: eig.Settings{Tolerance: Tolerance, Seed: r.seed}})
+	solver, err := r.open(ctx, gram.Use{Eigenpairs: r.Top, Eig: eig.Settings{Tolerance: r.tolerance(), Seed: r.seed, ValuesOnly: r.ValuesOnly}})
 	if err != nil {
 		return err
 	}
-	result, err := eig.Lanczos(ctx, r, r.Top, &solver)
+	result, err := eig.Lanczos(ctx, r.product(), r.Top, &solver)
 	if err != nil {
 		return err
 	}
 	r.stopClock()
 	r.outcome.Digest = result.Values
-	return r.checkPairs(result.Values, result.Vectors)
+	if r.ValuesOnly {
+		return nil
+	}
+	return r.checkPairs(r.outcome.Form, result.Values, result.Vectors)
 }
 
 func (r *runner[T]) pca(ctx context.Context) error {
-	s := &kpca.Settings{Gram: r.settings, Eig: eig.Settings{Tolerance: Tolerance, Seed: r.seed}}
+	s := &kpca.Settings{Gram: r.settings, Eig: eig.Settings{Tolerance: r.tolerance(), Seed: r.seed}}
 	result, err := kpca.Fit(ctx, r.Kernel, r.x, r.Top, s)
 	if err != nil {
 		return err
 	}
 	r.stopClock()
-	r.outcome.Device, r.outcome.Digest = result.Device, result.Values
-	return r.checkPairs(result.Values, result.Scores)
+	r.outcome.Device, r.outcome.Form, r.outcome.Digest = result.Device, result.Form, result.Values
+	return r.checkPairs(result.Form, result.Values, result.Scores)
 }
 
 func (r *runner[T]) fit(ctx context.Context) error {
-	s := &ridge.Settings{Ridges: []float64{Ridge}, Device: r.settings.Device, Threads: r.settings.Threads, Memory: r.settings.Memory}
+	s := &ridge.Settings{
+		Ridges: []float64{Ridge}, Product: r.settings.Product, Accuracy: r.settings.Accuracy,
+		Device: r.settings.Device, Threads: r.settings.Threads, Memory: r.settings.Memory,
+	}
 	result, err := ridge.Fit(ctx, r.Kernel, r.x, ridge.Targets{Values: r.V}, s)
 	if err != nil {
 		return err
 	}
 	r.stopClock()
 	alpha := result.Model.Coefficients
-	r.outcome.Device, r.outcome.Digest = result.Device, r.atProbes(alpha).RawMatrix().Data
+	r.outcome.Device, r.outcome.Form, r.outcome.Digest = result.Device, result.Form, r.atProbes(alpha).RawMatrix().Data
 	fitted := r.atProbes(alpha) // K·α should be y − R·α
 	fitted.Scale(-Ridge, fitted)
 	fitted.Add(fitted, r.atProbes(r.V))
-	return r.checkProduct(alpha, fitted)
+	return r.checkProduct(result.Form, alpha, fitted)
 }

@@ -10,11 +10,11 @@ import (
 
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/kgpu/kgpu/eig"
 	"github.com/kgpu/kgpu/gram"
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/memory"
 	"github.com/kgpu/kgpu/internal/num"
-	"github.com/kgpu/kgpu/internal/sample"
 	"github.com/kgpu/kgpu/kernel"
 )
 
@@ -30,13 +30,13 @@ const (
 	PCA   Work = "pca"   // kernel PCA
 )
 
-// The settings of the solvers, for kgpu and its peers alike.
+// The settings of the solvers, for kgpu and its peers alike. See Case.Strict too.
 const (
 	Tolerance = 1e-8
 	Ridge     = 0.1
 )
 
-// Case is a piece of work on N points drawn from the unit sphere in D dimensions.
+// Case is a piece of work on N points in D dimensions.
 type Case struct {
 	Work      Work          `json:"work"`
 	Kernel    kernel.Kernel `json:"kernel"`
@@ -46,6 +46,18 @@ type Case struct {
 	Columns   int           `json:"columns,omitzero"`   // of V or of the targets
 	Top       int           `json:"top,omitzero"`       // eigenpairs or components
 	Recompute bool          `json:"recompute,omitzero"` // an eigensolver never stores K
+
+	Source Source `json:"source,omitzero"`
+	Strict bool   `json:"strict,omitzero"` // an eigensolver has its own default in place of Tolerance
+	// ValuesOnly asks Eig for no vectors. Run then has nothing to check, so the caller must check the Digest.
+	ValuesOnly bool `json:"values_only,omitzero"`
+}
+
+func (c Case) tolerance() float64 {
+	if c.Strict {
+		return eig.DefaultTolerance
+	}
+	return Tolerance
 }
 
 // Detail describes what sets c apart from others of its work, kernel and size.
@@ -97,6 +109,14 @@ func (c Case) Check() error {
 	return c.Kernel.Err()
 }
 
+// CheckProduct refuses a product that the work does not have.
+func (c Case) CheckProduct(p gram.Product) error {
+	if c.Work == Gram && p == gram.LowRank {
+		return fault.Input("gram forms every entry of K, so it has no low-rank product")
+	}
+	return nil
+}
+
 // Workload is a case with its inputs, and what is needed to check an answer.
 type Workload struct {
 	Case
@@ -115,7 +135,9 @@ func Prepare(ctx context.Context, c Case, seed uint64) (*Workload, error) {
 		return nil, err
 	}
 	w := &Workload{Case: c, X: num.NewView[float64](c.N, c.D), seed: seed}
-	sample.Sphere(w.X.Data, c.D, seed)
+	if err := c.Source.fill(w.X, seed); err != nil {
+		return nil, err
+	}
 	if c.Precision == "f32" {
 		for i, x := range w.X.Data {
 			w.X.Data[i] = float64(float32(x))
@@ -126,14 +148,11 @@ func Prepare(ctx context.Context, c Case, seed uint64) (*Workload, error) {
 		w.V = mat.NewDense(c.N, c.Columns, nil)
 		w.V.Apply(func(int, int, float64) float64 { return random.NormFloat64() }, w.V)
 	}
+	if c.ValuesOnly {
+		return w, nil
+	}
 	return w, w.probe(ctx)
 }
 
-// Points returns X in the precision T.
-func Points[T num.Float](w *Workload) gram.View[T] {
-	x := num.NewView[T](w.N, w.D)
-	for i, value := range w.X.Data {
-		x.Data[i] = T(value)
-	}
-	return gram.View[T](x)
-}
+// Points returns X in the precision T. In float64 it is not a copy.
+func Points[T num.Float](w *Workload) gram.View[T] { return gram.View[T](num.Convert[T](w.X)) }

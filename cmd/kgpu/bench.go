@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -9,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/kgpu/kgpu/bench"
+	"github.com/kgpu/kgpu/gram"
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/kernel"
 )
@@ -19,7 +21,7 @@ type benchCommand struct {
 	Work      []string `enum:"gram,apply,eig" default:"gram,apply,eig" help:"What to time: any of gram, apply and eig."`
 	Kernel    []string `short:"k" sep:"none" default:"rbf" placeholder:"SPEC" help:"A kernel (default: rbf). May be repeated."`
 	N         []int    `name:"n" placeholder:"N" help:"Numbers of points (default: 8192 for gram, 30000 for apply, 10000 for eig)."`
-	Dim       []int    `placeholder:"D" help:"Dimensions (default: 3 and 32, also 128 for gram; 3 for eig)."`
+	Dim       []int    `placeholder:"D" help:"Dimensions (default: 3 and 32, also 128 for gram; 3 for eig, and with --product lowrank)."`
 	Columns   []int    `default:"1,16" placeholder:"B" help:"Columns of V, for apply (default: 1 and 16)."`
 	Top       []int    `placeholder:"M" help:"Numbers of eigenpairs, for eig (default: 25)."`
 	Recompute bool     `help:"Never store K in eig."`
@@ -33,11 +35,14 @@ func (*benchCommand) Help() string {
 
 The floor is the time that the limits allow for the dot products, the products with V and the memory traffic. It leaves out the function k, so no kernel comes near it in few dimensions. Only the CPU has a floor. A GPU's rates are by the time of its kernels, from device events.
 
+A low-rank product shows its rank and the bound on the error of its entries, and its time includes finding the factor. It does not form every entry, so it has no rates and no floor. gram is always direct.
+
 Examples:
 
 	kgpu bench
 	kgpu bench --work apply -k ntk:depth=2 --n 100000,200000 --dim 64 --precision f32
-	kgpu bench --work gram --device cpu:go --json`
+	kgpu bench --work gram --device cpu:go --json
+	kgpu bench --work eig -k exp --n 1000000 --product lowrank`
 }
 
 type benchResult struct {
@@ -78,8 +83,8 @@ func (c *benchCommand) run(e *env) error {
 }
 
 // cases returns every combination of the flags, and refuses a bad one before
-// anything is timed. A Gram matrix too large for memory is left out, if there is
-// other work.
+// anything is timed. A Gram matrix that is too large for memory, or cannot have
+// the product, is left out if there is other work.
 func (c *benchCommand) cases(e *env) ([]bench.Case, error) {
 	var all, cases []bench.Case
 	for _, work := range c.Work {
@@ -93,10 +98,11 @@ func (c *benchCommand) cases(e *env) ([]bench.Case, error) {
 	}
 	otherWork := slices.ContainsFunc(all, func(each bench.Case) bool { return each.Work != bench.Gram })
 	for _, each := range all {
-		switch err := each.Check(); {
+		noProduct := each.CheckProduct(c.Product)
+		switch err := cmp.Or(noProduct, each.Check()); {
 		case err == nil:
 			cases = append(cases, each)
-		case otherWork && each.Work == bench.Gram && errors.Is(err, fault.ErrMemory):
+		case otherWork && each.Work == bench.Gram && (noProduct != nil || errors.Is(err, fault.ErrMemory)):
 			e.note("left out at d = %d: %v", each.D, err)
 		default:
 			return nil, err
@@ -117,6 +123,9 @@ func (c *benchCommand) sizes(base bench.Case) (cases []bench.Case) {
 	}
 	defaultN := map[bench.Work]int{bench.Gram: 8192, bench.Apply: 30000, bench.Eig: 10000}
 	defaultDims := map[bench.Work][]int{bench.Gram: {3, 32, 128}, bench.Apply: {3, 32}, bench.Eig: {3}}
+	if c.Product == gram.LowRank {
+		defaultDims[base.Work] = []int{3} // In many dimensions the rank is not low.
+	}
 	for _, n := range or(c.N, defaultN[base.Work]) {
 		for _, d := range or(c.Dim, defaultDims[base.Work]...) {
 			one := base
@@ -147,17 +156,21 @@ func (r benchResult) print(w io.Writer) {
 		fmt.Fprintf(w, "Memory    %.1f GB/s read, %.1f write, %.1f fresh\n\n", l.Read/1e9, l.Write/1e9, l.Fresh/1e9)
 	}
 	onGPU := slices.ContainsFunc(r.Results, func(m bench.Measurement) bool { return m.DeviceSeconds > 0 })
-	header := []any{"work", "kernel", "N", "d", "detail", "device", "ms", "Gentries/s", "GFLOP/s", "floor ms", "share"}
+	header := []any{"work", "kernel", "N", "d", "detail", "product", "device", "ms", "Gentries/s", "GFLOP/s", "floor ms", "share"}
 	if onGPU {
 		header = append(header, "GPU ms")
 	}
 	t := newTable(w, header...)
 	for _, m := range r.Results {
 		detail := m.Detail()
-		if m.Work == bench.Eig {
+		if m.Work == bench.Eig && m.Passes > 0 {
 			detail += fmt.Sprintf(", %d passes", m.Passes)
 		}
-		cells := []any{m.Work, m.Kernel, m.N, m.D, detail, m.Device + " " + m.Precision, benchFigure(1e3*m.Seconds, ""),
+		product := m.Product.String()
+		if m.EntryError != nil {
+			product += fmt.Sprintf(", rank %d, entry error %.2g", m.Rank, *m.EntryError)
+		}
+		cells := []any{m.Work, m.Kernel, m.N, m.D, detail, product, m.Device + " " + m.Precision, benchFigure(1e3*m.Seconds, ""),
 			benchFigure(m.EntryRate/1e9, ""), benchFigure(m.FlopRate/1e9, ""), benchFigure(1e3*m.Floor, ""),
 			benchFigure(100*m.Share, "%"), benchFigure(1e3*m.DeviceSeconds, "")}
 		t.row(cells[:len(header)]...)
