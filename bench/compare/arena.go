@@ -2,15 +2,18 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"runtime/debug"
+	"slices"
 	"time"
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/kgpu/kgpu/bench"
+	"github.com/kgpu/kgpu/eig"
 	"github.com/kgpu/kgpu/gram"
 	"github.com/kgpu/kgpu/internal/memory"
 	"github.com/kgpu/kgpu/internal/num"
@@ -20,8 +23,8 @@ import (
 
 const seed = 1
 
-// secondsPerRow ends a row's turns early, once a contestant has had two.
-const secondsPerRow = 3
+// secondsPerRow ends a row's turns early, once each contestant has had its fewest.
+const secondsPerRow, secondsPerPairedRow = 3, 9
 
 // arena is where contestants take turns.
 type arena struct {
@@ -29,13 +32,15 @@ type arena struct {
 	limits   bench.Limits
 	rounds   int
 	python   python
+	exact    map[int][]float64 // the reference of valuesError, by N
 }
 
 // turn is one run by one contestant.
 type turn struct {
-	bench.Outcome        // with no Digest if the contestant answers another question
-	Variant       string // how a peer went about it
-	PeakBytes     int64  // resident, in a process of its own
+	bench.Outcome         // with no Digest if the contestant answers another question
+	Variant       string  // how a peer went about it
+	PeakBytes     int64   // resident, in a process of its own
+	Error         float64 // from valuesError
 }
 
 // play gives every contestant the same number of turns, and keeps the best of each.
@@ -47,19 +52,24 @@ func (a *arena) play(ctx context.Context, r row) (*result, error) {
 	best := &result{Date: time.Now().Truncate(time.Second), N: r.N, Limits: a.limits, Times: map[string]timing{}}
 	var first turn
 	fewest, most := r.turns(r.contestants[0], a.rounds)
-	for spent := 0.0; best.Rounds < fewest || best.Rounds < most && spent < secondsPerRow; best.Rounds++ {
-		for i, name := range r.contestants {
+	order, enough := slices.Clone(r.contestants), float64(secondsPerRow)
+	if r.paired() {
+		enough = secondsPerPairedRow
+	}
+	for spent := 0.0; best.Rounds < fewest || best.Rounds < most && spent < enough; best.Rounds++ {
+		if r.paired() && best.Rounds > 0 {
+			slices.Reverse(order) // so that neither gains by going second
+		}
+		for _, name := range order {
 			if _, most := r.turns(name, a.rounds); best.Rounds >= most {
 				continue
 			}
-			if r.group == "gram" || r.group == "eig" || r.group == "learn" || r.group == "formula" {
-				recyclePages(3 * r.N * r.N)
-			}
-			t, err := a.take(ctx, name, w)
+			recyclePages(r.numbersTouched())
+			t, err := a.take(ctx, r, name, w, first.Form.Rank)
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", name, err)
 			}
-			if i == 0 {
+			if name == r.contestants[0] {
 				first, best.Device = t, t.Device
 			}
 			difference, err := disagreement(r.Precision, first.Digest, t.Digest)
@@ -73,6 +83,12 @@ func (a *arena) play(ctx context.Context, r row) (*result, error) {
 			if !ok || t.Seconds < earlier.Seconds {
 				earlier.Seconds, earlier.Passes, earlier.Variant = t.Seconds, len(t.Passes), t.Variant
 			}
+			if r.lowRank() {
+				earlier.Rank, earlier.EntryError, earlier.Error = t.Form.Rank, t.Form.EntryError, max(earlier.Error, t.Error)
+			}
+			if r.paired() {
+				earlier.Turns = append(earlier.Turns, t.Seconds)
+			}
 			earlier.Difference, earlier.PeakBytes = max(earlier.Difference, difference), max(earlier.PeakBytes, t.PeakBytes)
 			best.Times[name] = earlier
 			spent += t.Seconds
@@ -85,10 +101,26 @@ func (a *arena) play(ctx context.Context, r row) (*result, error) {
 	return best, nil
 }
 
+// numbersTouched is more than any contestant holds in large arrays, or 0 if they are small or the turn is long.
+func (r row) numbersTouched() int {
+	switch {
+	case r.group == "gram" || r.group == "eig" || r.group == "learn" || r.group == "formula":
+		return 3 * r.N * r.N
+	case r.group == "auto" && r.Work != bench.Apply:
+		return 2 * r.N * r.N
+	case r.group == "nystroem" || r.group == "pca":
+		return 3 * r.N * max(r.D, 256)
+	}
+	return 0
+}
+
 // recyclePages uses and frees memory for count numbers. A virtual machine may hand
 // free pages to its host, and whoever next touches them waits tens of times longer.
 func recyclePages(count int) {
 	const perPage = 512
+	if count == 0 {
+		return
+	}
 	numbers := memory.Make[float64](count)
 	for i := 0; i < count; i += perPage {
 		numbers[i] = 1
@@ -127,45 +159,94 @@ func sameValues(ours, theirs []float64) error {
 	return nil
 }
 
-func (a *arena) take(ctx context.Context, name string, w *bench.Workload) (turn, error) {
-	other := w.Case
+// take gives a contestant a turn, on w or on its own variation of it. rank is that of the first contestant's factor.
+func (a *arena) take(ctx context.Context, r row, name string, w *bench.Workload, rank int) (t turn, err error) {
+	s, other, varied := a.settings, w.Case, true
+	s.Product = r.product(name)
 	switch name {
-	case kgpu:
-		outcome, err := w.Run(ctx, a.settings)
-		return turn{Outcome: outcome}, err
 	case recomputed:
 		other.Recompute = true
 	case withExp:
 		other.Kernel = kernel.Exp(1)
+	case withVectors:
+		other.ValuesOnly = false
+	case oneProduct:
+		other.Work = bench.Apply
 	case tenth:
-		other.N = max(other.N/10, 1)
-		t, err := launch(ctx, alone, other)
+		other.N = max(other.N/10, other.Top, 1)
+	case hundredth:
+		other.N, other.Recompute = max(other.N/100, other.Top), true
+	default:
+		varied = false
+	}
+	if varied {
+		if w, err = bench.Prepare(ctx, other, seed); err != nil {
+			return t, err
+		}
+	}
+	if t, err = a.run(ctx, name, w, s, rank); err == nil && r.ValuesOnly && t.Digest != nil {
+		t.Error, err = a.valuesError(ctx, name, w, t.Digest)
 		t.Digest = nil
-		return t, err
+	}
+	if varied && name != recomputed {
+		t.Digest = nil
+	}
+	return t, err
+}
+
+func (a *arena) run(ctx context.Context, name string, w *bench.Workload, s gram.Settings, rank int) (turn, error) {
+	switch name {
+	case kgpu, recomputed, withExp, withVectors, oneProduct, hundredth, direct:
+		outcome, err := w.Run(ctx, s)
+		return turn{Outcome: outcome}, err
+	case tenth:
+		return launch(ctx, alone, w.Case, s.Product)
 	case alone, oneRank, twoRanks, exchange:
-		return launch(ctx, name, w.Case)
+		return launch(ctx, name, w.Case, s.Product)
+	case command, dryRun:
+		return runCommand(ctx, w, name == dryRun)
 	case oneRow, reading:
 		if w.Precision == "f32" {
-			return smallCall[float32](ctx, name, w, a.settings)
+			return smallCall[float32](ctx, name, w, s)
 		}
-		return smallCall[float64](ctx, name, w, a.settings)
+		return smallCall[float64](ctx, name, w, s)
 	case spectrum:
 		return timeSpectrum(ctx, w)
 	case gonum:
 		return gonumGram(ctx, w)
-	default:
-		debug.FreeOSMemory()
-		return a.python.ask(ctx, name, w)
+	case nystroemSVD, nystroemSquare:
+		if rank == 0 {
+			return turn{}, errors.New("kgpu took the direct product, so there is no rank to match")
+		}
 	}
-	w, err := bench.Prepare(ctx, other, seed)
-	if err != nil {
-		return turn{}, err
+	debug.FreeOSMemory()
+	return a.python.ask(ctx, name, w, rank)
+}
+
+// valuesError returns the largest relative error in eigenvalues of exp on the sphere in three dimensions.
+// kgpu must keep its tolerance. Nystroem has none, and need only be plainly the same question.
+func (a *arena) valuesError(ctx context.Context, name string, w *bench.Workload, values []float64) (float64, error) {
+	if a.exact[w.N] == nil {
+		reference, err := a.python.ask(ctx, harmonics, w, 0)
+		if err != nil {
+			return 0, err
+		}
+		a.exact[w.N] = reference.Digest
 	}
-	outcome, err := w.Run(ctx, a.settings)
-	if name != recomputed {
-		outcome.Digest = nil
+	bound := eig.DefaultTolerance
+	if name == nystroemSVD || name == nystroemSquare {
+		bound = 1e-6
 	}
-	return turn{Outcome: outcome}, err
+	if len(values) != w.Top {
+		return 0, fmt.Errorf("gave %d eigenvalues, not %d", len(values), w.Top)
+	}
+	var worst float64
+	for i, exact := range a.exact[w.N] {
+		if worst = max(worst, math.Abs(values[i]-exact)/exact); !(worst <= bound) {
+			return 0, fmt.Errorf("eigenvalue %d is %g, not %g", i+1, values[i], exact)
+		}
+	}
+	return worst, nil
 }
 
 // gonumGram fills the matrix of exp with gonum and math.Exp, on all cores and on

@@ -7,8 +7,10 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/kgpu/kgpu/bench"
+	"github.com/kgpu/kgpu/gram"
 	"github.com/kgpu/kgpu/kernel"
 )
 
@@ -18,9 +20,9 @@ func invented() results {
 	for _, r := range allRows() {
 		times := map[string]timing{}
 		for _, name := range r.contestants {
-			times[name] = timing{Seconds: 3, PeakBytes: 1 << 20}
+			times[name] = timing{Seconds: 3, PeakBytes: 1 << 20, Turns: []float64{3}}
 		}
-		times[r.contestants[0]] = timing{Seconds: 1, PeakBytes: 1 << 20}
+		times[r.contestants[0]] = timing{Seconds: 1, PeakBytes: 1 << 20, Turns: []float64{1}}
 		all[r.name()] = &result{N: r.N, Times: times, Limits: bench.Limits{Flops64: 1e9, Flops32: 1e9}}
 	}
 	return all
@@ -100,6 +102,64 @@ func TestPageNamesEachRatio(t *testing.T) {
 		if !strings.Contains(page, want) {
 			t.Errorf("no %s in\n%s", want, page)
 		}
+	}
+}
+
+func TestEachGroupHasItsOwnDate(t *testing.T) {
+	all := invented()
+	if page := performancePage(all); strings.Count(page, "Measured on") != 1 {
+		t.Errorf("one date is repeated in\n%s", page)
+	}
+	later, _ := all.where(inGroup("ridge"))
+	later[0].Date, later[0].Limits.Flops64 = time.Date(2030, 1, 2, 0, 0, 0, 0, time.UTC), 7e9
+	page := performancePage(all)
+	for _, want := range []string{"N = 8192\n\nMeasured on 0001-01-01.", "unit square\n\nMeasured on 2030-01-02.", "Its limits: 1 GFLOP/s", "\n### Low rank\n"} {
+		if !strings.Contains(page, want) {
+			t.Errorf("no %q in\n%s", want, page)
+		}
+	}
+}
+
+func TestOnlyTheLowRankGroupsTakeAFactor(t *testing.T) {
+	c := bench.Case{Work: bench.Eig, Kernel: kernel.Linear(), Precision: "f64", N: 4000, D: 3, Top: 2}
+	w, err := bench.Prepare(t.Context(), c, seed)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, each := range []struct {
+		group, contestant string
+		want              gram.Product
+	}{{"eig", kgpu, gram.Direct}, {"eig", recomputed, gram.Direct}, {"auto", direct, gram.Direct}, {"lowrank", hundredth, gram.Direct}, {"auto", kgpu, gram.LowRank}} {
+		if got, err := new(arena).take(t.Context(), row{group: each.group, Case: c}, each.contestant, w, 0); err != nil || got.Form.Product != each.want {
+			t.Errorf("%+v: got %+v, %v", each, got.Form, err)
+		}
+	}
+}
+
+func TestValuesAreHeldToTheReference(t *testing.T) {
+	a, w := &arena{exact: map[int][]float64{9: {1000, 1}}}, &bench.Workload{Case: bench.Case{N: 9, Top: 2}}
+	off := []float64{1000, 1 + 0x1p-30}
+	if got, err := a.valuesError(t.Context(), nystroemSVD, w, off); err != nil || got != 0x1p-30 {
+		t.Errorf("got %v, %v", got, err)
+	}
+	for _, values := range [][]float64{off, {math.NaN(), 1}, {1000}} {
+		if _, err := a.valuesError(t.Context(), kgpu, w, values); err == nil {
+			t.Errorf("%v passed", values)
+		}
+	}
+}
+
+func TestPairedRatioIgnoresDriftAndStrayTurns(t *testing.T) {
+	var ours, theirs []float64
+	for i := range 20 {
+		drift := 1 + float64(i)
+		ours, theirs = append(ours, drift*(1+float64(i)/64)), append(theirs, drift)
+	}
+	ours[0], ours[19] = 0.1, 1000
+	// Of 20, the sign test's interval runs from the 6th to the 15th.
+	median, low, high := pairedRatio(played{result: &result{Times: map[string]timing{kgpu: {Turns: ours}, direct: {Turns: theirs}}}})
+	if median != 1+9.5/64 || low != 1+5.0/64 || high != 1+14.0/64 {
+		t.Errorf("got %v, from %v to %v", median, low, high)
 	}
 }
 

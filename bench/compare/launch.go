@@ -19,22 +19,23 @@ import (
 	"github.com/kgpu/kgpu/internal/num"
 )
 
-// aloneMemory is the working memory of a run whose peak is measured.
+// aloneMemory is the working memory of a direct run whose peak is measured.
 const aloneMemory = 640 << 20
 
 // order tells a launched copy of this program what to time.
 type order struct {
 	Contestant string
 	Case       bench.Case
+	Product    gram.Product
 }
 
 // launch runs a case in a new process, or on single-threaded ranks of this host.
-func launch(ctx context.Context, contestant string, c bench.Case) (t turn, err error) {
+func launch(ctx context.Context, contestant string, c bench.Case, product gram.Product) (t turn, err error) {
 	self, err := os.Executable()
 	if err != nil {
 		return t, err
 	}
-	encoded, err := json.Marshal(order{contestant, c})
+	encoded, err := json.Marshal(order{contestant, c, product})
 	if err != nil {
 		return t, err
 	}
@@ -77,15 +78,20 @@ func (o order) reply(ctx context.Context, d *device.Device) error {
 		return err
 	}
 	var t turn
+	s := gram.Settings{Device: d, Product: o.Product}
 	switch o.Contestant {
 	case exchange:
 		t.Seconds, err = timeExchange(ctx, d, w)
 	case alone:
-		if t.Outcome, err = w.Run(ctx, gram.Settings{Device: d, Memory: aloneMemory}); err == nil {
+		if o.Product == gram.Direct {
+			s.Memory = aloneMemory
+		}
+		if t.Outcome, err = w.Run(ctx, s); err == nil {
 			t.PeakBytes, err = peakResident()
 		}
 	default:
-		t.Outcome, err = w.Run(ctx, gram.Settings{Device: d, Threads: 1})
+		s.Threads = 1
+		t.Outcome, err = w.Run(ctx, s)
 	}
 	if err != nil {
 		return err

@@ -26,7 +26,7 @@ var (
 	groupsFlag  = flag.String("groups", strings.Join(groups, ","), "the groups of rows to run, or none to only rewrite the pages")
 	matchFlag   = flag.String("match", "", "run only the rows whose name matches this `expression`, such as 'rbf f32'")
 	shrinkFlag  = flag.Int("shrink", 1, "divide every N by this, to rehearse; nothing is then written to docs")
-	roundsFlag  = flag.Int("rounds", 5, "the most turns that each contestant takes")
+	roundsFlag  = flag.Int("rounds", 5, "the most turns that each contestant takes; eight times as many in the group auto")
 	docsFlag    = flag.String("docs", "docs", "the `directory` of the pages and of earlier results; empty to write nothing")
 	deviceFlag  = flag.String("device", "cpu", "kgpu's device")
 	pythonFlag  = flag.String("python", "python3", "the interpreter that has the peers")
@@ -103,7 +103,7 @@ func runRows(ctx context.Context, rows []row, saved results) error {
 		return err
 	}
 	defer d.Close()
-	a := &arena{settings: gram.Settings{Device: d}, rounds: *roundsFlag}
+	a := &arena{settings: gram.Settings{Device: d}, rounds: *roundsFlag, exact: map[int][]float64{}}
 	if a.limits, err = bench.MeasureLimits(ctx, 0); err != nil {
 		return err
 	}
@@ -112,9 +112,16 @@ func runRows(ctx context.Context, rows []row, saved results) error {
 	for _, r := range rows {
 		start, name := time.Now(), r.name()
 		r.N = max(r.N / *shrinkFlag, 2*r.Top, 1)
+		if r.group == "nystroem" {
+			r.N = max(r.N, 20000) // On few points kgpu takes no factor, and the peer would have no rank to match.
+		}
 		result, err := a.play(ctx, r)
 		if ctx.Err() != nil {
 			return errors.Join(failed, ctx.Err())
+		}
+		if errors.Is(err, bench.ErrNoData) {
+			log.Printf("%s: skipped: %v", name, err)
+			continue
 		}
 		if err != nil {
 			delete(saved, name)

@@ -66,13 +66,25 @@ func performancePage(all results) string {
 	rows, _ := all.where(func(row) bool { return true })
 	page := conditions(rows) + "A cell has the least and the greatest ratio of its cases, and in brackets their geometric mean.\n\n" +
 		summary(all) + "![kgpu's speed as a multiple of each peer's](" + plotFile + ")\n\n"
-	for _, group := range groups {
+	section := func(heading string, own []played) string {
+		if date := distinct(own, dateOf); date != distinct(rows, dateOf) {
+			heading += "\n\nMeasured on " + date + "."
+		}
+		return heading + "\n\n" + details(own)
+	}
+	for _, group := range directGroups {
 		if rows, _ := all.where(inGroup(group)); len(rows) > 0 {
 			heading := headings[group]
 			if group != "spectrum" {
 				heading += fmt.Sprintf(", N = %d", rows[0].row.N)
 			}
-			page += "### " + heading + "\n\n" + details(rows)
+			page += section("### "+heading, rows)
+		}
+	}
+	page += "### Low rank\n\nThe sections above are of the direct product. Here kgpu has its defaults, and [chooses the product](low-rank.md); a rank shows that it took a factor.\n\n"
+	for _, group := range lowRankGroups {
+		if rows, _ := all.where(inGroup(group)); len(rows) > 0 {
+			page += section("#### "+headings[group], rows)
 		}
 	}
 	return page
@@ -83,27 +95,39 @@ var headings = map[string]string{
 	"kernels": "K·V with each kernel", "formula": "A formula beside the named kernel", "row": "One row of K",
 	"spectrum": "Spectra on the sphere, to degree 200",
 	"scale":    "K·V at ten times the points", "large": "Eigenpairs of a K that cannot be stored", "ranks": "K·V on single-threaded MPI ranks",
+
+	"lowrank": "Eigenvalues at ten and a hundred times the points", "nystroem": "Eigenvalues beside scikit-learn's Nystroem",
+	"ridge": "Ridge regression on the unit square", "pca": "Linear PCA", "auto": "The cost of choosing, where the rank is high",
+	"estimate": "The time that a dry run expects",
 }
 
-// conditions says on what and when the rows were measured. It gives the limits
-// of the latest run.
-func conditions(rows []played) string {
-	distinct := func(of func(played) string) string {
-		set := map[string]bool{}
-		for _, p := range rows {
-			set[of(p)] = true
-		}
-		delete(set, "")
-		return strings.Join(slices.Sorted(maps.Keys(set)), " and ")
+// distinct lists the values that are not empty.
+func distinct(rows []played, of func(played) string) string {
+	set := map[string]bool{}
+	for _, p := range rows {
+		set[of(p)] = true
 	}
-	l := slices.MaxFunc(rows, func(a, b played) int { return a.Date.Compare(b.Date) }).Limits
+	delete(set, "")
+	return strings.Join(slices.Sorted(maps.Keys(set)), " and ")
+}
+
+func dateOf(p played) string { return p.Date.Format(time.DateOnly) }
+
+// conditions says on what and when the rows were measured. It gives the limits
+// of the latest run that has floors, since those come from them.
+func conditions(rows []played) string {
+	latest := slices.MaxFunc(rows, func(a, b played) int { return a.Date.Compare(b.Date) })
+	if floored := slices.DeleteFunc(slices.Clone(rows), func(p played) bool { return !hasFloor(p.row) }); len(floored) > 0 {
+		latest = slices.MaxFunc(floored, func(a, b played) int { return a.Date.Compare(b.Date) })
+	}
+	l := latest.Limits
 	text := fmt.Sprintf("Measured on %s, on %s, as %s.\n"+
 		"Its limits: %.0f GFLOP/s in f64 and %.0f in f32; %.0f GB/s read, %.0f write, and %.0f into fresh memory.\n",
-		distinct(func(p played) string { return p.Date.Format(time.DateOnly) }),
-		distinct(func(p played) string { return fmt.Sprintf("%d threads of %s", p.Limits.Threads, p.Limits.CPU) }),
-		cmp.Or(distinct(deviceOf), "`cpu`"),
+		distinct(rows, dateOf),
+		distinct(rows, func(p played) string { return fmt.Sprintf("%d threads of %s", p.Limits.Threads, p.Limits.CPU) }),
+		cmp.Or(distinct(rows, deviceOf), "`cpu`"),
 		l.Flops64/1e9, l.Flops32/1e9, l.Read/1e9, l.Write/1e9, l.Fresh/1e9)
-	if peers := distinct(func(p played) string { return p.Peers }); peers != "" {
+	if peers := distinct(rows, func(p played) string { return p.Peers }); peers != "" {
 		text += "The peers: " + peers + ".\n"
 	}
 	return text + "\n"
@@ -200,6 +224,9 @@ func details(rows []played) string {
 			if bytes := p.Times[name].PeakBytes; bytes > 0 {
 				cell += fmt.Sprintf(", in %d MiB", bytes>>20)
 			}
+			if p.lowRank() {
+				cell += p.Times[name].remarks()
+			}
 			cells = append(cells, cell)
 		}
 		if hasFloor(rows[0].row) {
@@ -213,7 +240,25 @@ func details(rows []played) string {
 	return table(lines)
 }
 
+// remarks give the factor's rank, the error and a peer's way, if there are any.
+func (t timing) remarks() (text string) {
+	if t.Rank > 0 {
+		text += fmt.Sprintf(", rank %d", t.Rank)
+	}
+	if t.Error > 0 {
+		text += fmt.Sprintf(", error %.0e", t.Error)
+	}
+	if t.Variant != "" {
+		text += " (" + t.Variant + ")"
+	}
+	return text
+}
+
 func ratiosOf(p played) string {
+	if p.paired() {
+		median, low, high := pairedRatio(p)
+		return fmt.Sprintf("%s: %.2f (%.2f–%.2f, from %d turns each)", direct, median, low, high, p.Rounds)
+	}
 	var parts []string
 	for _, c := range comparisons {
 		if c.covers(p.row) {

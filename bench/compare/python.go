@@ -33,6 +33,7 @@ type pythonRequest struct {
 	X         string     `json:"x"`
 	V         string     `json:"v"`
 	Top       int        `json:"top"`
+	Rank      int        `json:"rank"`
 	Tolerance float64    `json:"tolerance"`
 	Ridge     float64    `json:"ridge"`
 	Probes    []int      `json:"probes"`
@@ -70,7 +71,7 @@ func (p *python) stop() {
 	*p = python{}
 }
 
-func (p *python) ask(ctx context.Context, peer string, w *bench.Workload) (t turn, err error) {
+func (p *python) ask(ctx context.Context, peer string, w *bench.Workload, rank int) (t turn, err error) {
 	defer func() {
 		if err != nil {
 			p.stop()
@@ -84,13 +85,13 @@ func (p *python) ask(ctx context.Context, peer string, w *bench.Workload) (t tur
 	}
 	request := pythonRequest{
 		Peer: peer, Work: w.Work, Kernel: shortName(w.Kernel), X: filepath.Join(p.directory, "x.npy"),
-		Top: w.Top, Tolerance: bench.Tolerance, Ridge: bench.Ridge, Probes: w.Probes, Step: bench.DigestStep,
+		Top: w.Top, Rank: rank, Tolerance: bench.Tolerance, Ridge: bench.Ridge, Probes: w.Probes, Step: bench.DigestStep,
 	}
 	if w.V != nil {
 		request.V = filepath.Join(p.directory, "v.npy")
 	}
 	if p.shared != w {
-		if err := share(w, request); err != nil {
+		if err := share(w, request.X, request.V); err != nil {
 			return t, err
 		}
 		p.shared = w
@@ -102,9 +103,9 @@ func (p *python) ask(ctx context.Context, peer string, w *bench.Workload) (t tur
 	return t, err
 }
 
-// share writes the inputs where the request says they are.
-func share(w *bench.Workload, request pythonRequest) error {
-	err := atomicfile.Replace(request.X, func(out io.Writer) error {
+// share writes the inputs to the files x and v.
+func share(w *bench.Workload, x, v string) error {
+	err := atomicfile.Replace(x, func(out io.Writer) error {
 		if w.Precision == "f32" {
 			return npy.Write(out, bench.Points[float32](w).Data, w.N, w.D)
 		}
@@ -113,5 +114,5 @@ func share(w *bench.Workload, request pythonRequest) error {
 	if err != nil || w.V == nil {
 		return err
 	}
-	return atomicfile.Replace(request.V, func(out io.Writer) error { return npy.Write(out, w.V.RawMatrix().Data, w.N, w.Columns) })
+	return atomicfile.Replace(v, func(out io.Writer) error { return npy.Write(out, w.V.RawMatrix().Data, w.N, w.Columns) })
 }

@@ -1,7 +1,10 @@
 package main
 
 import (
+	"math"
 	"slices"
+
+	"gonum.org/v1/gonum/floats"
 
 	"github.com/kgpu/kgpu/bench"
 	"github.com/kgpu/kgpu/internal/form"
@@ -22,6 +25,10 @@ func speedup(contestant string, others ...string) func(played) float64 {
 
 func inGroup(group string) func(row) bool { return func(r row) bool { return r.group == group } }
 
+func workIn(group string, works ...bench.Work) func(row) bool {
+	return func(r row) bool { return r.group == group && slices.Contains(works, r.Work) }
+}
+
 func gramOf(lowD, highD int, kernels ...string) func(row) bool {
 	return func(r row) bool {
 		return r.group == "gram" && lowD <= r.D && r.D <= highD && slices.Contains(kernels, shortName(r.Kernel))
@@ -39,6 +46,22 @@ func memoryGrowth(p played) float64 {
 	return float64(p.Times[alone].PeakBytes) / float64(p.Times[tenth].PeakBytes)
 }
 
+// pairedRatio returns the median of kgpu's time over the direct product's in the same round, and
+// an interval that holds the true median with about 95% confidence, by the sign test.
+func pairedRatio(p played) (median, low, high float64) {
+	ours, theirs := p.Times[kgpu].Turns, p.Times[direct].Turns
+	n := len(ours)
+	ratios := floats.DivTo(make([]float64, n), ours, theirs)
+	slices.Sort(ratios)
+	outside := max(0, int((float64(n)-1.96*math.Sqrt(float64(n))-1)/2))
+	return (ratios[(n-1)/2] + ratios[n/2]) / 2, ratios[outside], ratios[n-1-outside]
+}
+
+func medianRatio(p played) float64 {
+	median, _, _ := pairedRatio(p)
+	return median
+}
+
 var comparisons = []comparison{
 	{work: "Gram, poly, exp and rbf, d ≤ 128", against: "the best tuned peer", covers: gramOf(1, 128, "poly", "exp", "rbf"), ratio: speedup(kgpu, numpy, torch)},
 	{work: "Gram, rbf, d ≤ 128", against: "scikit-learn", covers: gramOf(1, 128, "rbf"), ratio: speedup(kgpu, sklearn)},
@@ -50,14 +73,23 @@ var comparisons = []comparison{
 	{work: "Eigenpairs", against: "eigsh", covers: inGroup("eig"), ratio: speedup(kgpu, eigsh)},
 	{work: "Eigenpairs", against: "eigsh on dsymv", covers: inGroup("eig"), ratio: speedup(kgpu, dsymv)},
 	{work: "Eigenpairs, K not stored", against: "eigsh on a stored K", covers: inGroup("eig"), ratio: speedup(recomputed, eigsh)},
-	{work: "Ridge regression", against: "KernelRidge", covers: func(r row) bool { return r.Work == bench.Fit }, ratio: speedup(kgpu, sklearn)},
-	{work: "Kernel PCA", against: "KernelPCA", covers: func(r row) bool { return r.Work == bench.PCA }, ratio: speedup(kgpu, sklearn)},
+	{work: "Ridge regression", against: "KernelRidge", covers: workIn("learn", bench.Fit), ratio: speedup(kgpu, sklearn)},
+	{work: "Kernel PCA", against: "KernelPCA", covers: workIn("learn", bench.PCA), ratio: speedup(kgpu, sklearn)},
 	{work: "Two ranks", against: "one rank", covers: inGroup("ranks"), ratio: speedup(twoRanks, oneRank)},
+	{work: "Eigenvalues by a factor", against: nystroemSVD, covers: inGroup("nystroem"), ratio: speedup(kgpu, nystroemSVD)},
+	{work: "Eigenvalues by a factor", against: nystroemSquare, covers: inGroup("nystroem"), ratio: speedup(kgpu, nystroemSquare)},
+	{work: "Linear PCA", against: "scikit-learn's PCA", covers: inGroup("pca"), ratio: speedup(kgpu, sklearn)},
 	{work: "Time of each kernel, per layer", against: "exp", covers: inGroup("kernels"), ratio: costPerLayer, cost: true},
 	{work: "Time of expr:exp(t)", against: "exp", covers: inGroup("formula"), ratio: speedup(withExp, kgpu), cost: true},
 	{work: "Time of one row", against: "reading the points", covers: inGroup("row"), ratio: speedup(reading, oneRow), cost: true},
 	{work: "Time of a product", against: "the time at N/10", covers: inGroup("scale"), ratio: speedup(tenth, alone), cost: true},
 	{work: "Memory of a product", against: "the memory at N/10", covers: inGroup("scale"), ratio: memoryGrowth, cost: true},
+	{work: "Time of eigenvalues by a factor", against: "the time at N/10", covers: inGroup("lowrank"), ratio: speedup(tenth, alone), cost: true},
+	{work: "Time of eigenvalues by a factor", against: "the direct solve at N/100", covers: inGroup("lowrank"), ratio: speedup(hundredth, alone), cost: true},
+	{work: "Time of ridge regression by a factor", against: oneProduct, covers: inGroup("ridge"), ratio: speedup(oneProduct, kgpu), cost: true},
+	{work: "Time of auto where the rank is high", against: direct, covers: inGroup("auto"), ratio: medianRatio, cost: true},
+	{work: "Expected time of apply", against: "the real time", covers: workIn("estimate", bench.Apply), ratio: speedup(command, dryRun), cost: true},
+	{work: "Expected time of a solver", against: "the real time", covers: workIn("estimate", bench.Eig, bench.PCA, bench.Fit), ratio: speedup(command, dryRun), cost: true},
 }
 
 var precisions = []string{"f64", "f32"}

@@ -39,6 +39,11 @@ type timing struct {
 	PeakBytes  int64   `json:"peak_bytes,omitzero"`
 	Variant    string  `json:"variant,omitzero"`
 	Difference float64 `json:"difference,omitzero"` // from kgpu's answer, as a share of its largest value
+
+	Rank       int       `json:"rank,omitzero"` // of kgpu's factor
+	EntryError float64   `json:"entry_error,omitzero"`
+	Error      float64   `json:"error,omitzero"` // the largest of an eigenvalue, relative to its exact value
+	Turns      []float64 `json:"turns,omitzero"` // every time, in a paired row
 }
 
 // best returns the shortest time among the contestants.

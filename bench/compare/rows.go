@@ -6,11 +6,18 @@ import (
 	"strings"
 
 	"github.com/kgpu/kgpu/bench"
+	"github.com/kgpu/kgpu/gram"
 	"github.com/kgpu/kgpu/kernel"
 )
 
 // groups are the sets of rows that -groups selects, in the order of the page.
-var groups = []string{"gram", "apply", "eig", "learn", "kernels", "formula", "spectrum", "row", "scale", "large", "ranks"}
+var groups = slices.Concat(directGroups, lowRankGroups)
+
+// In the first of these kgpu has the direct product, and in the second its defaults.
+var (
+	directGroups  = []string{"gram", "apply", "eig", "learn", "kernels", "formula", "spectrum", "row", "scale", "large", "ranks"}
+	lowRankGroups = []string{"lowrank", "nystroem", "ridge", "pca", "auto", "estimate"}
+)
 
 // The contestants. The first few are kgpu itself.
 const (
@@ -26,12 +33,23 @@ const (
 	twoRanks   = "two ranks"
 	exchange   = "exchange alone"
 
+	hundredth   = "direct at N/100"
+	withVectors = "kgpu with eigenvectors"
+	oneProduct  = "one direct product"
+	direct      = "direct"
+	command     = "the command"
+	dryRun      = "expected by --dry-run"
+
 	numpy   = "numpy"
 	torch   = "torch"
 	sklearn = "scikit-learn"
 	gonum   = "gonum"
 	eigsh   = "eigsh"
 	dsymv   = "eigsh-dsymv"
+
+	nystroemSVD    = "Nystroem and an SVD"
+	nystroemSquare = "Nystroem and FᵀF"
+	harmonics      = "harmonics" // no contestant, but the reference for eigenvalues without vectors
 )
 
 // gonumD is the dimension at which kgpu is compared with gonum.
@@ -51,6 +69,9 @@ func (r row) name() string {
 }
 
 func (r row) label() string {
+	if r.lowRank() {
+		return strings.Join(strings.Fields(fmt.Sprintf("%s N=%d %s %s", r.Source, r.N, r.Work, r.Detail())), " ")
+	}
 	switch r.group {
 	case "learn", "formula":
 		return strings.TrimSpace(string(r.Work) + " " + r.Detail())
@@ -60,10 +81,31 @@ func (r row) label() string {
 	return r.Detail()
 }
 
+func (r row) lowRank() bool { return slices.Contains(lowRankGroups, r.group) }
+
+// product is the one that a contestant of kgpu's is given.
+func (r row) product(contestant string) gram.Product {
+	if !r.lowRank() || contestant == direct || contestant == hundredth || contestant == oneProduct {
+		return gram.Direct
+	}
+	return gram.Auto
+}
+
+// paired says that the contestants differ by less than the noise, so that their times are compared turn by turn.
+func (r row) paired() bool { return r.group == "auto" }
+
 // turns returns the fewest and the most turns that a contestant takes.
 func (r row) turns(contestant string, rounds int) (fewest, most int) {
 	if r.group == "large" || contestant == gonum && r.D != gonumD {
 		return 1, 1 // These take long, and no ratio is taken of their times.
+	}
+	switch {
+	case r.group == "ridge" || r.group == "estimate":
+		return 1, 1 // These take long too, and a ratio need not be close.
+	case r.paired():
+		return 4 * rounds, 8 * rounds
+	case r.group == "nystroem" || r.group == "pca":
+		return min(3, rounds), rounds
 	}
 	return min(2, rounds), rounds
 }
@@ -135,6 +177,44 @@ func allRows() []row {
 	for _, size := range []struct{ d, columns int }{{3, 1}, {3, 16}, {32, 16}} {
 		add("ranks", "rbf", "f64", bench.Case{Work: bench.Apply, N: 30000, D: size.d, Columns: size.columns}, oneRank, twoRanks, exchange)
 	}
+	addLowRank(func(group, spec string, c bench.Case, contestants ...string) {
+		c.Strict = true
+		add(group, spec, "f64", c, contestants...)
+	})
 	slices.SortStableFunc(rows, func(a, b row) int { return slices.Index(groups, a.group) - slices.Index(groups, b.group) })
 	return rows
+}
+
+func addLowRank(add func(group, spec string, c bench.Case, contestants ...string)) {
+	values := func(n int) bench.Case { return bench.Case{Work: bench.Eig, N: n, D: 3, Top: 25, ValuesOnly: true} }
+	square := func(n int) bench.Case { return bench.Case{Work: bench.Fit, Source: bench.Cube, N: n, D: 2, Columns: 1} }
+	add("lowrank", "exp", values(1e7), alone, tenth, hundredth)
+	for _, n := range []int{1e5, 1e6} {
+		add("nystroem", "exp", values(n), kgpu, withVectors, nystroemSVD, nystroemSquare)
+	}
+	add("ridge", "rbf:gamma=50", square(1e6), kgpu, oneProduct)
+	add("pca", "linear", bench.Case{Work: bench.PCA, Source: bench.Fashion, N: bench.FashionImages, D: bench.FashionPixels, Top: 20}, kgpu, sklearn)
+	for _, k := range []struct {
+		spec string
+		d    int
+	}{{"laplace", 3}, {"ntk", 3}, {"laplace", 50}, {"ntk", 50}, {"rbf", 50}} {
+		add("auto", k.spec, bench.Case{Work: bench.Apply, N: 20000, D: k.d, Columns: 1}, kgpu, direct)
+		add("auto", k.spec, bench.Case{Work: bench.Eig, N: 4000, D: k.d, Top: 25}, kgpu, direct)
+		add("auto", k.spec, bench.Case{Work: bench.Fit, N: 3500, D: k.d, Columns: 1}, kgpu, direct)
+	}
+	// The estimate goes first, so that no time is spent if it fails.
+	for _, job := range []struct {
+		spec string
+		bench.Case
+	}{
+		{"rbf", bench.Case{Work: bench.Apply, N: 180000, D: 32, Columns: 1}},
+		{"rbf", bench.Case{Work: bench.Apply, N: 3e6, D: 3, Columns: 1}},
+		{"ntk", bench.Case{Work: bench.Eig, N: 40000, D: 3, Top: 25}},
+		{"exp", values(6e6)},
+		{"rbf", bench.Case{Work: bench.PCA, N: 40000, D: 10, Top: 10}},
+		{"rbf", bench.Case{Work: bench.Fit, N: 15000, D: 32, Columns: 1}},
+		{"rbf:gamma=50", square(4e5)},
+	} {
+		add("estimate", job.spec, job.Case, dryRun, command)
+	}
 }

@@ -12,15 +12,16 @@ import numpy as np
 import scipy
 import sklearn
 import torch
+from lowrank import by_harmonics, by_nystroem, square_routes, svd_routes
 from scipy.linalg.blas import dsymv
 from scipy.sparse.linalg import LinearOperator, eigsh
-from sklearn.decomposition import KernelPCA
+from sklearn.decomposition import PCA, KernelPCA
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics.pairwise import pairwise_kernels
 from tuned import LIBRARIES, Array, Machine, Variant, gram_variants, product_variants
 
 # Variants are first tried on this many points, which are still far too many for the cache.
-TRIAL_POINTS = {"gram": 4096, "apply": 8192}
+TRIAL_POINTS = {"gram": 4096, "apply": 8192, "nystroem": 100_000}
 SECOND_TRIALS = 4
 FINALISTS = 2
 
@@ -35,6 +36,7 @@ class Request:
     x: str
     v: str
     top: int
+    rank: int
     tolerance: float
     ridge: float
     probes: list[int]
@@ -58,6 +60,7 @@ class Worker:
     def __init__(self, threads: int) -> None:
         self.machine = Machine(threads)
         self.chosen: dict[tuple[object, ...], Variant] = {}
+        self.routes: dict[tuple[str, int], str] = {}
 
     def tuned(self, work: str, libraries: list[str], kernel: str, x: Array, v: Array) -> tuple[Variant, Callable[[], Array]]:
         """Return the fastest variant for these inputs, and a call of it."""
@@ -82,12 +85,32 @@ class Worker:
             self.chosen[key] = ranked(variants[:FINALISTS], len(x))[0]
         return self.chosen[key], partial(call, self.chosen[key], len(x))
 
+    def nystroem(self, r: Request, x: Array) -> tuple[str, Callable[[], Array]]:
+        """Return the fastest route from the features to the values, and a call of it."""
+        routes = (svd_routes if r.peer.endswith("SVD") else square_routes)(self.machine)
+        trial = x[: TRIAL_POINTS["nystroem"]]
+
+        def seconds(name: str) -> float:
+            return timed(partial(by_nystroem, routes[name], trial, r.rank, r.top))[0]
+
+        key = r.peer, len(trial)
+        if key not in self.routes:
+            self.routes[key] = min(sorted(routes, key=seconds)[:SECOND_TRIALS], key=lambda name: min(seconds(name), seconds(name)))
+        return self.routes[key], partial(by_nystroem, routes[self.routes[key]], x, r.rank, r.top)
+
     def contestant(self, r: Request) -> tuple[object, Callable[[], Array]]:
         """Return a description of the peer, and the call to time."""
         x = np.load(r.x)
         v = np.load(r.v).astype(x.dtype) if r.v else np.empty(0)
         if r.peer in LIBRARIES:
             return self.tuned(r.work, [r.peer], r.kernel, x, v)
+        if r.peer == "harmonics":
+            return r.peer, lambda: by_harmonics(self.machine, x, r.top)
+        if r.peer.startswith("Nystroem"):
+            return self.nystroem(r, x)
+        if r.work == "pca" and r.kernel == "linear":
+            # With far more points than pixels, this is its fastest solver.
+            return "PCA, covariance_eigh", lambda: PCA(r.top, svd_solver="covariance_eigh").fit_transform(x)
         if r.work == "gram":
             return "pairwise_kernels", lambda: pairwise_kernels(x, metric=r.kernel, gamma=1.0)
         if r.work == "fit":
@@ -95,7 +118,7 @@ class Worker:
         if r.work == "pca":
             # Left to itself, KernelPCA takes a far slower dense solver from ten components on.
             pca = KernelPCA(r.top, kernel=r.kernel, gamma=1.0, eigen_solver="arpack", tol=r.tolerance, random_state=0)
-            return "KernelPCA, arpack", lambda: np.square(pca.fit_transform(x), dtype=float).sum(0)
+            return "KernelPCA, arpack", lambda: pca.fit_transform(x)
         variant, gram = self.tuned("gram", list(LIBRARIES), r.kernel, x, v)
         return f"K by {variant.library}, {variant}", lambda: top_values(gram(), r)
 
@@ -106,6 +129,8 @@ class Worker:
             result = result[r.probes, :: r.step]
         elif r.work in ("apply", "fit"):
             result = result[r.probes]
+        elif r.work == "pca":
+            result = np.square(result, dtype=float).sum(0)
         return {"seconds": seconds, "variant": str(variant), "digest": result.ravel().tolist()}
 
 
