@@ -1,6 +1,8 @@
 package dense
 
 import (
+	"iter"
+
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
@@ -71,6 +73,18 @@ func (cpu CPU) NewDivisor(u *mat.Dense, width int) *Divisor {
 	return d
 }
 
+// GrowingRuns yields the ends of runs that cover n terms, are short at first, and have at most so many.
+// It is for subtracting terms that fall fast, a run at a time: what is left shrinks, and so does its rounding.
+func GrowingRuns(n, most int) iter.Seq2[int, int] {
+	return func(yield func(lo, hi int) bool) {
+		for lo, hi := 0, 0; lo < n; lo = hi {
+			if hi = min(n, lo+min(most, max(12, 3*lo))); !yield(lo, hi) {
+				return
+			}
+		}
+	}
+}
+
 // Divide sets x = b·U⁻¹, and spoils b. A panel of columns at a time, from the left,
 //
 //	x₂ = (b₂ − x₁·U₁₂)·U₂₂⁻¹.
@@ -79,11 +93,10 @@ func (d *Divisor) Divide(x, b *mat.Dense) {
 	for _, panel := range d.panels {
 		right, width := panel.Dims()
 		left, u := right-width, panel.RawMatrix().Data
-		// Each run is subtracted as soon as it is summed. What is left shrinks, and so does its rounding.
-		for k := 0; k < left; k += BandRows {
+		for lo, hi := range GrowingRuns(left, BandRows) {
 			d.set.Multiply(&simd.Product[float64]{
-				Rows: to.Rows, Cols: width, Depth: min(BandRows, left-k), Alpha: -1, Add: true,
-				A: to.Data[k:], RowStep: to.Stride, DepthStep: 1, B: u[k*width:], BStride: width, C: from.Data[left:], CStride: from.Stride,
+				Rows: to.Rows, Cols: width, Depth: hi - lo, Alpha: -1, Add: true,
+				A: to.Data[lo:], RowStep: to.Stride, DepthStep: 1, B: u[lo*width:], BStride: width, C: from.Data[left:], CStride: from.Stride,
 			})
 		}
 		d.set.Multiply(&simd.Product[float64]{

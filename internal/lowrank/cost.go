@@ -1,6 +1,8 @@
 package lowrank
 
 import (
+	"math"
+
 	"github.com/kgpu/kgpu/internal/backend"
 )
 
@@ -27,10 +29,10 @@ func (p *Problem) HostSeconds(multiplyAdds float64) float64 {
 // pivotingSeconds is the time that so many pivots take on a sample of so many points. Blocks
 // are thin, and some rows are drawn in vain, so that it runs at a fraction of the usual rates.
 func (p *Problem) pivotingSeconds(points, rank int) float64 {
-	const perPivot, perEntry = 10e-6, 4e-9 // on one thread
+	const perPivot, perEntry, perCoordinate = 10e-6, 4e-9, 8e-9 // on one thread
 	entry, multiplyAdd := p.rates()
 	r := float64(rank)
-	return r*perPivot + float64(points)*r*(perEntry+3*entry+r*multiplyAdd)
+	return r*perPivot + float64(points)*(perRow+float64(p.Job.X.Cols)*perCoordinate+r*(perEntry+3*entry+r*multiplyAdd))
 }
 
 // rowSeconds is the time to make a row of K(X,S), or of an exact factor.
@@ -74,4 +76,49 @@ func (p *Problem) seconds(rank int, exact bool) (seconds float64) {
 	}
 	half := n * (p.rowSeconds(rank, exact) + p.HostSeconds(r*float64(max(8, p.Products.Columns))))
 	return seconds + 2*float64(p.Products.Calls)*half
+}
+
+// progress says what share of the digits wanted so many pivots have reached.
+type progress struct {
+	rank int
+	way  float64
+}
+
+// predictRank returns the rank that the goal will take, after the given progress on one sample.
+// In d dimensions, the digits of a smooth kernel grow as the d-th root of the rank, and those of
+// a rough one as its logarithm. So it extends the power by which they have lately grown.
+func predictRank(ways []progress) float64 {
+	now, before := ways[len(ways)-1], ways[(len(ways)-1)/2]
+	power := 0.5
+	if before.rank < now.rank && before.way > 0 {
+		power = min(1, math.Log(now.way/before.way)/math.Log(float64(now.rank)/float64(before.rank)))
+	}
+	if !(power > 0) {
+		return math.Inf(1)
+	}
+	return float64(now.rank) * math.Pow(now.way, -1/power)
+}
+
+// isHopeless reports whether to stop pivoting, on a sample that may be full. A narrow Gaussian gains no
+// digits until the pivots cover the points, so a search that looks hopeless goes on while it has cost little.
+func (s *Search) isHopeless(ways []progress, most int, full bool) bool {
+	const (
+		little, much = 0.005, 0.5 // shares of the direct work
+		patience     = 3.0        // seconds, if there is no choice
+	)
+	// An earlier sample has shown that the rank is low, or has come further than this one yet has.
+	if len(s.chosen.index) > 0 || ways[len(ways)-1].rank < s.reached {
+		return false
+	}
+	rank := int(min(predictRank(ways), float64(most+1)))
+	if s.Direct == 0 {
+		return rank > most && s.spent > patience
+	}
+	// What is left must take under half of the direct time, since predictions fall short.
+	if rank <= most && 2*(s.seconds(rank, false)+2*s.pivotingSeconds(min(s.rows(), perPivot*rank), rank)) < s.Direct {
+		return s.spent > much*s.Direct
+	}
+	// The next sample would have to come as far again before it showed anything new.
+	again := s.pivotingSeconds(min(s.rows(), 4*s.sample), s.sample/perPivot)
+	return s.spent > little*s.Direct || full && s.spent+again > 2*little*s.Direct
 }

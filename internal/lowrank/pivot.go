@@ -2,6 +2,7 @@ package lowrank
 
 import (
 	"context"
+	"math"
 	"math/rand/v2"
 	"slices"
 
@@ -10,6 +11,7 @@ import (
 
 	"github.com/kgpu/kgpu/internal/dense"
 	"github.com/kgpu/kgpu/internal/num"
+	"github.com/kgpu/kgpu/internal/parallel"
 )
 
 // Pivoting is a partial Cholesky factorisation, K = FᵀF + E, that grows a block of pivots
@@ -30,11 +32,15 @@ type Pivoting struct {
 
 // Rule says which rows may become pivots.
 type Rule struct {
-	Block int     // how many are drawn at a time
+	Block int     // how many are drawn at a time, at the least
 	Noise float64 // the share of a diagonal entry that may be rounding alone
 	// Greed is the least share of the largest remainder that a pivot must have. Near 1 it keeps
 	// every entry of E small, and rounding too. At 0 it keeps the trace small, whatever the outliers.
 	Greed float64
+	// Shift times the length of a pivot's row of K(S,S) is added to its diagonal entry. That outweighs the
+	// rounding of K(S,S), which would otherwise make it indefinite as the pivots near Noise, and the
+	// weights by which they interpolate would grow without limit. Noise rises in step.
+	Shift float64
 	Seed  uint64
 }
 
@@ -60,7 +66,8 @@ func (p *Pivoting) Room() int { return p.storage.RawMatrix().Rows - len(p.Pivots
 // Step adds a block of pivots, and reports whether there were any. There are none once the
 // room is used, nothing is left but rounding, or K proves indefinite.
 func (p *Pivoting) Step(ctx context.Context) (added bool, err error) {
-	drawn, least := p.draw(min(p.Block, p.Room()))
+	// Each block reads all of F, so blocks grow with it.
+	drawn, least := p.draw(min(max(p.Block, min(len(p.Pivots)/4, 128)), p.Room()))
 	if len(drawn) == 0 {
 		return false, nil
 	}
@@ -68,16 +75,20 @@ func (p *Pivoting) Step(ctx context.Context) (added bool, err error) {
 	if err := p.rows(ctx, g, drawn); err != nil {
 		return false, err
 	}
+	p.shift(g, drawn)
 	kept := p.choose(g, drawn, least)
 	if kept, err = p.eliminate(ctx, kept); len(kept) == 0 {
 		return false, err
 	}
 	rest := slices.Clone(p.Rest)
-	for i := range kept {
-		for j, entry := range g.RawRowView(i) {
-			rest[j] -= entry * entry
+	parallel.Bands(p.cpu.Threads, len(rest), len(kept), func(_, lo, hi int) {
+		for i := range kept {
+			part := rest[lo:hi]
+			for j, entry := range g.RawRowView(i)[lo:hi] {
+				part[j] -= entry * entry
+			}
 		}
-	}
+	})
 	if !(floats.Min(rest) >= -1e-3*floats.Norm(p.diagonal, 1)/float64(len(rest))) { // beyond rounding
 		return false, nil
 	}
@@ -114,6 +125,30 @@ func (p *Pivoting) draw(count int) (drawn []int, least float64) {
 	return drawn, least
 }
 
+// shift adds to the diagonal entries of g, which holds the drawn rows of K.
+func (p *Pivoting) shift(g *mat.Dense, drawn []int) {
+	const aboveShift = 4 // a remainder must be this many times its shift for a pivot to gain much
+	var mean float64
+	for i, own := range drawn {
+		row, squares := g.RawRowView(i), 1.0
+		for _, j := range p.Pivots {
+			squares += row[j] / p.diagonal[own] * row[j] / p.diagonal[j]
+		}
+		share := p.Shift * math.Sqrt(squares)
+		row[own] += share * p.diagonal[own]
+		mean += share / float64(len(drawn))
+	}
+	p.Noise = max(p.Noise, aboveShift*mean)
+}
+
+// subtractKnown sets g = g − knownᵀ·f, where both are columns of F. The first pivots take most
+// of an entry, so they go first and in short runs: a sum rounds in proportion to its size.
+func (p *Pivoting) subtractKnown(g, known, f *mat.Dense) {
+	for lo, hi := range dense.GrowingRuns(len(p.Pivots), math.MaxInt) {
+		p.cpu.Gemm(g, -1, dense.Rows(known, lo, hi).T(), dense.Rows(f, lo, hi), 1)
+	}
+}
+
 // choose runs Cholesky with complete pivoting on the block of E at the drawn rows, and so
 // leaves out those that nearly repeat others. g holds those rows of K. It returns the pivots,
 // and moves their rows to the front of g, in that order.
@@ -122,7 +157,7 @@ func (p *Pivoting) choose(g *mat.Dense, drawn []int, least float64) []int {
 	h := columnsAt(g, drawn)
 	if f := p.F(); f != nil {
 		known := columnsAt(f, drawn)
-		p.cpu.Gemm(h, -1, known.T(), known, 1)
+		p.subtractKnown(h, known, known)
 	}
 	var order, kept []int
 	for range drawn {
@@ -159,7 +194,7 @@ func (p *Pivoting) eliminate(ctx context.Context, pivots []int) ([]int, error) {
 	}
 	g := dense.Rows(p.storage, len(p.Pivots), len(p.Pivots)+len(pivots))
 	if f := p.F(); f != nil {
-		p.cpu.Gemm(g, -1, columnsAt(f, pivots).T(), f, 1)
+		p.subtractKnown(g, columnsAt(f, pivots), f)
 	}
 	factor, _ := p.cpu.Hold(columnsAt(g, pivots)).Factor(ctx, len(pivots), 0, nil) // which stops at a pivot that fails
 	if factor == nil || factor.Order() == 0 {

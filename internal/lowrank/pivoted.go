@@ -72,10 +72,13 @@ func (f *pivoted) renumber(err error, rowOf func(int) int) error {
 	return renumbered
 }
 
+// arithmetic is the relative error that factoring and solving add to an entry.
+const arithmetic = 2 * num.Roundoff64
+
 // level returns the typical relative error of the entries that the device gives, from a few
 // rows against the plain definition, with that of the arithmetic on them.
 func (f *pivoted) level(ctx context.Context) (float64, error) {
-	const rows, arithmetic = 8, 2 * num.Roundoff64
+	const rows = 8
 	n := f.Job.X.Rows
 	index := make([]int, rows)
 	for i := range rows / 2 { // some points, and some pivots, which lie furthest out

@@ -25,14 +25,16 @@ import (
 
 const (
 	firstSample = 384
-	growth      = 3 // of the sample
 	perPivot    = 4 // the least points for each pivot
 	// margin is how much smaller than the goal the errors on the sample must be, to leave room for the other rows.
 	margin = 16
 )
 
-// greedy keeps each pivot within a factor of 8 of the largest remainder, and stops near rounding.
-var greedy = Rule{Block: 32, Greed: 0.25, Noise: 12 * num.Roundoff64}
+// rule keeps each pivot within a factor of 8 of the largest remainder, and stops near rounding.
+// Errors of a relative size δ have a norm of about 2δ times the length of a row of K(S,S).
+func (s *Search) rule() Rule {
+	return Rule{Block: 32, Greed: 0.25, Noise: 12 * num.Roundoff64, Shift: 2 * max(1.25*num.Roundoff64, s.level-arithmetic)}
+}
 
 // A choice is some pivots, and what they leave of the sample.
 type choice struct {
@@ -44,7 +46,7 @@ type choice struct {
 
 // choosePivots sets s.chosen.
 func (s *Search) choosePivots(ctx context.Context) error {
-	for ; ; s.sample *= growth {
+	for {
 		rows := s.sampleRows()
 		done, err := s.pivotOn(ctx, rows)
 		if entry, ok := errors.AsType[*fault.EntryError](err); ok {
@@ -79,11 +81,14 @@ func (s *Search) pivotOn(ctx context.Context, rows []int) (done bool, err error)
 		return false, err
 	}
 	defer plan.Close()
-	diagonal := make([]float64, len(rows))
-	if err := plan.Diag(quiet, diagonal); err != nil {
-		return false, err
+	diagonal := slices.Repeat([]float64{s.Job.Kernel.Variance}, len(rows))
+	if !s.Job.Kernel.Radial() {
+		if err := plan.Diag(quiet, diagonal); err != nil {
+			return false, err
+		}
 	}
 	if len(rows) < s.rows() && floats.Max(diagonal) == 0 { // the sample may have missed all that is not zero
+		s.sample *= 4
 		return false, nil
 	}
 	if err := checkRange(floats.Max(diagonal)); err != nil {
@@ -97,8 +102,10 @@ func (s *Search) pivotOn(ctx context.Context, rows []int) (done bool, err error)
 	}
 	p := NewPivoting(s.host().CPU, diagonal, func(_ context.Context, dst *mat.Dense, index []int) error {
 		return plan.Rows(quiet, dense.ViewOf(dst), index)
-	}, max(1, min(most, enough)), greedy)
+	}, max(1, min(most, enough)), s.rule())
 	var values []float64 // of K, roughly
+	var ways []progress
+	s.spent += s.pivotingSeconds(len(rows), 0)
 	for {
 		rank := len(p.Pivots)
 		added, err := p.Step(ctx)
@@ -114,6 +121,7 @@ func (s *Search) pivotOn(ctx context.Context, rows []int) (done bool, err error)
 			return false, unreachable("its first pivots leave an error that is not semi-definite")
 		}
 		way, limited := s.wayToGoal(p, values)
+		ways = append(ways, progress{len(p.Pivots), way})
 		report(int64(1000*min(1, way*way)), 1000)
 		if exhausted := !added && p.Room() > 0; way >= 1 || exhausted || len(p.Pivots) == s.rows() {
 			s.chosen = choice{u: columnsAt(p.F(), p.Pivots), left: floats.Norm(p.Rest, math.Inf(1)), exhausted: exhausted || limited}
@@ -122,10 +130,13 @@ func (s *Search) pivotOn(ctx context.Context, rows []int) (done bool, err error)
 			}
 			return true, nil
 		}
-		if len(p.Pivots) >= most || s.isHopeless(len(p.Pivots), way, most) {
+		if len(p.Pivots) >= most || s.isHopeless(ways, most, p.Room() == 0) {
 			return false, unreachable("at rank %d an entry is still off by %.1e of the largest, and %s", len(p.Pivots), floats.Max(p.Rest)/floats.Max(diagonal), limit)
 		}
 		if p.Room() == 0 {
+			const spare = 1.25
+			s.reached = len(p.Pivots)
+			s.sample = int(min(max(spare*perPivot*predictRank(ways), 2*float64(s.sample)), 4*float64(s.sample)))
 			return false, nil
 		}
 	}
@@ -166,24 +177,4 @@ func (s *Search) mostRank(points int) (most int, limit string) {
 	}, "the rank that it needs does not fit in "+memory.Size(float64(s.Job.Memory)))
 	lower(func(rank int) bool { return s.spent+s.seconds(rank, false) > unlimited(s.Direct) }, "the rank that it needs is slower than the direct product")
 	return most, limit
-}
-
-// isHopeless reports whether to stop pivoting, when so many pivots have come that share of the way.
-//
-// On a surface, the digits of a smooth kernel grow as the root of the rank, which predicts the rank that
-// it will take. But a narrow Gaussian gains none until the pivots cover the points, so a search
-// that looks hopeless goes on while it has cost little.
-func (s *Search) isHopeless(rank int, way float64, most int) bool {
-	const (
-		little, much = 0.01, 0.2 // shares of the direct work
-		patience     = 3.0       // seconds, if there is no choice
-	)
-	promising := float64(rank) <= way*way*float64(most)
-	switch {
-	case len(s.chosen.index) > 0: // an earlier sample has shown that the rank is low
-		return false
-	case s.Direct == 0:
-		return !promising && s.spent > patience
-	}
-	return s.spent > much*s.Direct || !promising && s.spent > little*s.Direct
 }

@@ -27,8 +27,10 @@ type Search struct {
 	largest  float64 // max|K|, if that is known before a sweep
 
 	sample  int     // how many rows are drawn at random
+	reached int     // the rank for which the last sample proved too small
 	worst   []int   // and the rows that sweeps have found to be the worst
 	tighter float64 // a factor of at most 1 on the errors at which pivoting stops
+	level   float64 // of the entries' errors, once a factor has measured it
 	spent   float64 // seconds
 	chosen  choice
 }
@@ -212,6 +214,7 @@ func (s *Search) factor(ctx context.Context, rank int) (f *pivoted, err error) {
 	if f.options.Level, err = f.level(ctx); err != nil {
 		return nil, cmp.Or(err, f.plans.close())
 	}
+	s.level = f.options.Level
 	return f, nil
 }
 

@@ -17,7 +17,6 @@ import (
 	"errors"
 	"math"
 	"math/rand/v2"
-	"slices"
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
@@ -164,8 +163,8 @@ func (c *checker) check(i int, phi, probed []float64) error {
 		}
 	}
 	left := own
-	for run := range slices.Chunk(phi, dense.BandRows) {
-		left -= floats.Dot(run, run)
+	for lo, hi := range dense.GrowingRuns(len(phi), len(phi)) {
+		left -= floats.Dot(phi[lo:hi], phi[lo:hi])
 	}
 	rounding := c.Level * (own + floats.Dot(probed, probed))
 	bound := math.Abs(left) + safety*rounding
