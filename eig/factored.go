@@ -32,8 +32,7 @@ func byFactor(ctx context.Context, a Operator, l dense.Factor, traits num.Traits
 		return nil, err
 	}
 	cpu, rank := dense.On(s.Instructions, s.Threads), square.RawMatrix().Rows
-	small := dense.Upper(dense.ViewOf(square))
-	pairs, err := Lanczos(ctx, stored{small, small.RawSymmetric(), cpu}, min(k, rank),
+	pairs, err := Lanczos(ctx, cpu.Small(square), min(k, rank),
 		&Settings{Tolerance: math.SmallestNonzeroFloat64, Norm: s.Norm, Seed: s.Seed, Threads: s.Threads, Instructions: s.Instructions, Memory: s.Memory})
 	if errors.Is(err, ErrNotConverged) {
 		return nil, errInexactVectors

@@ -24,13 +24,13 @@ func FromSymmetric(a mat.Symmetric) Operator {
 	}
 	n := a.SymmetricDim()
 	if raw, ok := a.(mat.RawSymmetricer); ok && raw.RawSymmetric().Uplo == blas.Upper {
-		return stored{a, raw.RawSymmetric(), dense.On("", 0)}
+		return stored{a, raw.RawSymmetric()}
 	}
 	copied, err := AsSymmetric(mat.DenseCopyOf(a))
 	if err != nil {
 		return refused{n, err}
 	}
-	return stored{copied, copied.RawSymmetric(), dense.On("", 0)}
+	return stored{copied, copied.RawSymmetric()}
 }
 
 var errNoMatrix = fault.Input("the matrix is nil or empty")
@@ -48,12 +48,11 @@ func (r refused) Apply(context.Context, *mat.Dense, *mat.Dense) error { return r
 type stored struct {
 	mat.Symmetric
 	upper blas64.Symmetric
-	cpu   dense.CPU
 }
 
 func (s stored) Apply(ctx context.Context, dst, v *mat.Dense) error {
 	if ctx == nil {
 		return fault.ErrNoContext
 	}
-	return s.cpu.Symm(ctx, dst, s.upper, v)
+	return dense.On("", 0).Symm(ctx, dst, s.upper, v)
 }

@@ -122,9 +122,18 @@ func (p *plan[T]) fillFrom(ctx context.Context, dst num.View[T], m *tileMaker[T]
 				if err != nil {
 					return err
 				}
-				p.set.Paste(strip.Data[(block-lo)*edge:], strip.Cols, t)
+				switch { // Only writes that go past the cache need long rows.
+				case out.large:
+					p.set.Paste(strip.Data[(block-lo)*edge:], strip.Cols, t)
+				case (block+1)*edge <= dst.Cols:
+					p.set.Paste(dst.Data[rowBlock*edge*dst.Stride+block*edge:], dst.Stride, t)
+				default:
+					out.put(rowBlock*edge, block*edge, t)
+				}
 			}
-			out.put(rowBlock*edge, lo*edge, strip)
+			if out.large {
+				out.put(rowBlock*edge, lo*edge, strip)
+			}
 		}
 		return nil
 	})

@@ -70,3 +70,21 @@ func mirrored(m *mat.Dense) *mat.Dense {
 	}
 	return full
 }
+
+// Small is a symmetric matrix that stays in the cache, with both of its triangles, as an eig.Operator.
+type Small struct {
+	a   *mat.Dense
+	cpu CPU
+}
+
+// Small returns a as such an operator.
+func (cpu CPU) Small(a *mat.Dense) Small { return Small{a, cpu} }
+
+// SymmetricDim returns the order.
+func (s Small) SymmetricDim() int { return s.a.RawMatrix().Rows }
+
+// Apply sets dst = A·v.
+func (s Small) Apply(_ context.Context, dst, v *mat.Dense) error {
+	s.cpu.Gemm(dst, 1, s.a, v, 0)
+	return nil
+}

@@ -36,6 +36,22 @@ func Entry[T num.Float](d *Def, x, y []T) (T, error) {
 	return T(v), nil
 }
 
+// Diagonal is Entry for k(x, x), by a shorter way where the kernel and the size of x allow.
+func (d *Def) Diagonal(x []float64) (float64, error) {
+	const few, moderate = 16, 1e30 // so that a plain sum of squares keeps its digits
+	if d.Radial() {
+		return d.Variance, nil
+	}
+	if d.DependsOn == OnDot && len(x) <= few && !d.Fragile() {
+		if t := SquaredNorm(x); 1/moderate <= t && t <= moderate {
+			if k := d.Formula.At(t, 0); num.Finite(k) {
+				return k, nil
+			}
+		}
+	}
+	return Entry(d, x, x)
+}
+
 // Eval returns k(x, y), with NaN where it is undefined and ±Inf on overflow.
 func (d *Def) Eval(x, y []float64) float64 {
 	v, err := d.value(x, y, num.PrecisionOf[float64]())

@@ -157,7 +157,7 @@ func (s *Search) wayToGoal(p *Pivoting, values []float64) (way float64, limited 
 	largest, trace, share := floats.Max(p.diagonal), floats.Sum(p.diagonal), float64(len(p.Rest))/float64(s.rows())
 	way = min(
 		digits(floats.Max(p.Rest), s.tighter*s.Accuracy*cmp.Or(s.largest, largest)/margin, largest, p.Noise*largest),
-		digits(floats.Norm(p.Rest, 1), s.tighter*s.Norm.allowed(values)*share/(margin/2), trace, p.Noise*trace/4))
+		digits(floats.Norm(p.Rest, 1), s.tighter*s.Norm.allowed(values)*share/(margin/4), trace, p.Noise*trace/4))
 	return way, limited
 }
 

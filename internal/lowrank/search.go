@@ -6,8 +6,6 @@ import (
 	"math"
 	"slices"
 
-	"gonum.org/v1/gonum/mat"
-
 	"github.com/kgpu/kgpu/eig"
 	"github.com/kgpu/kgpu/internal/backend"
 	"github.com/kgpu/kgpu/internal/dense"
@@ -231,25 +229,12 @@ func (s *Search) allowedNorm(ctx context.Context, c *Certified) (float64, error)
 	if least := s.Norm.allowed([]float64{slices.Max(diagonal)}); c.NormError <= least || s.Norm.Value == 0 {
 		return least, nil
 	}
-	pairs, err := eig.Lanczos(ctx, small{dense.Block(c.square, 0, rank, 0, rank), s.host().CPU}, min(rank, s.Norm.Value),
+	pairs, err := eig.Lanczos(ctx, s.host().CPU.Small(dense.Block(c.square, 0, rank, 0, rank)), min(rank, s.Norm.Value),
 		&eig.Settings{Tolerance: 0.01, Threads: s.Job.Threads, Instructions: s.Host.Traits().Instructions})
 	if err != nil {
 		return 0, err
 	}
 	return s.Norm.allowed(pairs.Values), nil
-}
-
-// small is LᵀL as an operator.
-type small struct {
-	square *mat.Dense
-	cpu    dense.CPU
-}
-
-func (s small) SymmetricDim() int { return s.square.RawMatrix().Rows }
-
-func (s small) Apply(_ context.Context, dst, v *mat.Dense) error {
-	s.cpu.Gemm(dst, 1, s.square, v, 0)
-	return nil
 }
 
 // checkRange refuses a K whose largest entry is so far from 1 that the squares of its eigenvalues,

@@ -155,12 +155,9 @@ func (c *checker) makeRows(ctx context.Context, band *mat.Dense, lo, hi int, use
 
 // check bounds the error of row i of X, whose row of the factor is phi.
 func (c *checker) check(i int, phi, probed []float64) error {
-	own := c.def.Variance
-	if !c.def.Radial() {
-		var err error
-		if own, err = form.Entry(c.def, c.X.Row(i), c.X.Row(i)); err != nil {
-			return &fault.EntryError{Row: c.First + i, Col: c.First + i, Reason: err.Error()}
-		}
+	own, err := c.def.Diagonal(c.X.Row(i))
+	if err != nil {
+		return &fault.EntryError{Row: c.First + i, Col: c.First + i, Reason: err.Error()}
 	}
 	left := own
 	for lo, hi := range dense.GrowingRuns(len(phi), len(phi)) {
