@@ -54,7 +54,7 @@ type Form struct {
 	Product Product // never Auto
 	// Rank is the number of columns of a LowRank product's factor. No entry of that product
 	// is off by more than EntryError·Largest, where Largest is max|K|, or a lower bound
-	// on it. EntryError is 0 for the features of a polynomial, which have only rounding.
+	// on it; nor, in K(X,X), by more than EntryError·√(Kᵢᵢ·Kⱼⱼ). EntryError is 0 for the features of a polynomial, which have only rounding.
 	Rank                int
 	EntryError, Largest float64
 }

@@ -89,9 +89,16 @@ func (f *pivoted) level(ctx context.Context) (float64, error) {
 		return 0, f.renumber(err, func(i int) int { return index[i] })
 	}
 	var mistakes, entries float64
-	for i := range rows {
-		for j, entry := range computed.Row(i) {
-			mistakes, entries = mistakes+num.Square(entry-f.Job.Kernel.Eval(y.Row(i), f.pivots.Row(j))), entries+entry*entry
+	size := func(x []float64) float64 {
+		own, _ := f.Job.Kernel.Diagonal(x) // the sweep reports an error
+		return math.Sqrt(max(own, sweep.LeastScale))
+	}
+	for j := range f.Rank() {
+		pivot := f.pivots.Row(j)
+		for i := range rows {
+			entry, unit := computed.Row(i)[j], size(y.Row(i))*size(pivot)
+			mistakes += num.Square((entry - f.Job.Kernel.Eval(y.Row(i), pivot)) / unit)
+			entries += num.Square(entry / unit)
 		}
 	}
 	return arithmetic + math.Sqrt(mistakes/max(entries, math.SmallestNonzeroFloat64)), nil

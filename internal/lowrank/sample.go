@@ -10,11 +10,9 @@ import (
 	"slices"
 	"sort"
 
-	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/kgpu/kgpu/internal/backend"
-	"github.com/kgpu/kgpu/internal/dense"
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/lowrank/sweep"
 	"github.com/kgpu/kgpu/internal/memory"
@@ -40,8 +38,10 @@ func (s *Search) rule() Rule {
 type choice struct {
 	index     []int      // among all points
 	u         *mat.Dense // K(S,S) = UᵀU
-	left      float64    // the largest error on the sample
+	coarse    int        // how many of them have a remainder above that share of their diagonal entry
+	left      float64    // the largest such share that they leave on the sample
 	exhausted bool       // that is only rounding
+	trace     float64    // of K, roughly
 }
 
 // choosePivots sets s.chosen.
@@ -75,23 +75,17 @@ func (s *Search) sampleRows() []int {
 
 // pivotOn chooses pivots among the given rows. It is not done if they prove too few.
 func (s *Search) pivotOn(ctx context.Context, rows []int) (done bool, err error) {
-	report, quiet := backend.ProgressOf(s.stage(ctx, "choosing pivots")), silent(ctx)
-	plan, err := s.plan(quiet, s.Host, s.pick(rows), backend.Work{})
+	report := backend.ProgressOf(s.stage(ctx, "choosing pivots"))
+	b, err := s.balance(silent(ctx), rows)
 	if err != nil {
 		return false, err
 	}
-	defer plan.Close()
-	diagonal := slices.Repeat([]float64{s.Job.Kernel.Variance}, len(rows))
-	if !s.Job.Kernel.Radial() {
-		if err := plan.Diag(quiet, diagonal); err != nil {
-			return false, err
-		}
-	}
-	if len(rows) < s.rows() && floats.Max(diagonal) == 0 { // the sample may have missed all that is not zero
+	defer b.plan.Close()
+	if len(rows) < s.rows() && b.largest == 0 { // the sample may have missed all that is not zero
 		s.sample *= 4
 		return false, nil
 	}
-	if err := checkRange(floats.Max(diagonal)); err != nil {
+	if err := checkRange(b.largest); err != nil {
 		return false, err
 	}
 
@@ -100,9 +94,7 @@ func (s *Search) pivotOn(ctx context.Context, rows []int) (done bool, err error)
 	if len(rows) < s.rows() {
 		enough = s.sample/perPivot + min(len(s.worst)/2, 2*s.sample)
 	}
-	p := NewPivoting(s.host().CPU, diagonal, func(_ context.Context, dst *mat.Dense, index []int) error {
-		return plan.Rows(quiet, dense.ViewOf(dst), index)
-	}, max(1, min(most, enough)), s.rule())
+	p := NewPivoting(s.host().CPU, b.diagonal, b.rows, max(1, min(most, enough)), s.rule())
 	var values []float64 // of K, roughly
 	var ways []progress
 	s.spent += s.pivotingSeconds(len(rows), 0)
@@ -114,24 +106,21 @@ func (s *Search) pivotOn(ctx context.Context, rows []int) (done bool, err error)
 		}
 		s.spent += s.pivotingSeconds(len(rows), len(p.Pivots)) - s.pivotingSeconds(len(rows), rank)
 		for i := rank; i < len(p.Pivots); i++ {
-			column := p.F().RawRowView(i)
-			values = append(values, floats.Dot(column, column)*float64(s.rows())/float64(len(rows)))
+			values = append(values, b.square(p.F().RawRowView(i))*float64(s.rows())/float64(len(rows)))
 		}
 		if len(p.Pivots) == 0 {
 			return false, unreachable("its first pivots leave an error that is not semi-definite")
 		}
-		way, limited := s.wayToGoal(p, values)
+		way, limited := s.wayToGoal(p, b, values)
 		ways = append(ways, progress{len(p.Pivots), way})
 		report(int64(1000*min(1, way*way)), 1000)
 		if exhausted := !added && p.Room() > 0; way >= 1 || exhausted || len(p.Pivots) == s.rows() {
-			s.chosen = choice{u: columnsAt(p.F(), p.Pivots), left: floats.Norm(p.Rest, math.Inf(1)), exhausted: exhausted || limited}
-			for _, i := range p.Pivots {
-				s.chosen.index = append(s.chosen.index, rows[i])
-			}
+			s.chosen = b.choice(p, rows, s.rows())
+			s.chosen.exhausted = exhausted || limited
 			return true, nil
 		}
 		if len(p.Pivots) >= most || s.isHopeless(ways, most, p.Room() == 0) {
-			return false, unreachable("at rank %d an entry is still off by %.1e of the largest, and %s", len(p.Pivots), floats.Max(p.Rest)/floats.Max(diagonal), limit)
+			return false, unreachable("at rank %d an entry is still off by %.1e of its size, and %s", len(p.Pivots), b.worst(p.Rest), limit)
 		}
 		if p.Room() == 0 {
 			const spare = 1.25
@@ -144,7 +133,7 @@ func (s *Search) pivotOn(ctx context.Context, rows []int) (done bool, err error)
 
 // wayToGoal returns the share of the digits wanted that the pivots have reached on the
 // sample, and whether rounding keeps those digits from being enough.
-func (s *Search) wayToGoal(p *Pivoting, values []float64) (way float64, limited bool) {
+func (s *Search) wayToGoal(p *Pivoting, b *balanced, values []float64) (way float64, limited bool) {
 	digits := func(reached, wanted, first, least float64) float64 {
 		limited, wanted = limited || wanted < least, max(wanted, least)
 		if reached <= wanted {
@@ -154,10 +143,10 @@ func (s *Search) wayToGoal(p *Pivoting, values []float64) (way float64, limited 
 	}
 	values = slices.Sorted(slices.Values(values))
 	slices.Reverse(values)
-	largest, trace, share := floats.Max(p.diagonal), floats.Sum(p.diagonal), float64(len(p.Rest))/float64(s.rows())
+	trace, share := b.trace(b.diagonal), float64(len(p.Rest))/float64(s.rows())
 	way = min(
-		digits(floats.Max(p.Rest), s.tighter*s.Accuracy*cmp.Or(s.largest, largest)/margin, largest, p.Noise*largest),
-		digits(floats.Norm(p.Rest, 1), s.tighter*s.Norm.allowed(values)*share/(margin/4), trace, p.Noise*trace/4))
+		digits(b.worst(p.Rest), s.tighter*s.Accuracy*min(1, cmp.Or(s.largest, b.largest)/b.largest)/margin, 1, p.Noise),
+		digits(b.trace(p.Rest), s.tighter*s.Norm.allowed(values)*share/(margin/4), trace, p.Noise*trace/4))
 	return way, limited
 }
 

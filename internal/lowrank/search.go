@@ -94,7 +94,7 @@ func (s *Search) Finish(ctx context.Context) (*Certified, error) {
 			return c, nil
 		}
 		// More pivots are no use if the errors are down to rounding, or if the last ones gained little.
-		rounding := s.chosen.exhausted && c.EntryError <= s.Accuracy && c.NormError <= 2*float64(s.rows())*s.chosen.left
+		rounding := s.chosen.exhausted && c.EntryError <= s.Accuracy && c.NormError <= 2*s.chosen.trace*s.chosen.left
 		failure := s.explain(c, allowed)
 		if !rounding && round < mostRounds && (miss < before/2 || c.Rank() > rankBefore+rankBefore/64) {
 			failure = s.addWorstRows(ctx, tally, c.NormError > allowed || miss > before/margin)
@@ -129,7 +129,7 @@ func (s *Search) explain(c *Certified, allowed float64) error {
 
 // A sweep that finds a row which the sample has missed must be repeated. Two cheaper ones first
 // find most such rows: all pivots on one row in thinning find the edges of the data, and
-// the pivots down to coarse·max|K| on all rows find the outliers.
+// the pivots down to a coarse share of the diagonal on all rows find the outliers.
 const (
 	thinning = 16
 	coarse   = 1e-4
@@ -145,11 +145,7 @@ func (s *Search) screen(ctx context.Context) error {
 		return err
 	}
 	for round := 1; ; round++ {
-		u, few := s.chosen.u, 1
-		for few < len(s.chosen.index) && num.Square(u.At(few, few)) > coarse*num.Square(u.At(0, 0)) {
-			few++
-		}
-		again, err := s.findWorst(ctx, few, 1, 0)
+		again, err := s.findWorst(ctx, max(1, s.chosen.coarse), 1, 0)
 		if err != nil {
 			return err
 		}
@@ -162,7 +158,7 @@ func (s *Search) screen(ctx context.Context) error {
 // findWorst sweeps every step-th row with the first so many pivots, and notes the worst rows, if their error is above
 // the least. It reports whether so many lie far from all pivots that there may be more.
 func (s *Search) findWorst(ctx context.Context, rank, step int, least float64) (crowded bool, err error) {
-	const far = 0.01 // of max|K|
+	const far = 0.01 // of a diagonal entry
 	f, err := s.factor(ctx, rank)
 	if err != nil {
 		return false, err
@@ -177,7 +173,7 @@ func (s *Search) findWorst(ctx context.Context, rank, step int, least float64) (
 	for _, row := range rows {
 		s.worst = append(s.worst, row*step)
 	}
-	_, crowded = tally.Worst(max(far, margin*s.Accuracy) * tally.Largest)
+	_, crowded = tally.Worst(max(far, margin*s.Accuracy))
 	return crowded, nil
 }
 
@@ -196,7 +192,7 @@ func (s *Search) certify(ctx context.Context) (*Certified, *sweep.Tally, error) 
 	}
 	s.spent += s.sweepSeconds(f.Rank(), s.Square)
 	largest := cmp.Or(s.largest, tally.Largest)
-	return &Certified{f, tally.EntryError / largest, tally.NormError, largest, square, f.plans}, tally, nil
+	return &Certified{f, tally.EntryError * max(1, tally.Largest/largest), tally.NormError, largest, square, f.plans}, tally, nil
 }
 
 // factor returns that of the first so many pivots. The caller closes its plans.

@@ -4,7 +4,7 @@
 // For pivots S with K(S,S) = UᵀU, the row of a point x is φ = K(x,S)·U⁻¹. If the kernel is
 // positive semi-definite, so is E = K − L·Lᵀ. Its diagonal is e = k(x,x) − ‖φ‖², so
 //
-//	|Eᵢⱼ| ≤ √(eᵢ·eⱼ) ≤ max eᵢ,   ‖E‖₂ ≤ Σ eᵢ.
+//	|Eᵢⱼ| ≤ √(eᵢ·eⱼ),   ‖E‖₂ ≤ Σ eᵢ.
 //
 // Rounding adds to that. With w = U⁻¹·φᵀ, the weights by which the pivots interpolate x,
 // e is the quadratic form of (1, −w) in the Gram matrix of x and S. So entries of a relative

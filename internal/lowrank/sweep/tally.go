@@ -7,7 +7,7 @@ import (
 
 // Tally is what a sweep has found of E = K − L·Lᵀ.
 type Tally struct {
-	EntryError float64 // a bound on each entry
+	EntryError float64 // a bound on each |Eᵢⱼ|/√(Kᵢᵢ·Kⱼⱼ), and so on |Eᵢⱼ|/max|K|
 	NormError  float64 // a bound on ‖E‖₂, and on the sum of the errors of all eigenvalues
 	Largest    float64 // max|K|, which lies on the diagonal
 
@@ -16,9 +16,12 @@ type Tally struct {
 	least float64 // no row of a lower score is among them
 }
 
-// A row's score is the bound on its error, times a scrambled number from 1 to 2, so that one
+// A row's score is the bound on its error, over its diagonal entry, times a scrambled number from 1 to 2, so that one
 // crowd of equally bad rows does not hide all others.
 type scored struct{ row, score float64 }
+
+// LeastScale stands in for a smaller diagonal entry, whose row may have underflowed.
+const LeastScale = 1e-200
 
 // NewTally returns the tally of no rows, which is to keep so many of the worst.
 func NewTally(keep int) *Tally { return &Tally{keep: keep} }
@@ -26,6 +29,7 @@ func NewTally(keep int) *Tally { return &Tally{keep: keep} }
 // add takes in the bound on a row's error, and its diagonal entry.
 func (t *Tally) add(row int, bound, diagonal float64) {
 	const golden = 0x9E3779B97F4A7C15 // 2⁶⁴ over the golden ratio, as in Fibonacci hashing
+	bound /= max(diagonal, LeastScale)
 	t.EntryError, t.Largest = max(t.EntryError, bound), max(t.Largest, diagonal)
 	if score := bound * (1 + float64(uint64(row)*golden>>11)*0x1p-53); score >= t.least {
 		t.worst = append(t.worst, scored{float64(row), score})
