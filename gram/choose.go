@@ -107,6 +107,9 @@ func (r *request[T]) forEigenpairs(p *lowrank.Problem, use Use, passes backend.W
 	if s.Which == eig.Smallest {
 		return
 	}
+	if s.Checkpoint != "" { // which a run with any tolerance may resume
+		s.Tolerance = min(s.Tolerance, eig.DefaultTolerance)
+	}
 	// One value more covers a centred matrix, whose values interlace with those of K.
 	p.Norm.OfValue, p.Norm.Value = share*cmp.Or(s.Tolerance, eig.DefaultTolerance), use.Eigenpairs+1
 	if r.Accuracy == 0 && s.Tolerance > eig.DefaultTolerance {
