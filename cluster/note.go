@@ -51,7 +51,8 @@ type note struct {
 // jobHeader is a backend.Job but for its kernel and points, which follow it.
 type jobHeader struct {
 	SpecLength int
-	Threads    int // 0 leaves each rank its own cores
+	Close      bool // as in form.Def
+	Threads    int  // 0 leaves each rank its own cores
 	Memory     int64
 	Recompute  bool
 	Share      backend.Share // the rank's own

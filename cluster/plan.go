@@ -75,7 +75,7 @@ func newPlan[T num.Float](ctx context.Context, r *rank, verb verb, job backend.J
 // that they had stay in use unless all succeed.
 func (p *plan[T]) share(ctx context.Context, weights []float64) error {
 	r, job := p.rank, p.job
-	header := jobHeader{SpecLength: len(job.Kernel.Spec), Threads: job.Threads, Memory: job.Memory, Recompute: job.Recompute, Expect: job.Expect}
+	header := jobHeader{SpecLength: len(job.Kernel.Spec), Close: job.Kernel.Close, Threads: job.Threads, Memory: job.Memory, Recompute: job.Recompute, Expect: job.Expect}
 	if job.AllCores {
 		header.Threads = 0
 	}

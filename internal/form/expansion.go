@@ -20,15 +20,27 @@ type Expansion struct {
 	def       *Def
 	precision *num.Precision
 	normError float64 // the relative error of SquaredNorm
+	budget    float64 // the error that a pair may keep, over max|K|
+}
+
+// Closely returns the same kernel, for which back ends repair every pair that would lose more than a bit
+// or two, and not only those that would miss τ. Its entries then have errors of one size, wherever the points lie.
+func (d *Def) Closely() *Def {
+	closely := *d
+	closely.Close = true
+	return &closely
 }
 
 // Expansion describes a back end that sums its dot products in p, in runs of the given length.
 func (d *Def) Expansion(p *num.Precision, dims, run int) Expansion {
-	e := Expansion{DotError: p.ProductError(dims, run), def: d, precision: p}
+	e := Expansion{DotError: p.ProductError(dims, run), def: d, precision: p, budget: p.Budget()}
 	additions := min(dims, normRun)/4 + dims/normRun // in the longest chain of SquaredNorm
 	e.normError = float64(additions) / 2 * num.Roundoff64
+	if d.Close {
+		e.budget = min(e.budget, e.Error(2))
+	}
 	if d.Angular() {
-		e.Gap = d.SafeGap(e.DotError, p.Budget())
+		e.Gap = d.SafeGap(e.DotError, e.budget)
 	}
 	return e
 }
@@ -43,13 +55,13 @@ func (e *Expansion) Error(squaredNorm float64) float64 {
 // zero, and an r² that may have underflowed.
 func (e *Expansion) Limit(squaredNorm float64) float64 {
 	delta := e.Error(squaredNorm)
-	return max(e.def.SafeSquaredDistance(delta, 0, e.precision.Budget()), 2*delta, e.precision.Tiny)
+	return max(e.def.SafeSquaredDistance(delta, 0, e.budget), 2*delta, e.precision.Tiny)
 }
 
 // Widens reports whether such a pair's Limit must be widened for K(Y,X). All entries of
 // that may be small, and errors count against the largest.
 func (e *Expansion) Widens(squaredNorm float64) bool {
-	return e.def.Radial() && e.Error(squaredNorm) > e.precision.Budget()
+	return e.def.Radial() && e.Error(squaredNorm) > e.budget
 }
 
 // Widen turns a Limit into that for a matrix which has an entry at r² = nearest.

@@ -77,6 +77,7 @@ type Def struct {
 	// origin keep their digits. Only a Radial kernel with unequal length scales has them.
 	AxisScales []float64
 	Repair     Repair // of a Radial kernel
+	Close      bool   // see Closely
 
 	Linear    bool // k = Variance·t
 	Magnifies bool // Formula can bring back an operand that has underflowed

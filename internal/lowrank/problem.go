@@ -141,6 +141,7 @@ func silent(ctx context.Context) context.Context {
 // plan prepares the points x on a device, for the given work.
 func (p *Problem) plan(ctx context.Context, on backend.Backend, x num.View[float64], expect backend.Work) (backend.Plan[float64], error) {
 	job := p.Job
+	job.Kernel = job.Kernel.Closely() // since a sweep allows all rows one level of rounding
 	job.X, job.LastingX, job.Recompute, job.Share, job.Expect = x, true, true, backend.Share{Hi: x.Rows}, expect
 	return on.Plan64(ctx, job)
 }
