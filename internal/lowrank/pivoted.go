@@ -101,7 +101,20 @@ func (f *pivoted) level(ctx context.Context) (float64, error) {
 			entries += num.Square(entry / unit)
 		}
 	}
-	return arithmetic + math.Sqrt(mistakes/max(entries, math.SmallestNonzeroFloat64)), nil
+	return arithmetic + max(math.Sqrt(mistakes/max(entries, math.SmallestNonzeroFloat64)), f.levelOfDots()), nil
+}
+
+// levelOfDots returns what the rounding of t = x·y does to the largest entries, where k is steepest.
+// No comparison shows that, since the plain definition may round t just as the device does.
+func (f *pivoted) levelOfDots() float64 {
+	const step = 0x1p-30
+	def := f.Job.Kernel
+	if !def.NeedsDot() {
+		return 0
+	}
+	t := f.reach(f.pivots)
+	condition := math.Abs(1-def.Formula.At(t*(1-step), 0)/def.Formula.At(t, 0)) / step
+	return condition * num.Roundoff64 * (1 + math.Sqrt(float64(f.pivots.Cols))) / 2
 }
 
 // plans are what a factor holds on a device. An exact one holds none, and computes on the host.
