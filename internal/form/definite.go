@@ -11,21 +11,21 @@ func (d *Def) Semidefinite(reach float64) bool {
 }
 
 // A proof is what is known of a part f of a formula, and of −f.
-type proof struct {
-	plus, minus property
-	power       float64 // a > 0 if f is a positive multiple of rᵃ, and otherwise 0
-}
+type proof struct{ plus, minus property }
 
 type property struct {
 	definite bool // positive semi-definite
 	// conditional is that on vectors which sum to 0. Any constant has it, and so has −rᵃ for a
 	// up to 2. By Schoenberg's theorem exp(f) is then positive semi-definite.
 	conditional bool
+	power       float64 // a > 0 if it is c·rᵃ with c ≥ 0, and otherwise 0
 }
 
-func definiteIf(holds bool) property { return property{holds, holds} }
+func definiteIf(holds bool) property { return property{definite: holds, conditional: holds} }
 
-func ofDistancePower(a float64) proof { return proof{minus: property{conditional: a <= 2}, power: a} }
+func ofDistancePower(a float64) proof {
+	return proof{plus: property{power: a}, minus: property{conditional: a <= 2}}
+}
 
 // times returns the proof for c·f.
 func (p proof) times(c float64) proof {
@@ -37,15 +37,15 @@ func (p proof) times(c float64) proof {
 
 func (p proof) add(q proof) proof {
 	both := func(a, b property) property {
-		return property{a.definite && b.definite, a.conditional && b.conditional}
+		return property{definite: a.definite && b.definite, conditional: a.conditional && b.conditional}
 	}
 	return proof{plus: both(p.plus, q.plus), minus: both(p.minus, q.minus)}
 }
 
 // multiply follows Schur's theorem: a product of semi-definite kernels is one.
 func (p proof) multiply(q proof) proof {
-	if p.power > 0 && q.power > 0 {
-		return ofDistancePower(p.power + q.power)
+	if a, b := p.plus.power-p.minus.power, q.plus.power-q.minus.power; a != 0 && b != 0 { // each has the sign of its factor
+		return ofDistancePower(math.Abs(a) + math.Abs(b)).times(a * b)
 	}
 	return proof{
 		plus:  definiteIf(p.plus.definite && q.plus.definite || p.minus.definite && q.minus.definite),
@@ -55,7 +55,7 @@ func (p proof) multiply(q proof) proof {
 
 func (n *Node) prove(reach float64) proof {
 	if c, ok := n.Constant(); ok {
-		return proof{plus: property{c >= 0, true}, minus: property{c <= 0, true}}
+		return proof{plus: property{definite: c >= 0, conditional: true}, minus: property{definite: c <= 0, conditional: true}}
 	}
 	switch n.Op {
 	case OpT, OpGeometric: // which is only ever of t
@@ -116,8 +116,12 @@ func (n *Node) provePower(exponent, reach float64) proof {
 	switch base := n.prove(reach); {
 	case exponent < 0:
 		return proof{plus: definiteIf(base.minus.conditional && n.At(reach, 0) > 0)}
-	case base.power > 0 && exponent > 0:
-		return ofDistancePower(base.power * exponent)
+	case base.plus.power > 0 && exponent > 0:
+		return ofDistancePower(base.plus.power * exponent)
+	case base.minus.power > 0 && exponent > 0 && even:
+		return ofDistancePower(base.minus.power * exponent)
+	case exponent == 0:
+		return proof{plus: definiteIf(true)}
 	case exponent != math.Trunc(exponent):
 		return proof{}
 	case even:
