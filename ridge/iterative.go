@@ -63,8 +63,9 @@ func (it *iterative) solve(ctx context.Context, ridge float64, held []bool) (*so
 		return nil, err
 	}
 	s, err := it.solveWith(ctx, m, it.targets(held), ridge, held, it.openDirect != nil)
-	if err == nil && it.certified != nil {
-		s.logDet, s.logDetError = m.logDet, it.errorBound()/ridge // since log det(A + E) − log det A ≤ tr A⁻¹E
+	if err == nil && it.certified != nil && held == nil {
+		s.logDet, err = m.logDet(ctx, ridge)
+		s.logDetError = it.errorBound() / ridge // since log det(A + E) − log det A ≤ tr A⁻¹E
 	}
 	return s, err
 }
@@ -72,7 +73,14 @@ func (it *iterative) solve(ctx context.Context, ridge float64, held []bool) (*so
 // solveWith solves for the targets y. If a factor's error bound leaves the residual in doubt,
 // and it may confirm, it goes on from that solution with the direct product.
 func (it *iterative) solveWith(ctx context.Context, m *preconditioner, y *mat.Dense, ridge float64, held []bool, mayConfirm bool) (*solution, error) {
-	s := &solution{fitted: zerosLike(y), by: it.k, errorBound: it.errorBound(), logDet: math.NaN()}
+	s := &solution{fitted: zerosLike(y), by: it.k, errorBound: it.errorBound(), logDet: math.NaN(), mostIterations: it.MaxIterations}
+	// A strained preconditioner may take hundreds of steps. If the direct product, with its own, can take
+	// over, then those get about the time of a few of its passes.
+	const fewPasses = 4
+	strained := ridge < m.sturdy
+	if strained && it.openDirect != nil {
+		s.mostIterations = min(s.mostIterations, fewPasses*it.n/it.rank/4) // a step reads K(X,S) four times
+	}
 	c := newCG(y, m, it.cpu, func(ctx context.Context, dst, v *mat.Dense) error {
 		if err := s.by.Apply(ctx, dst, v); err != nil {
 			return err
@@ -108,12 +116,20 @@ func (it *iterative) solveWith(ctx context.Context, m *preconditioner, y *mat.De
 			return nil, err
 		}
 		s.errorBound, c.p = 0, nil
+		if strained {
+			s.mostIterations = min(it.MaxIterations, s.iterations+fewPasses)
+		}
 		if err := recompute(); err != nil {
 			return nil, err
 		}
 		if err := it.converge(ctx, c, s, norms, recompute, it.n > small); err != nil {
 			return nil, err
 		}
+	}
+	if errors.Is(s.obstacle, errIterations) && strained {
+		s.obstacle = errStrained
+	} else if errors.Is(s.obstacle, errIterations) {
+		it.limited = true
 	}
 	err = it.save(c, s.obstacle == nil)
 	it.solves++
@@ -151,7 +167,7 @@ func (it *iterative) iterate(ctx context.Context, c *cg, s *solution, norms []fl
 		const steps = 1000
 		stage := fmt.Sprintf("conjugate gradients, step %d, residual %.0e", s.iterations+1, residual)
 		it.reporter(stage)(int64(steps*max(0, math.Log(residual)/math.Log(it.aim))), steps)
-		if s.iterations == it.MaxIterations {
+		if s.iterations == s.mostIterations {
 			s.obstacle = errIterations
 			return nil
 		}

@@ -21,7 +21,10 @@ type approximation struct {
 	l     lowrank.Factor // nil for none
 	rest  []float64      // nil if L holds K to its certificate
 	floor float64        // the least diagonal that rounding leaves meaningful
-	cpu   dense.CPU
+	// sturdy is the least that the inverse can bear. It exceeds floor if L is applied through the
+	// inverse of its pivots' factor, which magnifies rounding, as Woodbury's identity does again.
+	sturdy float64
+	cpu    dense.CPU
 
 	withoutHeld *mat.Dense // the Square of L's rows that are not held out, which all ridges share if there is no rest
 }
@@ -36,6 +39,9 @@ func (it *iterative) approximate(ctx context.Context) (*approximation, error) {
 	a := &approximation{floor: trace * max(128*num.Roundoff64, it.roundoff/math.Sqrt(float64(it.n))), cpu: it.cpu}
 	if it.certified != nil && it.Rank >= 0 {
 		a.l, a.floor = it.certified, trace*128*num.Roundoff64
+		if it.certified.NormError > 0 {
+			a.sturdy = trace * math.Sqrt(num.Roundoff64)
+		}
 		return a, nil
 	}
 	if it.rank == 0 {
@@ -68,16 +74,14 @@ type preconditioner struct {
 	*approximation
 	weights []float64       // W
 	core    *dense.Cholesky // of I + Lᵀ·W·L; nil for M = I
-	// logDet is log det(L·Lᵀ + R·I) = N·log R + log det(I + Lᵀ·L/R), if M is that matrix, and otherwise NaN.
-	logDet float64
 }
 
 func (a *approximation) preconditioner(ctx context.Context, n int, ridge float64, held []bool) (*preconditioner, error) {
-	m := &preconditioner{approximation: a, logDet: math.NaN()}
+	m := &preconditioner{approximation: a}
 	if a.l == nil {
 		return m, nil
 	}
-	m.weights = slices.Repeat([]float64{1 / max(a.floor, ridge)}, n)
+	m.weights = slices.Repeat([]float64{1 / max(a.floor, a.sturdy, ridge)}, n)
 	mean := floats.Sum(a.rest) / float64(n)
 	for i, rest := range a.rest {
 		m.weights[i] = 1 / max(a.floor, ridge+max(rest, mean))
@@ -93,12 +97,29 @@ func (a *approximation) preconditioner(ctx context.Context, n int, ridge float64
 	}
 	m.core, err = a.cpu.Hold(core).Factor(ctx, a.l.Rank(), 1, nil)
 	if pivot := (*dense.PivotError)(nil); errors.As(err, &pivot) {
-		return &preconditioner{approximation: a, logDet: math.NaN()}, nil
-	}
-	if err == nil && a.rest == nil && held == nil && ridge >= a.floor {
-		m.logDet = float64(n)*math.Log(ridge) + m.core.LogDet()
+		return &preconditioner{approximation: a}, nil
 	}
 	return m, err
+}
+
+// logDet returns log det(L·Lᵀ + R·I) = N·log R + log det(I + Lᵀ·L/R), or NaN if rounding hides it.
+// M must be of all rows, and have no rest.
+func (m *preconditioner) logDet(ctx context.Context, ridge float64) (float64, error) {
+	if m.core == nil || ridge < m.floor {
+		return math.NaN(), nil
+	}
+	core := m.core
+	if ridge < m.sturdy {
+		square, err := m.weightedSquare(ctx, false)
+		if err != nil {
+			return 0, err
+		}
+		square.Scale(m.sturdy/ridge, square)
+		if core, err = m.cpu.Hold(square).Factor(ctx, m.l.Rank(), 1, nil); err != nil {
+			return math.NaN(), ctx.Err()
+		}
+	}
+	return float64(len(m.weights))*math.Log(ridge) + core.LogDet(), nil
 }
 
 // weightedSquare returns Lᵀ·W·L.

@@ -40,6 +40,7 @@ type problem struct {
 	openDirect func() (gram.Operator[float64], error)
 	direct     gram.Operator[float64] // once that has been called
 	instead    Method
+	limited    bool // MaxIterations has ended a solve, through no fault of the factor
 	form       gram.Form
 }
 

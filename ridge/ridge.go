@@ -119,8 +119,9 @@ func fit[T num.Float](ctx context.Context, p *problem, k kernel.Kernel, x num.Vi
 	if result == nil || p.openDirect == nil {
 		return result, failure
 	}
-	lacks := math.IsNaN(result.RKHSNorm) || math.IsNaN(result.LogMarginalLikelihood) || slices.ContainsFunc(result.Trials, func(t Trial) bool { return !t.Converged })
-	if p.instead == Cholesky && lacks || failure != nil && result.Iterations < p.MaxIterations {
+	unsolved := failure != nil || slices.ContainsFunc(result.Trials, func(t Trial) bool { return !t.Converged })
+	lacks := unsolved || math.IsNaN(result.RKHSNorm) || math.IsNaN(result.LogMarginalLikelihood)
+	if p.instead == Cholesky && lacks || unsolved && !p.limited {
 		p.close()
 		p.Method, p.Product = p.instead, gram.Direct
 		return fitBy(ctx, p, k, x)

@@ -35,6 +35,8 @@ type solution struct {
 	by         gram.Operator[float64] // whose products gave fitted; nil after a primal solve
 	errorBound float64                // on the error of those products
 
+	mostIterations int
+
 	dataFit, dataFitError float64 // yᵀα, and how far the solver may have left it
 	// logDet is that of K + R·I. Conjugate gradients know it only from a low-rank product,
 	// whose error may move it by logDetError, and otherwise leave it NaN.
@@ -49,6 +51,7 @@ var (
 	errCollinear   = errors.New("is singular to working precision, since the kernel's features are nearly dependent")
 	errIndefinite  = errors.New("is indefinite")
 	errIterations  = errors.New("needs more iterations")
+	errStrained    = fmt.Errorf("%w, since the ridge is too small for a low-rank product to be its own preconditioner", errIterations)
 	errFewDigits   = errors.New("has a solution that is made of the rounding of the given K")
 	errApproximate = errors.New("has products that are too approximate for this solution")
 )
@@ -109,6 +112,9 @@ func (p *problem) verdict(ridge float64, s *solution) error {
 	case errors.Is(s.obstacle, errIterations):
 		cause = fmt.Sprintf("is not solved after %d iterations", s.iterations)
 		remedy = "allow more iterations, or use a preconditioner of higher rank or a larger ridge"
+		if errors.Is(s.obstacle, errStrained) {
+			remedy = "use the direct product or a larger ridge, or allow more iterations"
+		}
 	}
 	if !errors.Is(s.obstacle, errIndefinite) {
 		remedy += p.orFloat64()
