@@ -122,23 +122,55 @@ func TestEveryOperatorIsItsMatrix(t *testing.T) {
 	}
 }
 
+// The entries of a pivoted factor's operator are exact, though its products are not.
+func TestEveryLowRankOperatorIsItsMatrix(t *testing.T) {
+	const n = 53
+	ctx, x, s := t.Context(), testkit.Gaussian(n, 1, 1), &gram.Settings{Product: gram.LowRank, Accuracy: 1e-4}
+	d := testkit.Gaussian(1, n, 2).RawRowView(0)
+	for spec, exact := range map[string]bool{"rbf:gamma=0.5": false, "exp:gamma=0.25": false, "expr:9+t^2": true} {
+		base, _, err := gram.Open(ctx, kernel.MustParse(spec), gram.ViewOf(x), gram.Use{}, s)
+		if err != nil {
+			t.Fatal(err)
+		}
+		k, forms := testkit.Gram(kernel.MustParse(spec).Eval, x, x), map[*mat.Dense]gram.Operator[float64]{}
+		forms[k], forms[scaledOf(k, d)], forms[diffusionOf(k, 0.5)] = base, value(gram.Scaled(base, d)), value(gram.Diffusion(ctx, base, 0.5))
+		if centred, _, _ := gram.Centred(ctx, base); exact {
+			forms[centredOf(k)] = centred
+		} else {
+			refused(t, centred.Diag(ctx, make([]float64, n)), "approximate")
+		}
+		for want, a := range forms {
+			if (a.ErrorBound() == 0) != exact || gram.FormOf(a) != gram.FormOf(base) {
+				t.Errorf("%s has the error bound %g and the form %+v", spec, a.ErrorBound(), gram.FormOf(a))
+			}
+			checkWithinErrorBound(t, a, want)
+		}
+		base.Close()
+	}
+}
+
 func checkOperator(t *testing.T, a gram.Operator[float64], want *mat.Dense) {
+	if a.ErrorBound() != 0 {
+		t.Errorf("the error bound is %g", a.ErrorBound())
+	}
+	checkWithinErrorBound(t, a, want)
+}
+
+func checkWithinErrorBound(t *testing.T, a gram.Operator[float64], want *mat.Dense) {
 	ctx, n := t.Context(), a.SymmetricDim()
 	tolerance := 64 * a.Roundoff() * floats.Norm(want.RawMatrix().Data, math.Inf(1))
 	all, rows, diagonal := mat.NewDense(n, n, nil), mat.NewDense(3, n, nil), make([]float64, n)
 	v, index := testkit.Gaussian(n, 3, 3), []int{n - 1, 0, 7}
 	var product mat.Dense
 	product.Mul(want, v)
+	hidden := a.ErrorBound() * mat.Norm(v, 2)
 	if err := errors.Join(gram.Fill(ctx, gram.ViewOf(all), a), a.Rows(ctx, gram.ViewOf(rows), index), a.Diag(ctx, diagonal), a.Apply(ctx, v, v)); err != nil {
 		t.Fatal(err)
 	}
 	testkit.AllNear(t, "all", all.RawMatrix().Data, want.RawMatrix().Data, tolerance)
 	testkit.AllNear(t, "rows", rows.RawMatrix().Data, dense.ViewOf(want).Pick(index).Data, tolerance)
 	testkit.AllNear(t, "diagonal", diagonal, mat.Col(nil, 0, testkit.Build(n, 1, func(i, _ int) float64 { return want.At(i, i) })), tolerance)
-	testkit.AllNear(t, "product", v.RawMatrix().Data, product.RawMatrix().Data, 20*tolerance)
-	if a.ErrorBound() != 0 {
-		t.Errorf("the error bound is %g", a.ErrorBound())
-	}
+	testkit.AllNear(t, "product", v.RawMatrix().Data, product.RawMatrix().Data, 20*tolerance+hidden)
 	refused(t, a.Rows(ctx, gram.ViewOf(rows), []int{0, 1, n}), "outside")
 	refused(t, a.Diag(ctx, diagonal[1:]), "length")
 	refused(t, a.Apply(ctx, new(mat.Dense), rows), "V has 3 rows")
@@ -161,13 +193,7 @@ func TestFillDoesNotTrustAnEmbeddedMatrix(t *testing.T) {
 	testkit.AllNear(t, "entries", all.RawMatrix().Data, []float64{2, 4, 4, 8}, 0)
 }
 
-func largestOf(a *mat.Dense, count int) []float64 {
-	var reference mat.EigenSym
-	reference.Factorize(dense.Upper(dense.ViewOf(a)), false)
-	values := reference.Values(nil)
-	slices.Reverse(values)
-	return values[:count]
-}
+func largestOf(a *mat.Dense, count int) []float64 { return testkit.Eigenvalues(a)[:count] }
 
 func TestEigenOfPointsAndOfTheirMatrix(t *testing.T) {
 	x := testkit.Gaussian(120, 2, 4)
