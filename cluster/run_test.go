@@ -35,6 +35,7 @@ var scenarios = map[string]func(){
 	"example": ExampleRun, "products": actProducts, "failures": actFailures, "interrupt": actInterrupt,
 	"no device": actNoDevice, "idle": actIdle, "late start": cluster.ActLateStart, "no root": actNoRoot,
 	"unlike devices": actUnlikeDevices, "unlike threads": actUnlikeThreads,
+	"sweeps": actSweeps, "failed sweeps": actFailedSweeps,
 }
 
 func TestMain(m *testing.M) {
