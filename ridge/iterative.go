@@ -11,6 +11,7 @@ import (
 	"github.com/kgpu/kgpu/internal/backend"
 	"github.com/kgpu/kgpu/internal/checkpoint"
 	"github.com/kgpu/kgpu/internal/lowrank/sweep"
+	"github.com/kgpu/kgpu/internal/num"
 )
 
 // iterative solves by conjugate gradients. Held-out rows stay in K, and are
@@ -66,6 +67,8 @@ func (it *iterative) solve(ctx context.Context, ridge float64, held []bool) (*so
 	if err == nil && it.certified != nil && held == nil {
 		s.logDet, err = m.logDet(ctx, ridge)
 		s.logDetError = it.errorBound() / ridge // since log det(A + E) − log det A ≤ tr A⁻¹E
+		// A residual r moves yᵀα by rᵀα + rᵀA⁻¹r, of which the steps keep only the first small.
+		s.dataFitError += num.Square(s.residual*mat.Norm(it.y, 2)) / ridge
 	}
 	return s, err
 }

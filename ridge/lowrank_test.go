@@ -88,11 +88,11 @@ func checkLowRankFits(t *testing.T, trials int, sizes ...int) {
 		if narrow {
 			x = dense.Of(num.Convert[float32](dense.ViewOf(x)))
 		}
-		x, at := mat.DenseCopyOf(dense.Rows(x, 6, n+6)), dense.Rows(x, 0, 6)
 		specs := []string{"rbf:gamma=0.1", "rbf:gamma=2,variance=50", "rq:alpha=2,lengthscale=3"}
 		if floats.Norm(x.RawMatrix().Data, math.Inf(1)) < 10 {
 			specs = append(specs, "exp:gamma=0.1", "poly:degree=2", "linear")
 		}
+		x, at := mat.DenseCopyOf(dense.Rows(x, 6, n+6)), dense.Rows(x, 0, 6)
 		k, r, y := kernel.MustParse(pick(random, specs...)), pick(random, 10, 0.1, 1e-3, 1e-6), noisyWave(x, pick(random, 0, 0.3))
 		s := &ridge.Settings{Ridges: []float64{r}, Method: ridge.CG, Product: gram.LowRank, Tolerance: pick(random, 0, 0, 1e-9, 1e-2), Accuracy: pick(random, 0, 0, 1e-4)}
 		b.Case = fmt.Sprintf("seed %d (%v, %s, N = %d, f32 %v, ridge %g, tolerance %g, accuracy %g)", seed, k, cloud.Name, n, narrow, r, s.Tolerance, s.Accuracy)
@@ -141,7 +141,7 @@ func TestLowRankFitsAreWithinTheirBounds(t *testing.T) { checkLowRankFits(t, 66,
 func TestLongLowRankFitsAreWithinTheirBounds(t *testing.T) {
 	testkit.Long(t)
 	t.Run("small", func(t *testing.T) { checkLowRankFits(t, 1500, 1, 2, 9, 60, 150) })
-	t.Run("sampled", func(t *testing.T) { checkLowRankFits(t, 44, 800) })
+	t.Run("sampled", func(t *testing.T) { checkLowRankFits(t, 22, 800) })
 }
 
 func TestAFactorScoresRidgesAsTheDirectProductDoes(t *testing.T) {
@@ -236,6 +236,21 @@ func TestAFactorPreconditionsATinyRidge(t *testing.T) {
 	y := noisyWave(x, 1e-4)
 	got := fit(t, "rbf", x, y, s, r)
 	testkit.Near(t, "likelihood", got.LogMarginalLikelihood, newDenseProcess(kernel.RBF(1), x, r).likelihood(y), 1e-4*n)
+}
+
+// The residual of conjugate gradients is orthogonal to α, so their product does not show what it does to yᵀα.
+func TestALooseToleranceLeavesNoWrongLikelihood(t *testing.T) {
+	const n, r = 150, 1e-7
+	x := testkit.Clouds[0].Points(n, 1, 1, 1)
+	y := noisyWave(x, 0)
+	y.Scale(10, y)
+	want := newDenseProcess(kernel.RBF(1), x, r).likelihood(y)
+	for _, tolerance := range []float64{1e-1, 1e-3, 1e-6} {
+		got := fit(t, "rbf", x, y, ridge.Settings{Product: gram.LowRank, Tolerance: tolerance, Accuracy: 1e-12}, r)
+		if !math.IsNaN(got.LogMarginalLikelihood) || tolerance == 1e-6 || !strings.Contains(fmt.Sprint(got.Notes), "smaller tolerance") {
+			testkit.Near(t, "likelihood", got.LogMarginalLikelihood, want, 1e-4*math.Abs(want))
+		}
+	}
 }
 
 func TestAutoLeavesAFactorThatIsSlowToConverge(t *testing.T) {

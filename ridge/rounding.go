@@ -207,7 +207,11 @@ func figures[T num.Float](ctx context.Context, p *problem, r *Result[T], s *solu
 	if sure {
 		r.LogMarginalLikelihood = value
 	} else if num.Finite(value) {
-		r.Notes = append(r.Notes, fmt.Sprintf("the log marginal likelihood is not given: %s could move it by %.2g; use a larger ridge%s", s.causeOfErrors(), bound, p.orFloat64()))
+		cause, remedy := s.causeOfErrors(), "a larger ridge"+p.orFloat64()
+		if s.factor == nil && p.Tolerance > 0 && s.dataFitError > bound {
+			cause, remedy = "the residual", "a smaller tolerance"
+		}
+		r.Notes = append(r.Notes, fmt.Sprintf("the log marginal likelihood is not given: %s could move it by %.2g; use %s", cause, bound, remedy))
 	}
 	return err
 }
