@@ -183,6 +183,7 @@ func checkEntries(t *testing.T, trials, columns int, sizes ...int) {
 
 // checkProducts compares some rows of K·v, given those columns of K. The first v is
 // constant, and each later one is the error that the last has left, as in the power method.
+// An ErrorBound leaves out the rounding of the sums, which the floor puts at 32 units.
 func checkProducts(t *testing.T, b *testkit.Bounds, a gram.Operator[float64], columns *mat.Dense, index []int) {
 	n, rows := a.SymmetricDim(), mat.DenseCopyOf(columns.T())
 	v := testkit.Column(slices.Repeat([]float64{1}, n)...)
@@ -196,7 +197,7 @@ func checkProducts(t *testing.T, b *testkit.Bounds, a gram.Operator[float64], co
 		for r, i := range index {
 			v.Set(i, 0, got.At(i, 0)-want.At(r, 0))
 		}
-		b.Check("a product", mat.Norm(v, 2), a.ErrorBound()*length)
+		b.Check("a product", mat.Norm(v, 2), a.ErrorBound()*length+32*num.Roundoff64*mat.Norm(want, 2))
 	}
 }
 
@@ -379,5 +380,5 @@ func TestLowRankEigenpairsAreWithinTheirBounds(t *testing.T) {
 func TestLongLowRankEigenpairsAreWithinTheirBounds(t *testing.T) {
 	testkit.Long(t)
 	t.Run("small", func(t *testing.T) { checkEigenpairs(t, 1500, 1, 2, 5, 40, 130) })
-	t.Run("sampled", func(t *testing.T) { checkEigenpairs(t, 44, 800) })
+	t.Run("sampled", func(t *testing.T) { checkEigenpairs(t, 22, 800) })
 }

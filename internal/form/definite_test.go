@@ -60,7 +60,7 @@ func leastEigenvalue(k kernel.Kernel, x *mat.Dense) (float64, bool) {
 
 func randomFormula(random *rand.Rand, depth int) string {
 	if depth == 0 || random.IntN(6) == 0 {
-		return []string{"t", "t", "r", "r", "r^2", "0", "0.5", "1", "3"}[random.IntN(9)]
+		return []string{"t", "t", "r", "r^2", "r^3", "0", "0.5", "1", "3"}[random.IntN(9)]
 	}
 	a := randomFormula(random, depth-1)
 	switch random.IntN(4) {
