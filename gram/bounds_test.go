@@ -203,7 +203,9 @@ func checkProducts(t *testing.T, b *testkit.Bounds, a gram.Operator[float64], co
 
 func TestLowRankEntriesAreWithinTheirBounds(t *testing.T) {
 	checkEntries(t, 66, 60, 1, 2, 3, 5, 17, 60)
-	checkEntries(t, 33, 12, 900, 2000)
+	if !testing.Short() {
+		checkEntries(t, 33, 12, 900, 2000)
+	}
 }
 
 func TestLongAllLowRankEntriesAreWithinTheirBounds(t *testing.T) {
@@ -286,7 +288,12 @@ func checkCross(t *testing.T, trials int, sizes ...int) {
 	b.Require("an entry", trials/3)
 }
 
-func TestLowRankCrossEntriesAreWithinTheirBounds(t *testing.T) { checkCross(t, 44, 1, 7, 100, 900) }
+func TestLowRankCrossEntriesAreWithinTheirBounds(t *testing.T) {
+	if testing.Short() {
+		t.Skip("the plain definition is too slow for -short")
+	}
+	checkCross(t, 44, 1, 7, 100, 900)
+}
 
 func TestLongLowRankCrossEntriesAreWithinTheirBounds(t *testing.T) {
 	testkit.Long(t)

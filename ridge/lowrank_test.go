@@ -136,7 +136,12 @@ func checkLowRankFits(t *testing.T, trials int, sizes ...int) {
 	}
 }
 
-func TestLowRankFitsAreWithinTheirBounds(t *testing.T) { checkLowRankFits(t, 66, 1, 2, 9, 60, 150) }
+func TestLowRankFitsAreWithinTheirBounds(t *testing.T) {
+	if testing.Short() {
+		t.Skip("the dense answers are too slow for -short")
+	}
+	checkLowRankFits(t, 66, 1, 2, 9, 60, 150)
+}
 
 func TestLongLowRankFitsAreWithinTheirBounds(t *testing.T) {
 	testkit.Long(t)
@@ -189,6 +194,9 @@ func TestSolveTakesAFactorAsItsOwnPreconditioner(t *testing.T) {
 
 // plainGo returns settings under which a factor is the quicker at a small N, on any machine.
 func plainGo(t *testing.T) ridge.Settings {
+	if testing.Short() {
+		t.Skip("plain Go is too slow for -short")
+	}
 	cpu, err := device.Open("cpu:go")
 	if err != nil {
 		t.Fatal(err)
