@@ -59,6 +59,9 @@ func (p *plan[T]) Apply(ctx context.Context, dst, v num.View[float64]) error {
 		schedule, buffer := p.schedule, sumsSize(v.layout, p.schedule.side)
 		busy := int64((len(v.data) + p.threadsFor(buffer)*(workerSize+p.productsSize()+buffer)) * p.precision.Bytes)
 		kept := p.store.startProduct(schedule, p.costs(v.layout), p.memory-busy)
+		if kept != nil {
+			backend.ReportStore(ctx)
+		}
 		turns := parallel.NewTurns(schedule.count())
 		return p.each(ctx, schedule.tasks(), buffer, func(w *worker[T], task int) error {
 			return turns.Task(func() error {

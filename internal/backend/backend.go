@@ -155,3 +155,17 @@ func DeviceReportOf(ctx context.Context) func(name, note string) {
 	report, _ := ctx.Value(deviceKey{}).(func(name, note string))
 	return report
 }
+
+type storeKey struct{}
+
+// WithStoreReport returns a context that has report called by each product which keeps entries of K in the host's memory.
+func WithStoreReport(ctx context.Context, report func()) context.Context {
+	return context.WithValue(ctx, storeKey{}, report)
+}
+
+// ReportStore calls the function given to WithStoreReport, if there is one.
+func ReportStore(ctx context.Context) {
+	if report, ok := ctx.Value(storeKey{}).(func()); ok {
+		report()
+	}
+}
