@@ -6,6 +6,7 @@ import (
 
 	"github.com/kgpu/kgpu/internal/checkpoint"
 	"github.com/kgpu/kgpu/internal/dense"
+	"github.com/kgpu/kgpu/internal/dryrun"
 	"github.com/kgpu/kgpu/internal/num"
 )
 
@@ -46,6 +47,9 @@ func (s *solver) reportProgress() {
 func (s *solver) solve(ctx context.Context) (*Result, error) {
 	if err := s.resume(); err != nil {
 		return nil, err
+	}
+	if dryrun.Active(ctx) {
+		return nil, s.storage.describe(s.space.n, s.k, s.complete)
 	}
 	if !s.complete {
 		if err := s.findPairs(ctx); err != nil {

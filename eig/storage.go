@@ -2,6 +2,7 @@ package eig
 
 import (
 	"github.com/kgpu/kgpu/internal/dense"
+	"github.com/kgpu/kgpu/internal/dryrun"
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/memory"
 )
@@ -27,6 +28,15 @@ type storage struct {
 
 // denseOnly reports that the problem goes straight to the dense solver.
 func (s storage) denseOnly() bool { return s.basis == 0 }
+
+// describe returns the error with which a dry run stops, for k eigenpairs of order n.
+func (s storage) describe(n, k int, finished bool) error {
+	bytes := func(basis int) int64 { return iterationBytes(n, k, s.width, basis) }
+	if s.denseOnly() {
+		bytes = func(int) int64 { return denseBytes(n, k) }
+	}
+	return &dryrun.Storage{Block: s.block, Basis: s.basis, MaxBasis: s.maxBasis, Bytes: bytes, Finished: finished}
+}
 
 // chooseStorage fits the storage for k eigenpairs of order n into the budget, in bytes.
 // It halves the block only if no basis fits beside it.

@@ -8,6 +8,8 @@ import (
 	"github.com/kgpu/kgpu/eig"
 	"github.com/kgpu/kgpu/fallback"
 	"github.com/kgpu/kgpu/internal/backend"
+	"github.com/kgpu/kgpu/internal/dense"
+	"github.com/kgpu/kgpu/internal/dryrun"
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/lowrank"
 	"github.com/kgpu/kgpu/internal/num"
@@ -32,7 +34,12 @@ func (r *request[T]) lowRank(ctx context.Context, y num.View[T], use Use, bytes 
 	}
 	var factor *lowrank.Certified
 	search, err := lowrank.Begin(ctx, p)
-	if err == nil {
+	if err == nil && dryrun.Active(ctx) {
+		stop := dryrun.Here(ctx, dense.On(r.instructions(), r.job.Threads))
+		if err = search.Forecast(dryrun.Live(ctx), stop); err == nil {
+			return nil, stop
+		}
+	} else if err == nil {
 		factor, err = search.Finish(ctx)
 	}
 	if entry, ok := errors.AsType[*EntryError](err); ok && !entry.Cross && max(entry.Row, entry.Col) >= r.job.X.Rows {
@@ -88,14 +95,16 @@ func (r *request[T]) problem(y num.View[T], use Use, bytes int64, must bool) (lo
 	return p, nil
 }
 
+// iterates reports whether Lanczos would multiply by a factor, and not take its pairs from the small matrix.
+func iterates(s eig.Settings) bool { return s.Which == eig.Smallest || s.Checkpoint != "" }
+
 // forEigenpairs sets the goal of p so that the residuals, with the factor's error, meet the
 // tolerance or lie within the floor that they would have without it.
 func (r *request[T]) forEigenpairs(p *lowrank.Problem, use Use, passes backend.Work) {
 	const share = 0.75 // of a residual, which leaves the rest for rounding
 	s, precision := use.Eig, num.PrecisionOf[T]()
-	iterates := s.Which == eig.Smallest || s.Checkpoint != ""
 	p.Square, p.Products = true, backend.Work{Calls: 2, Columns: use.Eigenpairs}
-	if iterates {
+	if iterates(s) {
 		p.Products = passes
 	} else if s.ValuesOnly {
 		p.Products = backend.Work{}

@@ -44,7 +44,7 @@ func Eigen[T float32 | float64](ctx context.Context, k kernel.Kernel, x View[T],
 	if x.Rows > 0 && (count < 1 || count > x.Rows) {
 		return nil, fault.Input("cannot find %d eigenvalues of a matrix that has %d", count, x.Rows)
 	}
-	settings, use := s.Gram, Use{Eigenpairs: count, Eig: s.Eig, LastingX: true}
+	settings, use := s.Gram, Use{Eigenpairs: count, Eig: s.Eig, LastingX: true, diffusion: s.Diffusion}
 	identity := []string{k.String()} // with x, for a checkpoint; the words are part of its format
 	if s.Diffusion != nil {
 		identity = append(identity, fmt.Sprint("diffusion ", *s.Diffusion))

@@ -6,7 +6,9 @@ import (
 
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/kgpu/kgpu/eig"
 	"github.com/kgpu/kgpu/internal/dense"
+	"github.com/kgpu/kgpu/internal/dryrun"
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/memory"
 	"github.com/kgpu/kgpu/internal/num"
@@ -57,6 +59,10 @@ func MultiplyAt[T float32 | float64](ctx context.Context, dst *mat.Dense, k kern
 		return nil, fault.Input("dst shares memory with Y")
 	}
 	low, err := r.lowRank(ctx, others, Use{}, memory.Budget(r.Memory, 0))
+	if stop := dryrun.Stopped(err); stop != nil {
+		stop.Passes = 1
+		stop.Bytes += 8 * float64(x.Rows+y.Rows) * float64(r.Expect.Columns) // for applyAtRest
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -70,6 +76,10 @@ func MultiplyAt[T float32 | float64](ctx context.Context, dst *mat.Dense, k kern
 		return nil, err
 	}
 	defer m.Close()
+	if dryrun.Active(ctx) {
+		r.Expect.Calls = 1 // the others have their own forecasts
+		return nil, r.trial(k, others).stopDirect(ctx, m, Use{}, eig.Settings{})
+	}
 	if err := m.ApplyAt(ctx, dst, y, v); err != nil {
 		return nil, err
 	}

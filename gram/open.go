@@ -10,6 +10,7 @@ import (
 	"github.com/kgpu/kgpu/internal/backend"
 	"github.com/kgpu/kgpu/internal/dense"
 	"github.com/kgpu/kgpu/internal/digits"
+	"github.com/kgpu/kgpu/internal/dryrun"
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/form"
 	"github.com/kgpu/kgpu/internal/memory"
@@ -37,6 +38,8 @@ type Use struct {
 	Rank       int
 	// LastingX promises that x will not change while the Operator is open, which may save a copy.
 	LastingX bool
+
+	diffusion *float64 // as in EigenSettings, for a dry run
 }
 
 // Open returns the Gram matrix of k at the rows of x, held as suits that use and the Product
@@ -60,6 +63,9 @@ func Open[T float32 | float64](ctx context.Context, k kernel.Kernel, x View[T], 
 
 	if k.IsPrecomputed() {
 		a, err := openGiven(ctx, k, x, &settings)
+		if err == nil && dryrun.Active(ctx) {
+			return nil, solver, trial[T]{Settings: settings, k: k, x: num.View[T](x)}.stopDirect(ctx, a, use, solver)
+		}
 		return a, solver, err
 	}
 	if use.Eigenpairs > 0 && settings.Expect == (Work{}) {
@@ -70,6 +76,11 @@ func Open[T float32 | float64](ctx context.Context, k kernel.Kernel, x View[T], 
 		return nil, solver, err
 	}
 	switch low, err := r.lowRank(ctx, num.View[T]{}, use, max(1, total-max(0, use.Bytes))); {
+	case dryrun.Stopped(err) != nil:
+		if use.Eig.Memory == 0 {
+			solver.Memory = total
+		}
+		return nil, solver, r.trial(k, num.View[T]{}).addFactorSolver(ctx, dryrun.Stopped(err), use, solver)
 	case err != nil:
 		return nil, solver, err
 	case low != nil:
@@ -78,6 +89,9 @@ func Open[T float32 | float64](ctx context.Context, k kernel.Kernel, x View[T], 
 	tiles, err := r.direct(ctx)
 	if err != nil {
 		return nil, solver, err
+	}
+	if dryrun.Active(ctx) {
+		return nil, solver, r.trial(k, num.View[T]{}).stopDirect(ctx, tiles, use, solver)
 	}
 	return tiles, solver, nil
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/kgpu/kgpu/eig"
 	"github.com/kgpu/kgpu/gram"
 	"github.com/kgpu/kgpu/internal/checkpoint"
+	"github.com/kgpu/kgpu/internal/dryrun"
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/form"
 	"github.com/kgpu/kgpu/internal/lowrank"
@@ -72,6 +73,9 @@ func openSolver[T num.Float](ctx context.Context, p *problem, k kernel.Kernel, x
 	if err != nil {
 		return nil, err
 	}
+	if p.Method == Primal && features > 0 && dryrun.Active(ctx) {
+		return nil, p.forecastPrimal(ctx, features, columns, solves)
+	}
 	if p.Method == Primal {
 		p.form = gram.Form{Product: gram.LowRank, Rank: features}
 		return newPrimal(p, phi, features)
@@ -105,17 +109,21 @@ func openOperator[T num.Float](ctx context.Context, p *problem, k kernel.Kernel,
 	// A factor's error adds at most its norm times ‖α‖ ≤ ‖y‖/R to the residual.
 	use.ErrorBound = max(p.accept*least/2, math.SmallestNonzeroFloat64)
 	operator, _, err := gram.Open(ctx, k, gram.View[T](x), use, settings)
-	if err != nil {
-		return err
-	}
 	// Beside such an error the ridge is lost, and the factor is not even a preconditioner.
 	const mostError = 1e-3
-	if p.Product == gram.Auto && operator.ErrorBound() > mostError*least {
-		operator.Close()
-		settings.Product = gram.Direct
-		if operator, _, err = gram.Open(ctx, k, gram.View[T](x), use, settings); err != nil {
-			return err
+	lost := func(bound float64) bool { return p.Product == gram.Auto && bound > mostError*least }
+	if stop := dryrun.Stopped(err); err == nil && lost(operator.ErrorBound()) || stop != nil && lost(stop.ErrorBound) {
+		if err == nil {
+			operator.Close()
 		}
+		settings.Product = gram.Direct
+		operator, _, err = gram.Open(ctx, k, gram.View[T](x), use, settings)
+	}
+	if stop := dryrun.Stopped(err); stop != nil {
+		return forecast(ctx, p, stop, k, x, columns, solves)
+	}
+	if err != nil {
+		return err
 	}
 	p.instead = p.Method
 	p.setOperator(operator)
@@ -130,13 +138,13 @@ func openOperator[T num.Float](ctx context.Context, p *problem, k kernel.Kernel,
 	return nil
 }
 
+// usualSteps is what conjugate gradients are expected to take. The fit of Fashion-MNIST in docs/recipes.md takes 81.
+const usualSteps = 100
+
 // use describes the work of p.Method, which takes so many bytes, and of a low-rank product
 // in its place. It sets what the settings expect of the direct product.
 func (p *problem) use(bytes float64, columns, solves int, settings *gram.Settings) gram.Use {
-	const (
-		usualSteps = 100 // the fit of Fashion-MNIST in docs/recipes.md takes 81
-		fewSteps   = 4   // with a low-rank product, each of which takes that and its inverse
-	)
+	const fewSteps = 4 // with a low-rank product, each of which takes that and its inverse
 	n, vectors := float64(p.n), min(bytes, iterativeBytes(p.n, 0, columns))
 	use := gram.Use{
 		Bytes: int64(vectors), DirectBytes: int64(bytes - vectors), Rank: max(0, p.Rank), LastingX: true,

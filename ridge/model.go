@@ -11,6 +11,7 @@ import (
 
 	"github.com/kgpu/kgpu/gram"
 	"github.com/kgpu/kgpu/internal/dense"
+	"github.com/kgpu/kgpu/internal/dryrun"
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/lowrank"
 	"github.com/kgpu/kgpu/internal/model"
@@ -81,6 +82,9 @@ func (m *Model[T]) byWeights(ctx context.Context, f *model.Function[T], y gram.V
 		return nil, err
 	}
 	values := dense.New(y.Rows, m.Outputs())
+	if dryrun.Active(ctx) {
+		return nil, forecastFeatures(ctx, cpu, float64(y.Rows), m.Weights.RawMatrix().Rows, m.Outputs())
+	}
 	err = lowrank.MonomialsOf(m.Kernel, rows, cpu.Threads).EachBlock(ctx, func(phi *mat.Dense, lo, hi int) error {
 		if features, weights := phi.RawMatrix().Cols, m.Weights.RawMatrix().Rows; features != weights {
 			return fault.Input("the model is damaged: it has %d weights for %d features", weights, features)

@@ -16,6 +16,7 @@ import (
 	"github.com/kgpu/kgpu/gram"
 	"github.com/kgpu/kgpu/internal/backend"
 	"github.com/kgpu/kgpu/internal/dense"
+	"github.com/kgpu/kgpu/internal/dryrun"
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/memory"
 	"github.com/kgpu/kgpu/internal/num"
@@ -100,6 +101,9 @@ func SemidefiniteGram[T float32 | float64](ctx context.Context, k kernel.Kernel,
 	total := memory.Budget(g.Memory, 0)
 	use := gram.Use{Eigenpairs: 1, Eig: eig.Settings{Seed: s.Seed}, Bytes: factorBytes(x.Rows, total)}
 	a, solver, err := gram.Open(ctx, k, x, use, g)
+	if stop := dryrun.Stopped(err); stop != nil {
+		return nil, forecastSearch(ctx, stop, k, x, s, use.Bytes > 0)
+	}
 	if err != nil {
 		return nil, err
 	}

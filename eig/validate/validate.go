@@ -16,6 +16,7 @@ import (
 
 	"github.com/kgpu/kgpu/eig"
 	"github.com/kgpu/kgpu/gram"
+	"github.com/kgpu/kgpu/internal/dryrun"
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/num"
 	"github.com/kgpu/kgpu/kernel"
@@ -162,6 +163,9 @@ func run[T float32 | float64](ctx context.Context, p *experiment, k kernel.Kerne
 	settings := s.Gram
 	settings.Accuracy = cmp.Or(settings.Accuracy, num.PrecisionOf[T]().Tolerance) // which the experiment's tolerance is not to loosen
 	matrix, solver, err := gram.Open(ctx, k, x, use, &settings)
+	if stop := dryrun.Stopped(err); stop != nil && p.wanted[top] > 0 && p.wanted[bottom] > 0 {
+		stop.Passes *= 2 // one run for each end
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/kgpu/kgpu/gram"
 	"github.com/kgpu/kgpu/internal/dense"
+	"github.com/kgpu/kgpu/internal/dryrun"
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/memory"
 	"github.com/kgpu/kgpu/internal/num"
@@ -142,6 +143,11 @@ func multiply[T num.Float](ctx context.Context, k num.View[T], f *rounding.Expan
 		return nil, fault.Input("K(new, training) has %d columns, but the model has %d training rows", k.Cols, training)
 	}
 	dst := mat.NewDense(k.Rows, outputs, nil)
+	if dryrun.Active(ctx) {
+		stop, entries := dryrun.Here(ctx, cpu), float64(k.Rows)*float64(k.Cols)
+		stop.MultiplyAdds, stop.Traffic = entries*float64(max(8, outputs)), 2*8*entries
+		return nil, stop
+	}
 	err = parallel.For(ctx, cpu.Threads, num.CeilDiv(k.Rows, strip), func(_, task int) error {
 		lo, hi := task*strip, min(k.Rows, (task+1)*strip)
 		cpu.Serial().Gemm(dense.Rows(dst, lo, hi), 1, dense.Of(k.Slice(lo, hi)), f.Coefficients, 0)
