@@ -25,6 +25,7 @@ type applyCommand struct {
 	inputFlags
 	computeFlags
 	productFlags
+	dryRunFlag
 	mpiFlag
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/kgpu/kgpu/bench"
 	"github.com/kgpu/kgpu/gram"
+	"github.com/kgpu/kgpu/internal/dryrun"
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/kernel"
 )
@@ -27,6 +28,7 @@ type benchCommand struct {
 	Recompute bool     `help:"Never store K in eig."`
 	computeFlags
 	productFlags `set:"product=direct"`
+	dryRunFlag
 	mpiFlag
 }
 
@@ -57,6 +59,9 @@ func (c *benchCommand) run(e *env) error {
 	if err != nil {
 		return err
 	}
+	if e.dry {
+		return c.stopEach(e, cases)
+	}
 	var result benchResult
 	if !strings.HasPrefix(e.device.Name(), "cuda") { // The CPU's limits say nothing of a GPU.
 		if result.Limits, err = bench.MeasureLimits(e.ctx, c.Threads); err != nil {
@@ -80,6 +85,18 @@ func (c *benchCommand) run(e *env) error {
 	}
 	result.Seconds = e.seconds()
 	return errors.Join(failed, e.report(result, result.print))
+}
+
+// stopEach takes a dry run through one run of each case.
+func (c *benchCommand) stopEach(e *env, cases []bench.Case) (stop error) {
+	for _, each := range cases {
+		if err := dryrun.Continue(e.ctx, stop); err != nil {
+			return err
+		}
+		e.kernel = each.Kernel.String()
+		_, stop = bench.Measure(e.ctx, each, c.Seed, *e.settings(), bench.Limits{})
+	}
+	return stop
 }
 
 // cases returns every combination of the flags, and refuses a bad one before

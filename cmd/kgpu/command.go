@@ -189,6 +189,10 @@ func (e *env) execute(c command) error {
 		}
 		e.claimStandardOutput()
 		e.startClock()
+		if flag, ok := c.(interface{ isDry() bool }); ok && flag.isDry() {
+			e.dry = true
+			return cmp.Or(guard(func() error { return e.forecast(c) }), e.printed.failure())
+		}
 		err := guard(func() error { return c.run(e) })
 		if ctx.Err() != nil && hasResult(err) {
 			return ctx.Err()

@@ -30,6 +30,7 @@ type eigCommand struct {
 	inputFlags
 	computeFlags
 	productFlags
+	dryRunFlag
 	mpiFlag
 }
 

@@ -26,6 +26,8 @@ type env struct {
 	flags   globalFlags
 	compute computeFlags   // zero unless the command embeds computeFlags
 	product productFlags   // likewise
+	dry     bool           // --dry-run
+	kernel  string         // the job's, once it is known
 	device  *device.Device // nil unless the command embeds computeFlags
 
 	printed    checkedWriter

@@ -28,6 +28,7 @@ type fitCommand struct {
 	inputFlags
 	computeFlags
 	productFlags
+	dryRunFlag
 	mpiFlag
 }
 
@@ -88,7 +89,7 @@ func runFit[T num.Float](e *env, c *fitCommand) error {
 	if err != nil {
 		return err
 	}
-	if out == nil {
+	if out == nil && !c.isDry() {
 		return fault.Input("-o needs the name of a file")
 	}
 	if err := checkCheckpoint(e, c.Checkpoint); err != nil {

@@ -77,6 +77,7 @@ func loadOtherPoints[T num.Float](e *env, path string, f *inputFlags, limit rowL
 // -k precomputed the matrix itself.
 func loadKernelInput[T num.Float](e *env, path, spec string, f *inputFlags) (x *points[T], k kernel.Kernel, err error) {
 	if isPrecomputed(spec) {
+		e.kernel = kernel.Precomputed().String()
 		x, err = loadPrecomputed[T](e, path, f)
 		return x, kernel.Precomputed(), err
 	}

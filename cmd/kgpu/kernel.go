@@ -53,6 +53,7 @@ func kernelFor[T num.Float](e *env, spec string, x *points[T]) (kernel.Kernel, e
 	if err != nil {
 		return k, err
 	}
+	e.kernel = k.String()
 	return k, checkDigits(k, x)
 }
 

@@ -23,6 +23,7 @@ type mercerCommand struct {
 	Degree *int   `placeholder:"L" help:"Where there is no proof, look for a negative coefficient up to this degree (default: 100)."`
 	inputFlags
 	computeFlags
+	dryRunFlag
 }
 
 func (*mercerCommand) Help() string {
@@ -67,6 +68,8 @@ func (c *mercerCommand) run(e *env) error {
 	switch {
 	case c.X == "" && c.precomputed():
 		return fault.Input("-k precomputed needs the matrix X")
+	case c.X == "" && c.isDry():
+		return fault.Input("--dry-run needs the points X: on the sphere there is no K to multiply by")
 	case c.X == "":
 		return c.onSphere(e)
 	case c.Dim != "" || c.Degree != nil:

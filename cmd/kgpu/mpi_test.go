@@ -327,3 +327,17 @@ func TestMPIUnderPlainSrunNamesItsOption(t *testing.T) {
 	command := mpitest.Unlaunched(t, []string{asCommand + "=1"}, os.Args[0], "eig", spherePoints(t, 3, 2), "-k", "rbf", "--top", "1", "--mpi")
 	outcomeOf(t, command).fails(exitResource, "srun --mpi=pmix", "srun --mpi=pmi2")
 }
+
+func TestMPIDryRunNamesTheRanks(t *testing.T) {
+	inTempDir(t)
+	kgpu(t, "sample", "--dim", "3", "--n", "2000", "-o", "x.npy").exits(0)
+	for _, product := range []string{"direct", "lowrank"} {
+		var forecast, actual struct{ Device, Product string }
+		args := []string{"eig", "x.npy", "-k", "exp", "--top", "4", "--json", "--product", product}
+		startRanks(t, 2, append(args, "--dry-run")...).wait().exits(0).decode(&forecast)
+		startRanks(t, 2, args...).wait().exits(0).decode(&actual)
+		if forecast != actual {
+			t.Errorf("the forecast is %+v, and the run %+v", forecast, actual)
+		}
+	}
+}

@@ -3,7 +3,9 @@ package main
 import (
 	"compress/gzip"
 	"io"
+	"io/fs"
 	"math"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -45,6 +47,9 @@ func (e *env) createFile(path string) (*output, error) {
 		err := e.claimOutput("output", path)
 		if err != nil {
 			return nil, err
+		}
+		if info, err := os.Stat(path); err == nil && e.dry && info.Mode()&fs.ModeNamedPipe != 0 {
+			return &output{e: e, path: path, sink: io.Discard}, nil // to open it would end its reader's input
 		}
 		if o.file, err = atomicfile.Create(path); err != nil {
 			return nil, err

@@ -29,6 +29,7 @@ type pcaCommand struct {
 	inputFlags
 	computeFlags
 	productFlags
+	dryRunFlag
 	mpiFlag
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/kgpu/kgpu/cmd/kgpu/internal/dataset"
 	"github.com/kgpu/kgpu/gram"
 	"github.com/kgpu/kgpu/internal/backend"
+	"github.com/kgpu/kgpu/internal/dryrun"
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/model"
 	"github.com/kgpu/kgpu/internal/num"
@@ -35,6 +36,7 @@ type predictCommand struct {
 	inputFlags
 	computeFlags
 	productFlags
+	dryRunFlag
 }
 
 func (*predictCommand) Help() string {
@@ -92,6 +94,7 @@ func (c *predictCommand) run(e *env) (err error) {
 		return err
 	}
 	defer job.file.close()
+	e.kernel = job.file.Kernel
 	if job.file.Kernel == model.Precomputed {
 		e.compute.Precision = "f64"
 	}
@@ -134,7 +137,7 @@ func (job *predictJob) provenance(e *env, k fmt.Stringer) provenance {
 // otherwise be lost.
 func (job *predictJob) defaultOutput(e *env, scored bool) (err error) {
 	switch {
-	case scored || len(e.outputs) > 0:
+	case scored || e.dry || len(e.outputs) > 0:
 	case e.flags.JSON:
 		e.note("the predictions are not written; name a file with -o")
 	default:
@@ -191,7 +194,8 @@ func (job *predictJob) predictRidge(e *env) error {
 	// The variance comes first, since values that have gone to a pipe cannot be taken back.
 	var variance []float64
 	if job.variance != nil {
-		if variance, err = m.Variance(e.ctx, job.x.view(), job.solverSettings(e)); err != nil {
+		variance, err = m.Variance(e.ctx, job.x.view(), job.solverSettings(e))
+		if err := dryrun.Continue(e.ctx, err); err != nil {
 			return job.nameRows(err, 0)
 		}
 	}
@@ -290,6 +294,9 @@ func (job *predictJob) inBlocks(e *env, outputs int, do func(first int, at gram.
 			e.progress(p.Stage, p.Done, p.Total)
 		}
 		if err := do(first, gram.View[float64](x.Slice(first, min(x.Rows, first+height))), settings); err != nil {
+			if stop := dryrun.Stopped(err); stop != nil {
+				stop.Repeat(max(1, float64(x.Rows)/float64(height)))
+			}
 			for _, o := range e.outputs {
 				o.written = false
 			}

@@ -28,6 +28,7 @@ type validateCommand struct {
 	inputFlags
 	computeFlags
 	productFlags
+	dryRunFlag
 	mpiFlag
 }
 
@@ -104,6 +105,7 @@ func runValidate[T num.Float](e *env, c *validateCommand) error {
 	if err != nil {
 		return err
 	}
+	e.kernel = k.String()
 	var result *validate.Result
 	var failure error
 	if c.Quadrature {
