@@ -45,7 +45,7 @@ func (s *Search) Forecast(ctx context.Context, stop *dryrun.Stop) error {
 	}
 	if !exact { // the pivots are chosen again, and a product prepares all points
 		stop.Bytes += 8*float64(rank)*float64(s.sample) + float64(min(1, s.Products.Calls))*(2*points+16*float64(s.rows()))
-		stop.Garbage += 8 * float64(rank) * float64(s.rows())
+		stop.Garbage += stop.Bytes // of the sweeps, which end before a solver takes its own memory
 	}
 	return nil
 }
