@@ -65,7 +65,7 @@ func (it *iterative) solve(ctx context.Context, ridge float64, held []bool) (*so
 	}
 	s, err := it.solveWith(ctx, m, it.targets(held), ridge, held, it.openDirect != nil)
 	if err == nil && it.certified != nil && held == nil {
-		s.logDet, err = m.logDet(ctx, ridge)
+		s.logDet = m.logDet(ridge)
 		s.logDetError = it.errorBound() / ridge // since log det(A + E) − log det A ≤ tr A⁻¹E
 		// A residual r moves yᵀα by rᵀα + rᵀA⁻¹r, of which the steps keep only the first small.
 		s.dataFitError += num.Square(s.residual*mat.Norm(it.y, 2)) / ridge
@@ -77,12 +77,9 @@ func (it *iterative) solve(ctx context.Context, ridge float64, held []bool) (*so
 // and it may confirm, it goes on from that solution with the direct product.
 func (it *iterative) solveWith(ctx context.Context, m *preconditioner, y *mat.Dense, ridge float64, held []bool, mayConfirm bool) (*solution, error) {
 	s := &solution{fitted: zerosLike(y), by: it.k, errorBound: it.errorBound(), logDet: math.NaN(), mostIterations: it.MaxIterations}
-	// A strained preconditioner may take hundreds of steps. If the direct product, with its own, can take
-	// over, then those get about the time of a few of its passes.
-	const fewPasses = 4
-	strained := ridge < m.sturdy
-	if strained && it.openDirect != nil {
-		s.mostIterations = min(s.mostIterations, fewPasses*it.n/it.rank/4) // a step reads K(X,S) four times
+	if it.openDirect != nil { // A factor that needs more steps is no preconditioner, and the direct product may do better.
+		const stalled = 30
+		s.mostIterations = min(s.mostIterations, stalled)
 	}
 	c := newCG(y, m, it.cpu, func(ctx context.Context, dst, v *mat.Dense) error {
 		if err := s.by.Apply(ctx, dst, v); err != nil {
@@ -119,9 +116,6 @@ func (it *iterative) solveWith(ctx context.Context, m *preconditioner, y *mat.De
 			return nil, err
 		}
 		s.errorBound, c.p = 0, nil
-		if strained {
-			s.mostIterations = min(it.MaxIterations, s.iterations+fewPasses)
-		}
 		if err := recompute(); err != nil {
 			return nil, err
 		}
@@ -129,11 +123,7 @@ func (it *iterative) solveWith(ctx context.Context, m *preconditioner, y *mat.De
 			return nil, err
 		}
 	}
-	if errors.Is(s.obstacle, errIterations) && strained {
-		s.obstacle = errStrained
-	} else if errors.Is(s.obstacle, errIterations) {
-		it.limited = true
-	}
+	it.limited = it.limited || s.obstacle != nil && s.iterations == it.MaxIterations
 	err = it.save(c, s.obstacle == nil)
 	it.solves++
 	return s, err

@@ -204,14 +204,14 @@ func plainGo(t *testing.T) ridge.Settings {
 	return ridge.Settings{Device: cpu, Threads: 1}
 }
 
-// As the ridge falls, the factor first leaves the residual in doubt, then is a poor preconditioner, and then is no use.
+// As the ridge falls, the factor first leaves the residual in doubt, then must be applied by rows, and then is no use.
 func TestAutoGivesAllThatTheDirectProductDoes(t *testing.T) {
 	x, k, b := testkit.Clouds[0].Points(800, 1, 1, 1), kernel.RBF(1), testkit.NewBounds(t)
 	y, plain := noisyWave(x, 0.01), plainGram(k, x, x, 0)
-	for r, product := range map[float64]gram.Product{1e-3: gram.LowRank, 1e-6: gram.LowRank, 1e-8: gram.Direct} {
+	for r, product := range map[float64]gram.Product{1e-3: gram.LowRank, 1e-8: gram.LowRank, 4e-10: gram.Direct} {
 		b.Case = fmt.Sprint("ridge ", r)
 		want, got := fit(t, "rbf", x, y, ridge.Settings{Product: gram.Direct}, r), fit(t, "rbf", x, y, plainGo(t), r)
-		if got.Form.Product != product || got.Iterations > 60 || math.IsNaN(got.RKHSNorm) != math.IsNaN(want.RKHSNorm) || math.IsNaN(got.LogMarginalLikelihood) != math.IsNaN(want.LogMarginalLikelihood) {
+		if got.Form.Product != product || got.Iterations > 8 || math.IsNaN(got.RKHSNorm) != math.IsNaN(want.RKHSNorm) || math.IsNaN(got.LogMarginalLikelihood) != math.IsNaN(want.LogMarginalLikelihood) {
 			t.Errorf("%s: got %+v, want %+v by the %v product", b.Case, got, want, product)
 		}
 		b.Check("a residual", residualOf(plain, r, got.Model.Coefficients, y), 4*got.Residual)
@@ -223,7 +223,7 @@ func TestAVarianceThatAFactorCannotGiveComesFromTheDirectProduct(t *testing.T) {
 	const r = 1e-8
 	x, k, s := testkit.Clouds[0].Points(800, 1, 1, 1), kernel.RBF(1), plainGo(t)
 	m, at := fit(t, "rbf", x, noisyWave(x, 0), ridge.Settings{Product: gram.Direct}, r).Model, testkit.Column(0.3, 3)
-	s.MaxIterations = 3
+	s.MaxIterations = 1
 	got, err := m.Variance(t.Context(), gram.ViewOf(at), &s)
 	if err != nil {
 		t.Fatal(err)
@@ -234,13 +234,13 @@ func TestAVarianceThatAFactorCannotGiveComesFromTheDirectProduct(t *testing.T) {
 	}
 	s.Product = gram.LowRank
 	_, err = m.Variance(t.Context(), gram.ViewOf(at), &s)
-	wantError(t, err, ridge.ErrNotConverged, "use the direct product")
+	wantError(t, err, ridge.ErrNotConverged, "after 1 iterations")
 }
 
 // Woodbury's identity, with a factor that is applied through its pivots, loses all digits at such a ridge.
 func TestAFactorPreconditionsATinyRidge(t *testing.T) {
 	const n, r = 500, 1e-8
-	x, s := testkit.Clouds[0].Points(n, 1, 1, 1), ridge.Settings{Product: gram.LowRank, MaxIterations: 100}
+	x, s := testkit.Clouds[0].Points(n, 1, 1, 1), ridge.Settings{Product: gram.LowRank, MaxIterations: 4}
 	y := noisyWave(x, 1e-4)
 	got := fit(t, "rbf", x, y, s, r)
 	testkit.Near(t, "likelihood", got.LogMarginalLikelihood, newDenseProcess(kernel.RBF(1), x, r).likelihood(y), 1e-4*n)
@@ -261,17 +261,28 @@ func TestALooseToleranceLeavesNoWrongLikelihood(t *testing.T) {
 	}
 }
 
-func TestAutoLeavesAFactorThatIsSlowToConverge(t *testing.T) {
+// The bound on a factor's error times ‖α‖² is here far above the square of the norm.
+func TestAFactorMeasuresTheErrorOfAnRKHSNormThatItCannotBound(t *testing.T) {
+	const r = 1e-5
+	x := testkit.Clouds[0].Points(1200, 1, 1, 1)
+	y := noisyWave(x, 1)
+	want, got := fit(t, "rbf", x, y, ridge.Settings{Product: gram.Direct}, r), fit(t, "rbf", x, y, ridge.Settings{Product: gram.LowRank}, r)
+	if hidden := got.Form.EntryError * num.Square(mat.Norm(got.Model.Coefficients, 2)); !(1200*hidden > 0.01*want.RKHSNorm*want.RKHSNorm) {
+		t.Fatalf("the bound would do: it hides %g", hidden)
+	}
+	testkit.Near(t, "RKHS norm", got.RKHSNorm, want.RKHSNorm, 1e-3*want.RKHSNorm)
+}
+
+func TestAutoLeavesAFactorThatDoesNotConverge(t *testing.T) {
 	x, s := testkit.Clouds[0].Points(1500, 1, 1, 1), plainGo(t)
 	y := noisyWave(x, 1e-3)
-	s.Method, s.MaxIterations = ridge.CG, 6
-	if got := fit(t, "rbf", x, y, s, 0.1); got.Form.Product != gram.LowRank {
-		t.Errorf("at a large ridge the form is %+v", got.Form)
+	s.Method = ridge.CG
+	if got := fit(t, "rbf", x, y, s, 1e-7); got.Form.Product != gram.LowRank {
+		t.Errorf("at the usual tolerance the form is %+v", got.Form)
 	}
-	for _, ridges := range [][]float64{{1e-7}, {1e-7, 100}} {
-		if got := fit(t, "rbf", x, y, s, ridges...); got.Form.Product != gram.Direct || got.Model.Ridge != 1e-7 {
-			t.Errorf("with the ridges %v, got %+v", ridges, got)
-		}
+	s.Tolerance = 1e-13 // which rounding allows only the larger ridge
+	if got := fit(t, "rbf", x, y, s, 1e-7, 100); got.Form.Product != gram.Direct || got.Trials[0].Converged {
+		t.Errorf("with a trial that fails, got %+v", got)
 	}
 	s.MaxIterations, s.Tolerance = 1, 1e-11
 	if got, err := tryFit(t, "rbf", x, y, s, 1e-3); err == nil || got.Form.Product != gram.LowRank {

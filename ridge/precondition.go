@@ -21,10 +21,12 @@ type approximation struct {
 	l     lowrank.Factor // nil for none
 	rest  []float64      // nil if L holds K to its certificate
 	floor float64        // the least diagonal that rounding leaves meaningful
-	// sturdy is the least that the inverse can bear. It exceeds floor if L is applied through the
-	// inverse of its pivots' factor, which magnifies rounding, as Woodbury's identity does again.
-	sturdy float64
-	cpu    dense.CPU
+	cpu   dense.CPU
+
+	// A ridge below small needs l's products to go byRows. The rounding of the quick ones grows by
+	// trace/R in solving with U, and again in Woodbury's identity, until the steps stall.
+	byRows lowrank.Factor
+	small  float64
 
 	withoutHeld *mat.Dense // the Square of L's rows that are not held out, which all ridges share if there is no rest
 }
@@ -39,9 +41,7 @@ func (it *iterative) approximate(ctx context.Context) (*approximation, error) {
 	a := &approximation{floor: trace * max(128*num.Roundoff64, it.roundoff/math.Sqrt(float64(it.n))), cpu: it.cpu}
 	if it.certified != nil && it.Rank >= 0 {
 		a.l, a.floor = it.certified, trace*128*num.Roundoff64
-		if it.certified.NormError > 0 {
-			a.sturdy = trace * math.Sqrt(num.Roundoff64)
-		}
+		a.byRows, a.small = it.certified.ByRows(), trace*math.Sqrt(num.Roundoff64)/2
 		return a, nil
 	}
 	if it.rank == 0 {
@@ -72,8 +72,9 @@ func (it *iterative) approximate(ctx context.Context) (*approximation, error) {
 // so it is raised to its mean. W is zero in held rows.
 type preconditioner struct {
 	*approximation
-	weights []float64       // W
-	core    *dense.Cholesky // of I + Lᵀ·W·L; nil for M = I
+	products lowrank.Factor  // l, or byRows
+	weights  []float64       // W
+	core     *dense.Cholesky // of I + Lᵀ·W·L; nil for M = I
 }
 
 func (a *approximation) preconditioner(ctx context.Context, n int, ridge float64, held []bool) (*preconditioner, error) {
@@ -81,7 +82,11 @@ func (a *approximation) preconditioner(ctx context.Context, n int, ridge float64
 	if a.l == nil {
 		return m, nil
 	}
-	m.weights = slices.Repeat([]float64{1 / max(a.floor, a.sturdy, ridge)}, n)
+	m.products = a.l
+	if ridge < a.small {
+		m.products = a.byRows
+	}
+	m.weights = slices.Repeat([]float64{1 / max(a.floor, ridge)}, n)
 	mean := floats.Sum(a.rest) / float64(n)
 	for i, rest := range a.rest {
 		m.weights[i] = 1 / max(a.floor, ridge+max(rest, mean))
@@ -104,22 +109,11 @@ func (a *approximation) preconditioner(ctx context.Context, n int, ridge float64
 
 // logDet returns log det(L·Lᵀ + R·I) = N·log R + log det(I + Lᵀ·L/R), or NaN if rounding hides it.
 // M must be of all rows, and have no rest.
-func (m *preconditioner) logDet(ctx context.Context, ridge float64) (float64, error) {
+func (m *preconditioner) logDet(ridge float64) float64 {
 	if m.core == nil || ridge < m.floor {
-		return math.NaN(), nil
+		return math.NaN()
 	}
-	core := m.core
-	if ridge < m.sturdy {
-		square, err := m.weightedSquare(ctx, false)
-		if err != nil {
-			return 0, err
-		}
-		square.Scale(m.sturdy/ridge, square)
-		if core, err = m.cpu.Hold(square).Factor(ctx, m.l.Rank(), 1, nil); err != nil {
-			return math.NaN(), ctx.Err()
-		}
-	}
-	return float64(len(m.weights))*math.Log(ridge) + core.LogDet(), nil
+	return float64(len(m.weights))*math.Log(ridge) + m.core.LogDet()
 }
 
 // weightedSquare returns Lᵀ·W·L.
@@ -154,13 +148,13 @@ func (m *preconditioner) solve(ctx context.Context, dst, r *mat.Dense) error {
 	}
 	m.weigh(dst)
 	t := mat.NewDense(m.core.Order(), r.RawMatrix().Cols, nil)
-	if err := m.l.Project(ctx, t, dst); err != nil {
+	if err := m.products.Project(ctx, t, dst); err != nil {
 		return err
 	}
 	if err := m.core.Solve(ctx, t); err != nil {
 		return err
 	}
-	if err := m.l.Times(ctx, dst, t); err != nil {
+	if err := m.products.Times(ctx, dst, t); err != nil {
 		return err
 	}
 	dst.Sub(r, dst)

@@ -190,6 +190,16 @@ func figures[T num.Float](ctx context.Context, p *problem, r *Result[T], s *solu
 	if r.Method != Primal {
 		norm, sure = s.rkhsNorm()
 	}
+	if !sure && s.errorBound > 0 && p.certified != nil {
+		// The bound on a factor's αᵀEα is up to N times too large. Some rows measure it, as they do rounding.
+		length, err := p.certified.SampleError(ctx, s.x, s.fitted)
+		if err != nil {
+			return err
+		}
+		sampled := *s
+		sampled.errors.Form = math.Sqrt(length) * math.Sqrt(mat.Norm(s.x, 2))
+		norm, sure = sampled.rkhsNorm()
+	}
 	r.RKHSNorm, r.LogMarginalLikelihood = math.NaN(), math.NaN()
 	if sure {
 		r.RKHSNorm = norm

@@ -51,7 +51,6 @@ var (
 	errCollinear   = errors.New("is singular to working precision, since the kernel's features are nearly dependent")
 	errIndefinite  = errors.New("is indefinite")
 	errIterations  = errors.New("needs more iterations")
-	errStrained    = fmt.Errorf("%w, since the ridge is too small for a low-rank product to be its own preconditioner", errIterations)
 	errFewDigits   = errors.New("has a solution that is made of the rounding of the given K")
 	errApproximate = errors.New("has products that are too approximate for this solution")
 )
@@ -112,9 +111,6 @@ func (p *problem) verdict(ridge float64, s *solution) error {
 	case errors.Is(s.obstacle, errIterations):
 		cause = fmt.Sprintf("is not solved after %d iterations", s.iterations)
 		remedy = "allow more iterations, or use a preconditioner of higher rank or a larger ridge"
-		if errors.Is(s.obstacle, errStrained) {
-			remedy = "use the direct product or a larger ridge, or allow more iterations"
-		}
 	}
 	if !errors.Is(s.obstacle, errIndefinite) {
 		remedy += p.orFloat64()

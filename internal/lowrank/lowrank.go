@@ -16,6 +16,7 @@ import (
 
 	"github.com/kgpu/kgpu/internal/dense"
 	"github.com/kgpu/kgpu/internal/lowrank/sweep"
+	"github.com/kgpu/kgpu/internal/num"
 )
 
 // Factor is an N×Rank matrix L. It is safe for concurrent use.
@@ -105,6 +106,47 @@ func (c *Certified) Square(ctx context.Context, diagonal []float64) (*mat.Dense,
 		return c.square, nil
 	}
 	return c.Factor.Square(ctx, diagonal)
+}
+
+// ByRows returns the factor with products that make its rows, as a sweep does. That takes Rank/2
+// multiply-adds more for each entry. The usual ones solve with U once, which magnifies their rounding.
+func (c *Certified) ByRows() Factor {
+	if f, ok := c.Factor.(*pivoted); ok {
+		return byRows{c, sweep.Rows{Host: f.host(), Job: sweep.Job{X: f.Job.X, U: f.u}, Pivots: c.plans.onPivots}}
+	}
+	return c
+}
+
+type byRows struct {
+	Factor
+	rows sweep.Rows
+}
+
+func (b byRows) Times(ctx context.Context, dst, c *mat.Dense) error { return b.rows.Times(ctx, dst, c) }
+func (b byRows) Project(ctx context.Context, dst, v *mat.Dense) error {
+	return b.rows.Project(ctx, dst, v)
+}
+
+// SampleError estimates ‖E·v‖ in Frobenius' norm, given the product L·Lᵀ·v, from some rows
+// of the direct product. An exact factor has no estimate, and gives +Inf.
+func (c *Certified) SampleError(ctx context.Context, v, product *mat.Dense) (float64, error) {
+	const rows = 256
+	f, ok := c.Factor.(*pivoted)
+	if !ok {
+		return math.Inf(1), nil
+	}
+	onPoints, err := c.plans.points(ctx, f.Problem, f.Rank())
+	if err != nil {
+		return 0, err
+	}
+	step := num.CeilDiv(f.rows(), rows)
+	sample := dense.Of(every(step, dense.ViewOf(product)))
+	direct := dense.New(sample.Dims())
+	if err := onPoints.ApplyAt(silent(ctx), dense.ViewOf(direct), every(step, f.Job.X), dense.ViewOf(v)); err != nil {
+		return 0, err
+	}
+	direct.Sub(direct, sample)
+	return mat.Norm(direct, 2) * math.Sqrt(float64(step)), nil
 }
 
 // Device names what evaluates the kernel, as a plan does.

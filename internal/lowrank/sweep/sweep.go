@@ -13,8 +13,8 @@
 package sweep
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"math"
 	"math/rand/v2"
 
@@ -55,20 +55,19 @@ func (j Job) Run(ctx context.Context, h Host, def *form.Def, pivots backend.Plan
 		return all.Sweep(ctx, j)
 	}
 	rank, _ := j.U.Dims()
-	width, threads := dense.NewBand(1, rank+1).RawMatrix().Cols, h.Threads(rank)
-	shared := checker{Job: j, def: def, pivots: pivots, cpu: h.CPU.Serial(), divisor: h.CPU.NewDivisor(j.U, width), probes: probesOf(j.U)}
-	shared.sums = make([]float64, num.CeilDiv(j.X.Rows, BatchRows))
-	tallies := make(chan *Tally, threads)
-	newMaker := func() Maker {
+	l, tallies := Rows{h, j, pivots}, make(chan *Tally, h.Threads(rank))
+	shared := checker{Job: j, def: def, cpu: h.CPU.Serial(), probes: probesOf(j.U), sums: make([]float64, num.CeilDiv(j.X.Rows, BatchRows))}
+	newMaker, width := l.makers()
+	newChecker := func() Maker {
 		c := shared
-		c.entries, c.probed, c.tally = dense.NewBand(BatchRows, width), dense.New(dense.BandRows, probes), NewTally(j.Worst)
+		c.make, c.probed, c.tally = newMaker(), dense.New(dense.BandRows, probes), NewTally(j.Worst)
 		tallies <- c.tally
 		return c.makeRows
 	}
 	if j.Square {
-		square, err = Square(ctx, h, j.X.Rows, rank, j.Diagonal, newMaker)
+		square, err = Square(ctx, h, j.X.Rows, rank, j.Diagonal, newChecker)
 	} else {
-		err = onlyMake(ctx, threads, j.X.Rows, width, newMaker)
+		err = l.each(ctx, newChecker, width, func(int, *mat.Dense, int) {}, func(int) {})
 	}
 	close(tallies)
 	tally = NewTally(j.Worst)
@@ -77,17 +76,6 @@ func (j Job) Run(ctx context.Context, h Host, def *form.Def, pivots backend.Plan
 	}
 	tally.NormError = floats.Sum(shared.sums)
 	return tally, square, err
-}
-
-// onlyMake makes all n rows, and uses none.
-func onlyMake(ctx context.Context, threads, n, width int, newMaker func() Maker) error {
-	makers, bands := make([]Maker, threads), make([]*mat.Dense, threads)
-	return inChunks(ctx, threads, n, func(thread, lo, hi int) error {
-		if makers[thread] == nil {
-			makers[thread], bands[thread] = newMaker(), dense.NewBand(dense.BandRows, width)
-		}
-		return makers[thread](quiet(ctx), bands[thread], lo, hi, func(*mat.Dense, int) {})
-	}, func(int) {})
 }
 
 const (
@@ -119,38 +107,28 @@ func probesOf(u *mat.Dense) *mat.Dense {
 // checker makes rows on one thread, and checks each.
 type checker struct {
 	Job
-	def     *form.Def
-	pivots  backend.Plan[float64]
-	cpu     dense.CPU
-	divisor *dense.Divisor
-	probes  *mat.Dense
-	sums    []float64 // of the errors in each batch, so that they are added in order
+	def    *form.Def
+	cpu    dense.CPU
+	probes *mat.Dense
+	sums   []float64 // of the errors in each batch, so that they are added in order
 
-	entries, probed *mat.Dense
-	tally           *Tally
+	make   Maker
+	probed *mat.Dense
+	tally  *Tally
 }
 
 func (c *checker) makeRows(ctx context.Context, band *mat.Dense, lo, hi int, use func(rows *mat.Dense, first int)) error {
-	rank, _ := c.U.Dims()
-	if err := c.pivots.Cross(ctx, dense.ViewOf(dense.Block(c.entries, 0, hi-lo, 0, rank)), c.X.Slice(lo, hi)); err != nil {
-		if entry, ok := errors.AsType[*fault.EntryError](err); ok {
-			entry.Row += c.First + lo
-		}
-		return err
-	}
-	for first := lo; first < hi; first += dense.BandRows {
-		count := min(dense.BandRows, hi-first)
-		rows, probed := dense.Rows(band, 0, count), dense.Rows(c.probed, 0, count)
-		c.divisor.Divide(rows, dense.Rows(c.entries, first-lo, first-lo+count))
-		c.cpu.Gemm(probed, 1, dense.Block(rows, 0, count, 0, rank), c.probes, 0)
-		for i := range count {
-			if err := c.check(first+i, rows.RawRowView(i)[:rank], probed.RawRowView(i)); err != nil {
-				return err
-			}
+	var failure error
+	err := c.make(ctx, band, lo, hi, func(rows *mat.Dense, first int) {
+		count, rank := rows.RawMatrix().Rows, c.U.RawMatrix().Rows
+		phi, probed := dense.Block(rows, 0, count, 0, rank), dense.Rows(c.probed, 0, count)
+		c.cpu.Gemm(probed, 1, phi, c.probes, 0)
+		for i := 0; i < count && failure == nil; i++ {
+			failure = c.check(first+i, phi.RawRowView(i), probed.RawRowView(i))
 		}
 		use(rows, first)
-	}
-	return nil
+	})
+	return cmp.Or(err, failure)
 }
 
 // check bounds the error of row i of X, whose row of the factor is phi.
