@@ -3,6 +3,7 @@ package bench
 import (
 	"context"
 	"runtime/debug"
+	"slices"
 	"time"
 
 	"gonum.org/v1/gonum/mat"
@@ -139,8 +140,11 @@ func (r *runner[T]) eig(ctx context.Context) error {
 }
 
 func (r *runner[T]) pca(ctx context.Context) error {
-	s := &kpca.Settings{Gram: r.settings, Eig: eig.Settings{Tolerance: r.tolerance(), Seed: r.seed}}
-	result, err := kpca.Fit(ctx, r.Kernel, r.x, r.Top, s)
+	s := &kpca.Settings{Gram: r.settings, Eig: eig.Settings{Tolerance: r.tolerance(), Seed: r.seed}, TakeX: true}
+	x := r.x // the fit's own, as the command's points are
+	x.Data = slices.Clone(x.Data)
+	r.start = time.Now()
+	result, err := kpca.Fit(ctx, r.Kernel, x, r.Top, s)
 	if err != nil {
 		return err
 	}

@@ -55,28 +55,24 @@ func rowsAhead(x *mat.Dense, first, count int) []float64 {
 	return ViewOf(x).Slice(first, first+count).Span()
 }
 
-// TallProject sets dst = alpha·xᵀ·v. It sums the transpose, whose rows are as long as those of x.
+// TallProject sets dst = alpha·xᵀ·v.
 func (cpu CPU) TallProject(ctx context.Context, dst *mat.Dense, alpha float64, x, v *mat.Dense) error {
-	b, columns := x.RawMatrix(), v.RawMatrix().Cols
+	a, columns := x.RawMatrix(), v.RawMatrix().Cols
 	if !isThin(x, columns) {
 		cpu.Gemm(dst, alpha, x.T(), v, 0)
 		return ctx.Err()
 	}
 	const depth = 2 * streams
-	height, whole := columns, b.Cols-b.Cols%cpu.set.Lanes
-	if block := cpu.set.BlockRows(); columns > block/2 {
-		height = num.CeilDiv(columns, block) * block
-	}
-	task := num.CeilDiv(b.Rows, longParts*depth) * depth
-	parts := make([]*mat.Dense, num.CeilDiv(b.Rows, task))
+	width, task := num.CeilDiv(columns, cpu.set.Lanes)*cpu.set.Lanes, num.CeilDiv(a.Rows, longParts*depth)*depth
+	parts := make([]*mat.Dense, num.CeilDiv(a.Rows, task))
 	err := parallel.For(ctx, cpu.Threads, len(parts), func(_, t int) error {
-		sums, weights := New(height, whole), New(depth, height)
-		for lo := t * task; lo < min(b.Rows, (t+1)*task); lo += depth {
-			hi := min(b.Rows, lo+depth)
+		sums, weights := New(a.Cols, width), New(depth, width)
+		for lo := t * task; lo < min(a.Rows, (t+1)*task); lo += depth {
+			hi := min(a.Rows, lo+depth)
 			weights.Copy(Rows(v, lo, hi))
 			cpu.set.Multiply(&simd.Product[float64]{
-				Rows: height, Cols: whole, Depth: hi - lo, Alpha: alpha, Add: true, A: weights.RawMatrix().Data, RowStep: 1, DepthStep: height,
-				B: b.Data[lo*b.Stride:], BStride: b.Stride, C: sums.RawMatrix().Data, CStride: whole, Ahead: rowsAhead(x, hi, depth),
+				Rows: a.Cols, Cols: width, Depth: hi - lo, Alpha: alpha, Add: true, A: a.Data[lo*a.Stride:], RowStep: 1, DepthStep: a.Stride,
+				B: weights.RawMatrix().Data, BStride: width, C: sums.RawMatrix().Data, CStride: width, Ahead: rowsAhead(x, hi, depth),
 			})
 		}
 		parts[t] = sums
@@ -88,9 +84,6 @@ func (cpu CPU) TallProject(ctx context.Context, dst *mat.Dense, alpha float64, x
 	for _, part := range parts[1:] {
 		floats.Add(parts[0].RawMatrix().Data, part.RawMatrix().Data)
 	}
-	Transpose(Rows(dst, 0, whole), Rows(parts[0], 0, columns))
-	if whole < b.Cols {
-		cpu.Gemm(Rows(dst, whole, b.Cols), alpha, Block(x, 0, b.Rows, whole, b.Cols).T(), v, 0)
-	}
+	dst.Copy(parts[0])
 	return nil
 }

@@ -36,20 +36,28 @@ func Entry[T num.Float](d *Def, x, y []T) (T, error) {
 	return T(v), nil
 }
 
-// Diagonal is Entry for k(x, x), by a shorter way where the kernel and the size of x allow.
-func (d *Def) Diagonal(x []float64) (float64, error) {
+// Diagonal returns a function that is Entry for k(x, x), by a shorter way where the kernel and the
+// size of x allow. It is for one thread, since it remembers some values: on a sphere, x·x has only a few.
+func (d *Def) Diagonal() func(x []float64) (float64, error) {
 	const few, moderate = 16, 1e30 // so that a plain sum of squares keeps its digits
-	if d.Radial() {
-		return d.Variance, nil
-	}
-	if d.DependsOn == OnDot && len(x) <= few && !d.Fragile() {
-		if t := SquaredNorm(x); 1/moderate <= t && t <= moderate {
-			if k := d.Formula.At(t, 0); num.Finite(k) {
-				return k, nil
-			}
+	var known [16]struct{ t, k float64 }
+	return func(x []float64) (float64, error) {
+		if d.Radial() {
+			return d.Variance, nil
 		}
+		if d.DependsOn != OnDot || len(x) > few || d.Fragile() {
+			return Entry(d, x, x)
+		}
+		t := SquaredNorm(x)
+		last := &known[math.Float64bits(t)%uint64(len(known))]
+		if last.t != t {
+			last.t, last.k = t, d.Formula.At(t, 0)
+		}
+		if 1/moderate <= t && t <= moderate && num.Finite(last.k) {
+			return last.k, nil
+		}
+		return Entry(d, x, x)
 	}
-	return Entry(d, x, x)
 }
 
 // Eval returns k(x, y), with NaN where it is undefined and ±Inf on overflow.

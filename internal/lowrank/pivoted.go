@@ -89,8 +89,9 @@ func (f *pivoted) level(ctx context.Context) (float64, error) {
 		return 0, f.renumber(err, func(i int) int { return index[i] })
 	}
 	var mistakes, entries float64
+	diagonal := f.Job.Kernel.Diagonal()
 	size := func(x []float64) float64 {
-		own, _ := f.Job.Kernel.Diagonal(x) // the sweep reports an error
+		own, _ := diagonal(x) // the sweep reports an error
 		return math.Sqrt(max(own, sweep.LeastScale))
 	}
 	for j := range f.Rank() {

@@ -41,7 +41,8 @@ type choice struct {
 	coarse    int        // how many of them have a remainder above that share of their diagonal entry
 	left      float64    // the largest such share that they leave on the sample
 	exhausted bool       // that is only rounding
-	trace     float64    // of K, roughly
+	// trace is that of K, and allowedNorm the goal for ‖E‖₂, both roughly.
+	trace, allowedNorm float64
 }
 
 // choosePivots sets s.chosen.
@@ -108,6 +109,7 @@ func (s *Search) pivotOn(ctx context.Context, rows []int) (done bool, err error)
 		for i := rank; i < len(p.Pivots); i++ {
 			values = append(values, b.square(p.F().RawRowView(i))*float64(s.rows())/float64(len(rows)))
 		}
+		slices.SortFunc(values, func(a, b float64) int { return cmp.Compare(b, a) })
 		if len(p.Pivots) == 0 {
 			return false, unreachable("its first pivots leave an error that is not semi-definite")
 		}
@@ -116,7 +118,7 @@ func (s *Search) pivotOn(ctx context.Context, rows []int) (done bool, err error)
 		report(int64(1000*min(1, way*way)), 1000)
 		if exhausted := !added && p.Room() > 0; way >= 1 || exhausted || len(p.Pivots) == s.rows() {
 			s.chosen = b.choice(p, rows, s.rows())
-			s.chosen.exhausted = exhausted || limited
+			s.chosen.exhausted, s.chosen.allowedNorm = exhausted || limited, s.Norm.allowed(values)
 			return true, nil
 		}
 		if len(p.Pivots) >= most || s.isHopeless(ways, most, p.Room() == 0) {
@@ -141,8 +143,6 @@ func (s *Search) wayToGoal(p *Pivoting, b *balanced, values []float64) (way floa
 		}
 		return max(0, math.Log(reached/first)/math.Log(min(wanted/first, 0.5)))
 	}
-	values = slices.Sorted(slices.Values(values))
-	slices.Reverse(values)
 	trace, share := b.trace(b.diagonal), float64(len(p.Rest))/float64(s.rows())
 	way = min(
 		digits(b.worst(p.Rest), s.tighter*s.Accuracy*min(1, cmp.Or(s.largest, b.largest)/b.largest)/margin, 1, p.Noise),

@@ -135,46 +135,54 @@ const (
 	coarse   = 1e-4
 )
 
-// screen chooses pivots again, with the worst rows of those two sweeps.
+// screen chooses pivots again with the worst rows of those two sweeps, if any is much worse than the sample.
 func (s *Search) screen(ctx context.Context) error {
+	const (
+		worse = margin / 4
+		far   = 0.01 // the error of a row that is near no pivot, over its diagonal entry
+	)
 	if s.sample == s.rows() {
 		return nil
 	}
 	ctx = s.stage(ctx, "looking for outliers")
-	if _, err := s.findWorst(ctx, len(s.chosen.index), thinning, s.chosen.left); err != nil {
+	thin, err := s.findWorst(ctx, len(s.chosen.index), thinning, s.chosen.left)
+	if err != nil {
 		return err
 	}
-	for round := 1; ; round++ {
-		again, err := s.findWorst(ctx, max(1, s.chosen.coarse), 1, 0)
-		if err != nil {
+	suffices := thin.EntryError <= worse*s.chosen.left && thinning*thin.NormError <= s.chosen.allowedNorm/2
+	for range mostRounds {
+		all, err := s.findWorst(ctx, max(1, s.chosen.coarse), 1, max(coarse, s.chosen.left))
+		if err != nil || suffices && all.EntryError <= worse*max(coarse, s.chosen.left) {
 			return err
 		}
-		if err := s.choosePivots(ctx); err != nil || !again || round == mostRounds {
+		if err := s.choosePivots(ctx); err != nil {
 			return err
+		}
+		if _, crowded := all.Worst(max(far, margin*s.Accuracy)); !crowded { // or else there may be more such rows
+			return nil
 		}
 	}
+	return nil
 }
 
-// findWorst sweeps every step-th row with the first so many pivots, and notes the worst rows, if their error is above
-// the least. It reports whether so many lie far from all pivots that there may be more.
-func (s *Search) findWorst(ctx context.Context, rank, step int, least float64) (crowded bool, err error) {
-	const far = 0.01 // of a diagonal entry
+// findWorst sweeps every step-th row with the first so many pivots, and notes the worst rows whose error is above the least.
+func (s *Search) findWorst(ctx context.Context, rank, step int, least float64) (*sweep.Tally, error) {
 	f, err := s.factor(ctx, rank)
 	if err != nil {
-		return false, err
+		return nil, err
 	}
 	defer f.plans.close()
+	f.options.Least = least
 	tally, _, err := f.sweep(ctx, step, nil, false)
 	if err != nil {
-		return false, err
+		return nil, err
 	}
 	s.spent += s.sweepSeconds(rank, false) / float64(step)
 	rows, _ := tally.Worst(least)
 	for _, row := range rows {
 		s.worst = append(s.worst, row*step)
 	}
-	_, crowded = tally.Worst(max(far, margin*s.Accuracy))
-	return crowded, nil
+	return tally, nil
 }
 
 // certify sweeps all rows with all pivots.
@@ -201,6 +209,7 @@ func (s *Search) factor(ctx context.Context, rank int) (f *pivoted, err error) {
 	// As many of the worst rows are kept as can join the sample at a few per cent of a sweep's cost.
 	all := len(s.chosen.index)
 	f.pivots, f.options.Worst = s.pick(f.index), max(2*all+firstSample, min(s.rows()/128, 64*all))
+	f.options.Least = s.chosen.left
 	batches := backend.Work{Calls: num.CeilDiv(s.rows(), sweep.BatchRows), Rows: sweep.BatchRows}
 	if f.plans.onPivots, err = s.plan(ctx, s.Device, f.pivots, batches); err != nil {
 		return nil, err

@@ -41,6 +41,7 @@ type Job struct {
 type Options struct {
 	Level  float64 // δ, the typical relative error of an entry
 	Worst  int     // how many of the worst rows to name
+	Least  float64 // and the error that they must pass
 	Square bool    // sum the Square too
 }
 
@@ -56,11 +57,12 @@ func (j Job) Run(ctx context.Context, h Host, def *form.Def, pivots backend.Plan
 	}
 	rank, _ := j.U.Dims()
 	l, tallies := Rows{h, j, pivots}, make(chan *Tally, h.Threads(rank))
-	shared := checker{Job: j, def: def, cpu: h.CPU.Serial(), probes: probesOf(j.U), sums: make([]float64, num.CeilDiv(j.X.Rows, BatchRows))}
+	shared := checker{Job: j, cpu: h.CPU.Serial(), probes: probesOf(j.U), sums: make([]float64, num.CeilDiv(j.X.Rows, BatchRows))}
 	newMaker, width := l.makers()
 	newChecker := func() Maker {
 		c := shared
 		c.make, c.probed, c.tally = newMaker(), dense.New(dense.BandRows, probes), NewTally(j.Worst)
+		c.tally.least, c.diagonal = j.Least, def.Diagonal()
 		tallies <- c.tally
 		return c.makeRows
 	}
@@ -107,14 +109,14 @@ func probesOf(u *mat.Dense) *mat.Dense {
 // checker makes rows on one thread, and checks each.
 type checker struct {
 	Job
-	def    *form.Def
 	cpu    dense.CPU
 	probes *mat.Dense
 	sums   []float64 // of the errors in each batch, so that they are added in order
 
-	make   Maker
-	probed *mat.Dense
-	tally  *Tally
+	make     Maker
+	diagonal func(x []float64) (float64, error)
+	probed   *mat.Dense
+	tally    *Tally
 }
 
 func (c *checker) makeRows(ctx context.Context, band *mat.Dense, lo, hi int, use func(rows *mat.Dense, first int)) error {
@@ -133,7 +135,7 @@ func (c *checker) makeRows(ctx context.Context, band *mat.Dense, lo, hi int, use
 
 // check bounds the error of row i of X, whose row of the factor is phi.
 func (c *checker) check(i int, phi, probed []float64) error {
-	own, err := c.def.Diagonal(c.X.Row(i))
+	own, err := c.diagonal(c.X.Row(i))
 	if err != nil {
 		return &fault.EntryError{Row: c.First + i, Col: c.First + i, Reason: err.Error()}
 	}
