@@ -136,7 +136,7 @@ type Result struct {
 // error that is ErrNotConverged. With any other error, and with an error of the
 // operator whatever its kind, the result is nil.
 //
-// If gram.Open has made a a low-rank product L·Lᵀ, the largest pairs come from the small matrix
+// For a low-rank product L·Lᵀ from gram.Open, the largest pairs come from the small matrix
 // LᵀL, and need no basis of long vectors, unless there is a Checkpoint to keep.
 func Lanczos(ctx context.Context, a Operator, k int, s *Settings) (*Result, error) {
 	if ctx == nil {
@@ -147,7 +147,7 @@ func Lanczos(ctx context.Context, a Operator, k int, s *Settings) (*Result, erro
 		return nil, err
 	}
 	if factored, ok := a.(dense.Factored); ok && factored.Factor() != nil && settings.Which != Smallest && settings.Checkpoint == "" {
-		if result, err := byFactor(ctx, a, factored.Factor(), traits, k, settings); !errors.Is(err, errInexactVectors) {
+		if result, err := byFactor(ctx, a, factored.Factor(), traits, k, settings); !errors.Is(err, errIterate) {
 			return result, err
 		}
 	}

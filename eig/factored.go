@@ -15,8 +15,8 @@ import (
 	"github.com/kgpu/kgpu/internal/num"
 )
 
-// errInexactVectors sends a factored operator to the ordinary iteration after all.
-var errInexactVectors = errors.New("rounding has spoilt the vectors made from the factor")
+// errIterate sends a factored operator to the ordinary iteration after all.
+var errIterate = errors.New("the factor has not given pairs that meet the tolerance")
 
 // byFactor returns the k largest pairs of a = L·Lᵀ. The small matrix LᵀL has the same
 // eigenvalues θ, but for zeros, and its eigenvector v gives u = L·v/√θ.
@@ -35,36 +35,36 @@ func byFactor(ctx context.Context, a Operator, l dense.Factor, traits num.Traits
 	pairs, err := Lanczos(ctx, cpu.Small(square), min(k, rank),
 		&Settings{Tolerance: math.SmallestNonzeroFloat64, Norm: s.Norm, Seed: s.Seed, Threads: s.Threads, Instructions: s.Instructions, Memory: s.Memory})
 	if errors.Is(err, ErrNotConverged) {
-		return nil, errInexactVectors
+		return nil, errIterate
 	} else if err != nil {
 		return nil, err
 	}
 
 	c := criterion{tolerance: s.Tolerance, accuracy: accuracy{traits.Roundoff, pairs.Norm, traits.ErrorBound}}
+	summing := dense.SquareRounding(n) * pairs.Norm // in LᵀL, whose own residuals do not show it
 	r := &Result{
 		Values: make([]float64, k), Residuals: make([]float64, k), Converged: true, Passes: 1,
-		Norm: pairs.Norm, Floor: c.accuracy.floor() + traits.ErrorBound,
+		Norm: pairs.Norm, Floor: max(c.accuracy.rounding(), 1.25*summing) + 2*traits.ErrorBound,
 	}
-	summing := 32 * num.Roundoff64 * pairs.Norm // the rounding of LᵀL, which its own residuals do not show
 	floats.AddConst(summing, r.Residuals)
 	for i, value := range pairs.Values {
 		r.Values[i], r.Residuals[i] = max(0, value), r.Residuals[i]+pairs.Residuals[i]
 	}
 	if !s.ValuesOnly {
 		v := longVectors{space{n, cpu}, dense.New(n, k)}
-		if err := v.fill(ctx, l, pairs, 8*summing, s.Seed); err != nil {
+		if err := v.fill(ctx, l, pairs, max(summing, 256*num.Roundoff64*pairs.Norm), s.Seed); err != nil {
 			return nil, err
 		}
 		for lo := 0; lo < k; lo += width {
 			hi := min(k, lo+width)
-			if err := v.measure(ctx, r.Residuals[lo:hi], a, r.Values[lo:hi], lo); err != nil {
+			if err := v.measure(ctx, r.Residuals[lo:hi], a, r.Values[lo:hi], lo, cmp.Or(r.Norm, 1)); err != nil {
 				return nil, err
 			}
 			r.Passes++
 		}
 		for i, residual := range r.Residuals {
 			if !c.accepts(r.Values[i], residual) {
-				return nil, errInexactVectors
+				return nil, errIterate
 			}
 		}
 		r.Vectors = v.columns
@@ -128,7 +128,7 @@ func (v longVectors) orthonormalize(ctx context.Context) error {
 		}
 		r, err := v.cpu.Hold(products).Factor(ctx, k, 0, nil)
 		if err != nil {
-			return cmp.Or(ctx.Err(), errInexactVectors)
+			return cmp.Or(ctx.Err(), errIterate)
 		}
 		inverse := identity(k)
 		if err := r.Backward(ctx, inverse); err != nil {
@@ -142,7 +142,7 @@ func (v longVectors) orthonormalize(ctx context.Context) error {
 			return nil
 		}
 	}
-	return errInexactVectors
+	return errIterate
 }
 
 // fixSigns is fixSign for each column.
@@ -171,7 +171,8 @@ func (v longVectors) fixSigns() {
 }
 
 // measure sets dst[j] = ‖A·u − values[j]·u‖, for column first+j as u, in one pass.
-func (v longVectors) measure(ctx context.Context, dst []float64, a Operator, values []float64, first int) error {
+// The squares are summed in the given unit, so that they stay in range.
+func (v longVectors) measure(ctx context.Context, dst []float64, a Operator, values []float64, first int, unit float64) error {
 	u, products := dense.Block(v.columns, 0, v.n, first, first+len(values)), dense.New(v.n, len(values))
 	if err := a.Apply(ctx, products, u); err != nil {
 		return err
@@ -180,12 +181,12 @@ func (v longVectors) measure(ctx context.Context, dst []float64, a Operator, val
 		for i := lo; i < hi; i++ {
 			entries := u.RawRowView(i)
 			for j, product := range products.RawRowView(i) {
-				terms[j] += num.Square(product - values[j]*entries[j])
+				terms[j] += num.Square((product - values[j]*entries[j]) / unit)
 			}
 		}
 	})
 	for j, square := range squares {
-		dst[j] = math.Sqrt(square)
+		dst[j] = math.Sqrt(square) * unit
 	}
 	return nil
 }

@@ -1,10 +1,10 @@
 package gram
 
 import (
-	"cmp"
 	"context"
 	"math"
 	"slices"
+	"sync"
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
@@ -21,7 +21,7 @@ import (
 //
 // Centring may cancel most of A, but leaves the rounding errors of A. The result
 // tells package eig so, by the optional method CancelledNorm of an eig.Operator. If a
-// has an ErrorBound, the means are approximate too, and the result refuses Rows and Diag.
+// has an ErrorBound, the means are approximate too, and the first call of Rows or Diag takes them again exactly, in time N².
 func Centred[T float32 | float64](ctx context.Context, a Operator[T]) (centredA Operator[T], means []float64, err error) {
 	if err := checkOperator(ctx, a); err != nil {
 		return nil, nil, err
@@ -36,8 +36,11 @@ func Centred[T float32 | float64](ctx context.Context, a Operator[T]) (centredA 
 	if !num.Finite(norm) {
 		return nil, nil, fault.Input("the rows of K have no finite sum: its entries are too large or not finite")
 	}
-	mean := num.View[float64]{Rows: n, Cols: 1, Stride: 1, Data: means}.Mean()[0]
-	return &centred[T]{a, slices.Clone(means), mean, max(norm, num.TraitsOf(a).CancelledNorm)}, means, nil
+	c := &centred[T]{Operator: a, norm: max(norm, num.TraitsOf(a).CancelledNorm)}
+	if a.ErrorBound() == 0 {
+		c.setMeans(slices.Clone(means))
+	}
+	return c, means, nil
 }
 
 // times returns A·v.
@@ -50,17 +53,19 @@ func times(ctx context.Context, a eig.Operator, v []float64) ([]float64, error) 
 // centred is H·A·H, whose entry (i, j) is aᵢⱼ − meansᵢ − meansⱼ + mean. Since ‖H‖₂ = 1,
 // it has the ErrorBound of A.
 type centred[T num.Float] struct {
-	Operator[T]           // A
-	means       []float64 // of A's rows
-	mean        float64   // of all A's entries
-	norm        float64   // of what centring removes
+	Operator[T]         // A
+	norm        float64 // of what centring removes
+
+	taking sync.Mutex // guards these until they are set
+	means  []float64  // of A's rows, exactly
+	mean   float64    // of all A's entries
 }
 
 func (c *centred[T]) Origin() (any, float64) { return c.Operator, 1 }
 func (c *centred[T]) CancelledNorm() float64 { return c.norm }
 
 func (c *centred[T]) Apply(ctx context.Context, dst, v *mat.Dense) error {
-	if err := dense.CheckProduct(dst, len(c.means), len(c.means), v); err != nil {
+	if err := dense.CheckProduct(dst, c.SymmetricDim(), c.SymmetricDim(), v); err != nil {
 		return err
 	}
 	v = mat.DenseCopyOf(v)
@@ -73,11 +78,11 @@ func (c *centred[T]) Apply(ctx context.Context, dst, v *mat.Dense) error {
 }
 
 func (c *centred[T]) Rows(ctx context.Context, dst View[T], index []int) error {
-	out, err := rowsOutput(dst, index, len(c.means))
+	out, err := rowsOutput(dst, index, c.SymmetricDim())
 	if err != nil {
 		return err
 	}
-	if err := c.checkExactMeans(); err != nil {
+	if err := c.takeMeans(ctx); err != nil {
 		return err
 	}
 	if err := c.Operator.Rows(ctx, dst, index); err != nil {
@@ -93,7 +98,10 @@ func (c *centred[T]) Rows(ctx context.Context, dst View[T], index []int) error {
 }
 
 func (c *centred[T]) Diag(ctx context.Context, dst []T) error {
-	if err := cmp.Or(checkDiag(dst, len(c.means)), c.checkExactMeans()); err != nil {
+	if err := checkDiag(dst, c.SymmetricDim()); err != nil {
+		return err
+	}
+	if err := c.takeMeans(ctx); err != nil {
 		return err
 	}
 	if err := c.Operator.Diag(ctx, dst); err != nil {
@@ -109,10 +117,22 @@ func (c *centred[T]) entry(a T, i, j int) T {
 	return T(float64(a) - (c.means[i] + c.means[j]) + c.mean)
 }
 
-// checkExactMeans refuses to give entries, which must be exact, from means that are not.
-func (c *centred[T]) checkExactMeans() error {
-	if c.ErrorBound() > 0 {
-		return fault.Input("the entries of a centred matrix need exact row means, and the products of this one are approximate")
+func (c *centred[T]) setMeans(means []float64) {
+	c.means, c.mean = means, num.View[float64]{Rows: len(means), Cols: 1, Stride: 1, Data: means}.Mean()[0]
+}
+
+// takeMeans sets the means from exact entries, unless they are set.
+func (c *centred[T]) takeMeans(ctx context.Context) error {
+	c.taking.Lock()
+	defer c.taking.Unlock()
+	if c.means != nil {
+		return nil
 	}
+	n := c.SymmetricDim()
+	means := mat.NewDense(n, 1, nil)
+	if err := exactProduct(ctx, means, c.Operator, mat.NewDense(n, 1, slices.Repeat([]float64{1 / float64(n)}, n))); err != nil {
+		return err
+	}
+	c.setMeans(means.RawMatrix().Data)
 	return nil
 }

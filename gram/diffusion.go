@@ -25,26 +25,39 @@ import (
 // Laplacian, and α = 1 removes the effect of the points' density. If K has no negative
 // entry, the largest eigenvalue of S is 1.
 //
-// It takes one product with K for α = 0, and otherwise two. If k has an ErrorBound, those are
-// made from exact entries. But a low-rank product of a kernel of distance makes them itself if it
-// leaves each sum nine digits, and the result then refuses Rows and Diag. A row whose sum is not clearly positive is an ErrInput, and so
-// is a row of an expr: formula that is far smaller than the others. Closing the result closes k.
+// It takes one product with K for α = 0, and otherwise two. Those are direct ones, in time N², even if
+// k is of low rank. A row whose sum is not clearly positive is an ErrInput, and so is a row of an
+// expr: formula that is far smaller than the others. Closing the result closes k.
 func Diffusion[T float32 | float64](ctx context.Context, k Operator[T], alpha float64) (Operator[T], error) {
 	if err := cmp.Or(checkOperator(ctx, k), checkAlpha(alpha)); err != nil {
 		return nil, err
-	}
-	if low, ok := k.(*factored[T]); ok && low.ErrorBound() > 0 && low.def.Radial() {
-		const mostError = 1e-9
-		s, err := diffusion(ctx, k, alpha, k.Apply, low.of.EntryError*low.of.Largest)
-		if err == nil && s.scaleError <= mostError {
-			return s, nil
-		}
 	}
 	s, err := diffusion(ctx, k, alpha, func(ctx context.Context, dst, v *mat.Dense) error { return exactProduct(ctx, dst, k, v) }, 0)
 	if err != nil {
 		return nil, err
 	}
 	return s, nil
+}
+
+// diffusionOfProducts is Diffusion for a caller who wants no entries. A low-rank product then
+// gives its own row sums, if it is sure enough of them or was asked for by name.
+func diffusionOfProducts[T num.Float](ctx context.Context, k Operator[T], alpha float64, byName bool) (Operator[T], error) {
+	const sure, usable = 1e-9, 0.1 // relative errors of the sums
+	low, ok := k.(*factored[T])
+	if !ok || low.ErrorBound() == 0 || checkAlpha(alpha) != nil || !byName && !low.def.Positive() {
+		return Diffusion(ctx, k, alpha)
+	}
+	if !low.def.Positive() {
+		return nil, fault.Input("a diffusion by a low-rank product needs a kernel whose entries are all positive, as those of rbf and exp are")
+	}
+	s, err := diffusion(ctx, k, alpha, k.Apply, low.of.EntryError*low.of.Largest)
+	switch {
+	case err == nil && (s.scaleError <= sure || byName && s.scaleError <= usable):
+		return s, nil
+	case !byName || ctx.Err() != nil:
+		return Diffusion(ctx, k, alpha)
+	}
+	return nil, fault.New(ErrNotConverged, "the low-rank product leaves a row's sum without a sure digit: ask for more accuracy, or use the direct product")
 }
 
 // A productFunc sets dst = K·v.
@@ -142,8 +155,8 @@ func weightedSums(ctx context.Context, multiply productFunc, unit float64, w []f
 	return sums, roundoff, nil
 }
 
-// exactProduct sets dst = K·v with no error but rounding. The sums become part of every
-// entry of S, and an Operator's entries must be exact.
+// exactProduct sets dst = K·v with no error but rounding. Sums of rows become part of every
+// entry of a diffusion or a centred matrix, and an Operator's entries must be exact.
 func exactProduct[T num.Float](ctx context.Context, dst *mat.Dense, k Operator[T], v *mat.Dense) error {
 	if low, ok := k.(*factored[T]); ok && low.ErrorBound() > 0 {
 		return low.multiply(ctx, dst, low.n, v, false, func(ctx context.Context, dst, v num.View[float64]) error {

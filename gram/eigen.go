@@ -75,7 +75,7 @@ func eigen[T num.Float](ctx context.Context, k kernel.Kernel, x View[T], use Use
 	defer a.Close()
 	operator, result := a, (*eig.Result)(nil)
 	if diffusion != nil {
-		operator, err = Diffusion(ctx, a, *diffusion)
+		operator, err = diffusionOfProducts(ctx, a, *diffusion, s.Product == LowRank)
 	}
 	if err == nil {
 		result, err = eig.Lanczos(ctx, operator, use.Eigenpairs, &solver)

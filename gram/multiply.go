@@ -29,7 +29,11 @@ func Multiply[T float32 | float64](ctx context.Context, dst *mat.Dense, k kernel
 	if err := dense.CheckProduct(dst, x.Rows, x.Rows, v); err != nil {
 		return nil, err
 	}
-	a, _, err := Open(ctx, k, x, Use{LastingX: true}, s.forOneProduct(0, v))
+	points, err := num.View[T](x).Checked("X")
+	if err != nil {
+		return nil, err
+	}
+	a, _, err := Open(ctx, k, x, Use{LastingX: !overlaps(dst, points)}, s.forOneProduct(0, v))
 	if err != nil {
 		return nil, err
 	}
@@ -55,7 +59,7 @@ func MultiplyAt[T float32 | float64](ctx context.Context, dst *mat.Dense, k kern
 	if err := dense.CheckProduct(dst, y.Rows, x.Rows, v); err != nil {
 		return nil, err
 	}
-	if same, ok := any(others).(num.View[float64]); ok && dense.ViewOf(dst).Overlaps(same) {
+	if overlaps(dst, others) {
 		return nil, fault.Input("dst shares memory with Y")
 	}
 	low, err := r.lowRank(ctx, others, Use{}, memory.Budget(r.Memory, 0))
@@ -68,8 +72,10 @@ func MultiplyAt[T float32 | float64](ctx context.Context, dst *mat.Dense, k kern
 	}
 	if low != nil {
 		defer low.Close()
-		err := low.applyAtRest(ctx, dst, v)
-		return multipliedBy(low), err
+		if err := low.applyAtRest(ctx, dst, v); err != nil {
+			return nil, err
+		}
+		return multipliedBy(low), nil
 	}
 	m, err := r.direct(ctx)
 	if err != nil {
@@ -84,6 +90,11 @@ func MultiplyAt[T float32 | float64](ctx context.Context, dst *mat.Dense, k kern
 		return nil, err
 	}
 	return multipliedBy(m), nil
+}
+
+func overlaps[T num.Float](dst *mat.Dense, points num.View[T]) bool {
+	same, ok := any(points).(num.View[float64])
+	return ok && dense.ViewOf(dst).Overlaps(same)
 }
 
 // applyAtRest sets dst = K(Y,X)·v, for a factor of the rows of X and then those of Y.

@@ -26,12 +26,14 @@ type Use struct {
 	Eig        eig.Settings
 	// Bytes is what the solver takes besides, as for its vectors.
 	Bytes int64
-	// DirectBytes and DirectMultiplyAdds are what it takes on the host on top of that and of the
-	// Expect of the settings, unless the product is of low rank: to factor K, say.
+
+	// The next three help Auto to choose for a solver of linear systems, whose method depends on the form.
+	// With the direct product it factors or preconditions K on the host, in DirectBytes of memory and
+	// DirectMultiplyAdds of work. A low-rank product needs neither, and it then takes the products in Preconditioned.
 	DirectBytes        int64
 	DirectMultiplyAdds float64
-	// Preconditioned is the products that it takes in place of both, if it solves with a low-rank one, as ridge.Solve does.
-	Preconditioned Work
+	Preconditioned     Work
+
 	// ErrorBound is the one that the solver would like a low-rank product to have, and Rank the
 	// highest rank that it can use. Zero means no limit.
 	ErrorBound float64
@@ -100,6 +102,9 @@ func Open[T float32 | float64](ctx context.Context, k kernel.Kernel, x View[T], 
 func openGiven[T num.Float](ctx context.Context, k kernel.Kernel, x View[T], s *Settings) (Operator[T], error) {
 	if s.Product == LowRank {
 		return nil, fault.Input("a low-rank product needs a kernel that is proved positive semi-definite on some points, and a precomputed matrix has neither")
+	}
+	if err := s.checkDirect(num.PrecisionOf[T]()); err != nil {
+		return nil, err
 	}
 	matrix, err := symmetricOf(ctx, k, x, s.Threads)
 	if err != nil {

@@ -134,11 +134,7 @@ func TestEveryLowRankOperatorIsItsMatrix(t *testing.T) {
 		}
 		k, forms := testkit.Gram(kernel.MustParse(spec).Eval, x, x), map[*mat.Dense]gram.Operator[float64]{}
 		forms[k], forms[scaledOf(k, d)], forms[diffusionOf(k, 0.5)] = base, value(gram.Scaled(base, d)), value(gram.Diffusion(ctx, base, 0.5))
-		if centred, _, _ := gram.Centred(ctx, base); exact {
-			forms[centredOf(k)] = centred
-		} else {
-			refused(t, centred.Diag(ctx, make([]float64, n)), "approximate")
-		}
+		forms[centredOf(k)], _, _ = gram.Centred(ctx, base)
 		for want, a := range forms {
 			if (a.ErrorBound() == 0) != exact || gram.FormOf(a) != gram.FormOf(base) {
 				t.Errorf("%s has the error bound %g and the form %+v", spec, a.ErrorBound(), gram.FormOf(a))
@@ -339,8 +335,10 @@ func TestEntriesOfAnApproximateOperator(t *testing.T) {
 	testkit.MatrixNear(t, "diffusion", all, diffusionOf(k, 1), 1e-14)
 
 	centred, _, _ := gram.Centred[float64](ctx, a)
-	refused(t, gram.Fill(ctx, gram.ViewOf(all), centred), "approximate")
-	refused(t, centred.Diag(ctx, make([]float64, n)), "approximate")
+	if err := gram.Fill(ctx, gram.ViewOf(all), centred); err != nil {
+		t.Fatal(err)
+	}
+	testkit.MatrixNear(t, "centred", all, centredOf(k), 1e-14)
 	completed, _ := gram.AsOperator(bounded{a})
 	refused(t, gram.Fill(ctx, gram.ViewOf(all), completed), "approximate")
 	widened, _ := gram.AsOperator(bounded32{})

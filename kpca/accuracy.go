@@ -97,6 +97,16 @@ func (a accuracy) verdict(pairs *eig.Result, mean float64) error {
 	return nil
 }
 
+// checkApproximation refuses a value that the error of a loose low-rank product hides, and that
+// rounding, of the given floor, would not. A product of the usual accuracy raises the floor only a little.
+func checkApproximation(pairs *eig.Result, floor float64) error {
+	hidden := slices.IndexFunc(pairs.Values, func(value float64) bool { return math.Abs(value) <= pairs.Floor })
+	if hidden < 0 || pairs.Floor <= 4*floor {
+		return nil
+	}
+	return fault.New(fault.ErrNotConverged, "the error of the low-rank product, %.2g, hides component %d: ask for more accuracy, or for fewer components", pairs.Floor, hidden+1)
+}
+
 func allEqual[T num.Float](points num.View[T]) bool {
 	for i := range points.Rows {
 		if !slices.Equal(points.Row(i), points.Row(0)) {

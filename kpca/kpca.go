@@ -167,8 +167,10 @@ func solve[T, E num.Float](ctx context.Context, k gram.Operator[E], components i
 	if pairs.Floor, err = entries.floor(ctx, centred, pairs, s); err != nil {
 		return nil, err
 	}
+	rounded := *pairs
+	rounded.Floor = max(0, pairs.Floor-2*k.ErrorBound())
 	if failure == nil {
-		failure = entries.verdict(pairs, s.Norm)
+		failure = cmp.Or(entries.verdict(&rounded, s.Norm), checkApproximation(pairs, rounded.Floor))
 	}
 	for j, value := range pairs.Values {
 		if math.Abs(value) <= pairs.Floor {
@@ -177,7 +179,7 @@ func solve[T, E num.Float](ctx context.Context, k gram.Operator[E], components i
 	}
 	result := &Result[T]{Values: pairs.Values, Residuals: pairs.Residuals, Converged: failure == nil, Passes: 1 + pairs.Passes}
 	result.Scores, result.Model = project[T](pairs, means)
-	if !errors.Is(failure, fault.ErrCancels) {
+	if !errors.Is(failure, fault.ErrCancels) && checkApproximation(pairs, rounded.Floor) == nil {
 		result.Notes = remarks(pairs)
 	}
 	return result, failure

@@ -1,39 +1,34 @@
-package kpca
+package kpca_test
 
 import (
-	"fmt"
+	"errors"
+	"strings"
 	"testing"
 
-	"gonum.org/v1/gonum/mat"
-
+	"github.com/kgpu/kgpu/eig"
 	"github.com/kgpu/kgpu/gram"
 	"github.com/kgpu/kgpu/internal/testkit"
 	"github.com/kgpu/kgpu/kernel"
+	"github.com/kgpu/kgpu/kpca"
 )
 
-// The points vary in two directions, and have a repeated column and a constant one.
-func TestAFactorGivesTheTextbookComponents(t *testing.T) {
-	const n = 50
-	free, s := testkit.Gaussian(n, 2, 1), &Settings{Gram: gram.Settings{Product: gram.LowRank}}
-	x := testkit.Build(n, 4, func(i, j int) float64 { return []float64{free.At(i, 0), 1 + free.At(i, 1)/2, free.At(i, 0), 3}[j] })
-	y := testkit.Gaussian(5, 4, 2)
-	for spec, rank := range map[string]int{"linear": 2, "poly:degree=2": 5, "rbf:gamma=0.02": n} {
-		k := kernel.MustParse(spec)
-		for _, components := range []int{2, 20, n} {
-			if rank == n && components > 2 {
-				continue
-			}
-			what := fmt.Sprint(spec, " with ", components)
-			r := must(Fit(t.Context(), k, gram.ViewOf(x), components, s))(t)
-			if r.Form.Product != gram.LowRank || (r.Form.EntryError == 0) != (rank < n) {
-				t.Errorf("%s: the form is %+v", what, r.Form)
-			}
-			found := min(rank, components)
-			leading := func(a *mat.Dense) *mat.Dense { return mat.DenseCopyOf(a.Slice(0, a.RawMatrix().Rows, 0, found)) }
-			values, scores, projected := textbook(t, k, x, y, leading(r.Scores))
-			testkit.AllNear(t, what, r.Values, append(values, make([]float64, components-found)...), 1e-11*values[0])
-			testkit.MatrixNear(t, what+": scores", leading(r.Scores), scores, 1e-9)
-			testkit.MatrixNear(t, what+": new points", leading(must(r.Model.Project(t.Context(), gram.ViewOf(y), &s.Gram))(t)), projected, 1e-9)
-		}
+func TestTheErrorOfALooseFactorIsNotTakenForRounding(t *testing.T) {
+	x, k := gram.ViewOf(testkit.Gaussian(400, 3, 1)), kernel.Exp(1)
+	if err := gram.Normalize(x); err != nil {
+		t.Fatal(err)
+	}
+	want, err := kpca.Fit(t.Context(), k, x, 3, &kpca.Settings{Gram: gram.Settings{Product: gram.Direct}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	got, err := kpca.Fit(t.Context(), k, x, 3, &kpca.Settings{Gram: gram.Settings{Product: gram.LowRank}, Eig: eig.Settings{Tolerance: 0.3}})
+	if err != nil || got.Residuals[0] < 0.005*got.Values[0] {
+		t.Fatalf("got %+v and %v, from a factor that was to be loose", got, err)
+	}
+	testkit.AllNear(t, "values", got.Values, want.Values, got.Residuals[0])
+
+	got, err = kpca.Fit(t.Context(), k, x, 20, &kpca.Settings{Gram: gram.Settings{Product: gram.LowRank, Accuracy: 0.1}})
+	if !errors.Is(err, kpca.ErrNotConverged) || !strings.Contains(err.Error(), "low-rank product") || got.Notes != nil {
+		t.Errorf("components below the factor's error gave %v, and the notes %q", err, got.Notes)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -353,5 +354,30 @@ func TestAFitSaysWhyItHasNoFactor(t *testing.T) {
 	}
 	if _, err := tryFit(t, "rbf", x, y, ridge.Settings{Product: gram.LowRank, Rank: 5}, 1); !errors.Is(err, ridge.ErrNotConverged) || !strings.Contains(err.Error(), "only 5") {
 		t.Errorf("with too low a limit on the rank, got %v", err)
+	}
+}
+
+// With zero targets the likelihood is all determinant, and nothing but its own bound shows the factor's error.
+func TestALooseFactorWithholdsItsDeterminant(t *testing.T) {
+	const n, r = 50, 1.0
+	x, y := testkit.Gaussian(n, 2, 1), mat.NewDense(n, 1, nil)
+	got := fit(t, "rbf:gamma=0.1", x, y, ridge.Settings{Product: gram.LowRank, Tolerance: 0.9}, r)
+	if !math.IsNaN(got.LogMarginalLikelihood) || got.Form.EntryError < 1e-5 {
+		t.Errorf("got %g from the form %+v", got.LogMarginalLikelihood, got.Form)
+	}
+}
+
+// Midway between two classes the scores agree to six digits, so a loose factor has their values but not their order.
+func TestALooseFactorDoesNotChooseBetweenCloseClasses(t *testing.T) {
+	x := testkit.Build(200, 1, func(i, _ int) float64 { return float64(i)/50 - 1.99 })
+	labels := slices.Concat(slices.Repeat([]string{"left"}, 100), slices.Repeat([]string{"right"}, 100))
+	fitted, err := ridge.Fit(t.Context(), kernel.RBF(1), gram.ViewOf(x), ridge.Targets{Labels: labels}, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	at := testkit.Column(-1e-10, 1e-10)
+	scores, err := fitted.Model.Predict(t.Context(), gram.ViewOf(at), &gram.Settings{Product: gram.LowRank, Accuracy: 1e-6})
+	if got := fitted.Model.Labels(scores); err != nil || !slices.Equal(got, []string{"left", "right"}) {
+		t.Errorf("got %v and %v", got, err)
 	}
 }

@@ -197,7 +197,9 @@ func (p *problem) choosePrimal(ctx context.Context, phi lowrank.Monomials, colum
 	if p.Method == Primal {
 		return int(count), err
 	}
-	if err == nil && count > 0 && count < float64(p.n) {
+	// Only gram.Open can tell whether the features have more than the usual accuracy.
+	usual := p.Accuracy == 0 || p.Accuracy >= num.PrecisionOf[float64]().Tolerance
+	if err == nil && count > 0 && count < float64(p.n) && usual {
 		p.Method = Primal
 	}
 	return int(count), nil

@@ -133,6 +133,9 @@ func (r *eigReport) print(w io.Writer) {
 		remark := ""
 		if value != 0 && math.Abs(value) <= r.Floor {
 			remark = "zero to rounding"
+			if r.EntryError != nil && *r.EntryError > 0 {
+				remark = "zero to within the error bound"
+			}
 		}
 		t.row(i+1, value, fmt.Sprintf("%.1e", r.Residuals[i]), remark)
 	}

@@ -2,6 +2,7 @@ package dense
 
 import (
 	"iter"
+	"math"
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
@@ -38,6 +39,12 @@ func (cpu CPU) AddBandSquare(dst, band *mat.Dense) {
 			A: b.Data, RowStep: 1, DepthStep: b.Stride, B: b.Data[left:], BStride: b.Stride, C: c.Data[left:], CStride: c.Stride,
 		})
 	}
+}
+
+// SquareRounding bounds the relative error of a square that is summed over n rows: in bands, then
+// in about √(n/BandRows) chunks of as many bands. On equal rows, a sum of m terms can lose m/2 roundings.
+func SquareRounding(n int) float64 {
+	return (BandRows/2 + math.Sqrt(float64(n)/BandRows) + 16) * num.Roundoff64
 }
 
 // Divisor is an upper triangular U, packed for solving X·U = B for a band X.

@@ -168,3 +168,26 @@ func (n *Node) PolynomialDegree() float64 {
 	}
 	return math.Inf(1)
 }
+
+// Positive reports whether the kernel is written so that no entry can be negative.
+func (d *Def) Positive() bool { return d.Radial() || d.Formula.positive() }
+
+func (n *Node) positive() bool {
+	if n == nil {
+		return false
+	}
+	if c, ok := n.Constant(); ok {
+		return c >= 0
+	}
+	switch n.Op {
+	case OpR, OpExp, OpAbs, OpSqrt, OpPositiveInverse:
+		return true
+	case OpAdd, OpMul, OpDiv:
+		return n.A.positive() && n.B.positive()
+	case OpPow:
+		exponent, ok := n.B.Constant()
+		return n.A.positive() || ok && math.Mod(exponent, 2) == 0
+	default:
+		return false
+	}
+}

@@ -214,7 +214,10 @@ func (s *Search) factor(ctx context.Context, rank int) (f *pivoted, err error) {
 	if f.plans.onPivots, err = s.plan(ctx, s.Device, f.pivots, batches); err != nil {
 		return nil, err
 	}
-	if f.options.Level, err = f.level(ctx); err != nil {
+	if f.options.Level, err = f.level(ctx); err == nil && !num.Finite(f.options.Level) {
+		err = unreachable("the rounding of its entries cannot be measured, since x·y leaves the range of float64: scale the points")
+	}
+	if err != nil {
 		return nil, cmp.Or(err, f.plans.close())
 	}
 	s.level = f.options.Level
