@@ -32,7 +32,7 @@ func Diffusion[T float32 | float64](ctx context.Context, k Operator[T], alpha fl
 	if err := cmp.Or(checkOperator(ctx, k), checkAlpha(alpha)); err != nil {
 		return nil, err
 	}
-	s, err := diffusion(ctx, k, alpha, func(ctx context.Context, dst, v *mat.Dense) error { return exactProduct(ctx, dst, k, v) }, 0)
+	s, err := diffusion(ctx, k, alpha, func(ctx context.Context, dst, v *mat.Dense) (float64, error) { return 0, exactProduct(ctx, dst, k, v) })
 	if err != nil {
 		return nil, err
 	}
@@ -50,7 +50,7 @@ func diffusionOfProducts[T num.Float](ctx context.Context, k Operator[T], alpha 
 	if !low.def.Positive() {
 		return nil, fault.Input("a diffusion by a low-rank product needs a kernel whose entries are all positive, as those of rbf and exp are")
 	}
-	s, err := diffusion(ctx, k, alpha, k.Apply, low.of.EntryError*low.of.Largest)
+	s, err := diffusion(ctx, k, alpha, low.rowSums)
 	switch {
 	case err == nil && (s.scaleError <= sure || byName && s.scaleError <= usable):
 		return s, nil
@@ -60,30 +60,53 @@ func diffusionOfProducts[T num.Float](ctx context.Context, k Operator[T], alpha 
 	return nil, fault.New(ErrNotConverged, "the low-rank product leaves a row's sum without a sure digit: ask for more accuracy, or use the direct product")
 }
 
-// A productFunc sets dst = K·v.
-type productFunc func(ctx context.Context, dst, v *mat.Dense) error
+// A sumsFunc sets dst = K·v, where the first column of v is positive and the others have its sizes. It returns
+// the relative error of that column's sums beyond rounding. If that is not 0, K has no negative entry.
+type sumsFunc func(ctx context.Context, dst, v *mat.Dense) (unsure float64, err error)
 
-// diffusion takes the sums from a product whose entries are off by at most entryError. If that
-// is not 0, K has no negative entry.
-func diffusion[T num.Float](ctx context.Context, k Operator[T], alpha float64, product productFunc, entryError float64) (*scaled[T], error) {
+// rowSums is a sumsFunc. The factor's error matters most in the smallest sums, those of points
+// with few neighbours, so it takes as many of them exactly as cost a few of its own products.
+func (f *factored[T]) rowSums(ctx context.Context, dst, v *mat.Dense) (unsure float64, err error) {
+	if err := f.Apply(ctx, dst, v); err != nil {
+		return 0, err
+	}
+	sums, order := mat.Col(nil, 0, dst), make([]int, f.n)
+	floats.Argsort(sums, order)
+	few := order[:min(f.n, 8*f.of.Rank())]
+	exact := new(mat.Dense)
+	if err := f.ApplyAt(ctx, exact, View[T](num.Convert[T](f.of.x.Pick(few))), v); err != nil {
+		return 0, err
+	}
+	for from, i := range few {
+		dst.SetRow(i, exact.RawRowView(from))
+	}
+	if len(few) == f.n {
+		return 0, nil
+	}
+	// |Σⱼ Eᵢⱼ·wⱼ| ≤ √eᵢ·Σⱼ √eⱼ·wⱼ, which is at most max e·‖w‖₁, and at most √(max e·Σe)·‖w‖₂.
+	worst, w := f.of.EntryError*f.of.Largest, v.ColView(0)
+	bound := min(worst*mat.Norm(w, 1), math.Sqrt(worst*f.of.NormError)*mat.Norm(w, 2))
+	return bound / max(0, sums[len(few)]-bound), nil
+}
+
+func diffusion[T num.Float](ctx context.Context, k Operator[T], alpha float64, product sumsFunc) (*scaled[T], error) {
 	// With w = D^−α, the row sums of W are wᵢ·(K·w)ᵢ. So S is K scaled by √(wᵢ/(K·w)ᵢ).
 	w := slices.Repeat([]float64{1}, k.SymmetricDim())
-	sums, roundoff, err := weightedSums(ctx, product, k.Roundoff(), w, "K")
+	sums, roundoff, unsure, err := weightedSums(ctx, product, k.Roundoff(), w, "K")
 	if err != nil {
 		return nil, err
 	}
 	largestMean := floats.Max(sums) / float64(len(sums))
-	unsure := entryError * floats.Sum(w) / floats.Min(sums) // the relative error of wᵢ/(K·w)ᵢ
 	if alpha > 0 {
 		least := floats.Min(sums) // a common factor of w cancels in S, and this one keeps w in range
 		for i, sum := range sums {
 			w[i] = math.Pow(least/sum, alpha)
 		}
-		var more float64
-		if sums, more, err = weightedSums(ctx, product, k.Roundoff(), w, "W"); err != nil {
+		var moreRoundoff, moreUnsure float64
+		if sums, moreRoundoff, moreUnsure, err = weightedSums(ctx, product, k.Roundoff(), w, "W"); err != nil {
 			return nil, err
 		}
-		roundoff, unsure = max(roundoff, more), 2*alpha*unsure+entryError*floats.Sum(w)/floats.Min(sums)
+		roundoff, unsure = max(roundoff, moreRoundoff), 2*alpha*unsure+moreUnsure // of wᵢ/(K·w)ᵢ
 	}
 	for i, sum := range sums {
 		w[i] = math.Sqrt(w[i]) / math.Sqrt(sum)
@@ -123,11 +146,11 @@ func checkAlpha(alpha float64) error {
 	return nil
 }
 
-// weightedSums returns K·w for a positive w, and the relative error of those sums.
+// weightedSums returns K·w for a positive w, the relative rounding of those sums, and what multiply says of them.
 //
-// That error is the unit roundoff if a row has no negative entry. Otherwise its terms
+// That rounding is the unit roundoff if a row has no negative entry. Otherwise its terms
 // cancel, and the same terms with random signs show by how much.
-func weightedSums(ctx context.Context, multiply productFunc, unit float64, w []float64, name string) (sums []float64, roundoff float64, err error) {
+func weightedSums(ctx context.Context, multiply sumsFunc, unit float64, w []float64, name string) (sums []float64, roundoff, unsure float64, err error) {
 	const (
 		columns   = 16   // w, and 15 copies with random signs, at about the cost of one
 		mostError = 1e-3 // of a sum that can be divided by
@@ -140,19 +163,19 @@ func weightedSums(ctx context.Context, multiply productFunc, unit float64, w []f
 			row[j] = weight * float64(1-2*int(signs>>j&1))
 		}
 	}
-	if err := multiply(ctx, product, v); err != nil {
-		return nil, 0, err
+	if unsure, err = multiply(ctx, product, v); err != nil {
+		return nil, 0, 0, err
 	}
 	sums = mat.Col(nil, 0, product)
 	unit = max(num.Roundoff64, unit)
 	for i, sum := range sums {
 		relative := unit * (floats.Norm(product.RawRowView(i), math.Inf(1)) / sum)
 		if !(sum > 0 && w[i] > 0 && relative <= mostError) {
-			return nil, 0, fault.Input("the sum of row %d of %s is %.3g, and a diffusion needs each to be clearly above 0: use a kernel with positive entries, and drop points that have no neighbour", i+1, name, sum)
+			return nil, 0, 0, fault.Input("the sum of row %d of %s is %.3g, and a diffusion needs each to be clearly above 0: use a kernel with positive entries, and drop points that have no neighbour", i+1, name, sum)
 		}
 		roundoff = max(roundoff, relative)
 	}
-	return sums, roundoff, nil
+	return sums, roundoff, unsure, nil
 }
 
 // exactProduct sets dst = K·v with no error but rounding. Sums of rows become part of every

@@ -15,6 +15,10 @@ import (
 func (t trial[T]) addFactorSolver(ctx context.Context, stop *dryrun.Stop, use Use, solver eig.Settings) error {
 	stop.Bytes += float64(use.Bytes)
 	n, k := float64(t.x.Rows), float64(use.Eigenpairs)
+	if use.diffusion != nil { // a second sweep, and two products of 16 columns, each with its exact rows
+		stop.Seconds, stop.Bytes = 2*stop.Seconds+10*stop.Pass, stop.Bytes+8*n*16*4
+		stop.Garbage += 8 * n * 16 * 8
+	}
 	switch {
 	case k > 0 && iterates(solver):
 		if t.Accuracy > num.PrecisionOf[T]().Tolerance {

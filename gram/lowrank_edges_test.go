@@ -72,9 +72,13 @@ func TestADiffusionByAFactorIsWithinItsResiduals(t *testing.T) {
 	if _, err := gram.Eigen(t.Context(), kernel.NTK(1), gram.ViewOf(x), 1, s); !errors.Is(err, gram.ErrInput) {
 		t.Errorf("a kernel that may be negative gave %v", err)
 	}
-	x.Set(0, 0, 1e3) // a row whose sum is 1
+	x.Set(0, 0, 1e3) // a row whose sum is 1, and is taken exactly
+	got := value(gram.Eigen(t.Context(), k, gram.ViewOf(x), 3, s))
+	if checkPairs(b, &got.Result, diffusionOf(testkit.Gram(k.Eval, x, x), 1), false); !(slices.Max(got.Residuals) < 0.1) {
+		t.Errorf("one far point raises the residuals to %v", got.Residuals)
+	}
 	s.Gram.Accuracy = 0.5
-	if _, err := gram.Eigen(t.Context(), k, gram.ViewOf(x), 1, s); !errors.Is(err, gram.ErrNotConverged) {
+	if _, err := gram.Eigen(t.Context(), kernel.RBF(5), gram.ViewOf(x), 1, s); !errors.Is(err, gram.ErrNotConverged) {
 		t.Errorf("a sum with no sure digit gave %v", err)
 	}
 }

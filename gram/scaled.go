@@ -45,9 +45,15 @@ func newScaled[T num.Float](a Operator[T], d []float64, roundoff float64) *scale
 func (s *scaled[T]) Origin() (any, float64) { return s.Operator, s.largest * s.largest }
 func (s *scaled[T]) Roundoff() float64      { return s.roundoff }
 
-// ErrorBound follows from ‖D·E·D‖₂ ≤ ‖D‖₂·‖E‖₂·‖D‖₂. So does CancelledNorm.
+// ErrorBound follows from ‖D·E·D‖₂ ≤ ‖D‖₂·‖E‖₂·‖D‖₂. So does CancelledNorm. A factor's E is
+// semi-definite, so the trace of D·E·D is a bound too, and a better one if few scales are large.
 func (s *scaled[T]) ErrorBound() float64 {
-	return s.largest*s.Operator.ErrorBound()*s.largest + s.scaleError
+	bound := s.largest * s.Operator.ErrorBound() * s.largest
+	if low, ok := s.Operator.(*factored[T]); ok {
+		length := floats.Norm(s.d, 2)
+		bound = min(bound, length*low.of.EntryError*low.of.Largest*length)
+	}
+	return bound + s.scaleError
 }
 
 func (s *scaled[T]) CancelledNorm() float64 {
