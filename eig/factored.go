@@ -11,7 +11,6 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/kgpu/kgpu/internal/dense"
-	"github.com/kgpu/kgpu/internal/memory"
 	"github.com/kgpu/kgpu/internal/num"
 )
 
@@ -22,11 +21,10 @@ var errIterate = errors.New("the factor has not given pairs that meet the tolera
 // eigenvalues θ, but for zeros, and its eigenvector v gives u = L·v/√θ.
 func byFactor(ctx context.Context, a Operator, l dense.Factor, traits num.Traits, k int, s Settings) (*Result, error) {
 	n := a.SymmetricDim()
-	// The result is held, and a pass holds its product and two copies of its operand.
-	width := min(k, widestPass, int((s.Memory/8/int64(n)-int64(k))/3))
-	if !s.ValuesOnly && width < 1 {
-		return nil, memory.RequireWithin(s.Memory, 8*float64(n)*float64(k+3), "finding %d eigenvectors of order %d", k, n)
+	if err := dense.RequireVectors(s.Memory, n, k); err != nil && !s.ValuesOnly {
+		return nil, err
 	}
+	width := min(k, widestPass, int((s.Memory/8/int64(n)-int64(k))/3))
 	square, err := l.Square(ctx)
 	if err != nil {
 		return nil, err

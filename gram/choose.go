@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/kgpu/kgpu/eig"
 	"github.com/kgpu/kgpu/fallback"
@@ -32,6 +33,11 @@ func (r *request[T]) lowRank(ctx context.Context, y num.View[T], use Use, bytes 
 	if err != nil {
 		return nil, err
 	}
+	if n, k := r.job.X.Rows, use.Eigenpairs; k > 0 && !use.Eig.ValuesOnly { // refused now, and not after the search
+		if err := dense.RequireVectors(cmp.Or(use.Eig.Memory, bytes), n, k); err != nil {
+			return nil, err
+		}
+	}
 	var factor *lowrank.Certified
 	search, err := lowrank.Begin(ctx, p)
 	if err == nil && dryrun.Active(ctx) {
@@ -50,6 +56,8 @@ func (r *request[T]) lowRank(ctx context.Context, y num.View[T], use Use, bytes 
 		return r.factoredBy(factor, search.Job.X), nil
 	case r.Product == LowRank || ctx.Err() != nil:
 		return nil, err
+	case must:
+		return nil, fmt.Errorf("%w; and %s", r.checkDirect(num.PrecisionOf[T]()), err.Error())
 	}
 	return nil, nil // If the fault is the input's, the direct product meets it too.
 }

@@ -56,11 +56,14 @@ func (f *factored[T]) Warning(ctx context.Context) (string, error) {
 	return f.Matrix.Warning(ctx)
 }
 
-// share returns the eigensolver's settings, with all of the total memory that the factor leaves.
+// share returns the eigensolver's settings, with the total memory, less that of a sweep if it keeps a basis.
 // A checkpoint fits any product that has the usual accuracy, and otherwise only this one.
 func (f *factored[T]) share(solver eig.Settings, use Use, total int64) eig.Settings {
 	if use.Eig.Memory == 0 {
-		solver.Memory = max(total/2, total-int64(sweep.Bytes(f.of.Rank(), f.threads)))
+		solver.Memory = total
+		if iterates(solver) {
+			solver.Memory = max(total/2, total-int64(sweep.Bytes(f.of.Rank(), f.threads)))
+		}
 	}
 	if solver.CheckpointKey != "" && f.of.EntryError > num.PrecisionOf[T]().Tolerance {
 		solver.CheckpointKey = checkpoint.Key(f.of.x.Slice(0, 1), solver.CheckpointKey, fmt.Sprint("rank ", f.of.Rank()))

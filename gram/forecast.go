@@ -40,8 +40,8 @@ func DryRun(ctx context.Context, job func(context.Context) error) (*Forecast, er
 		return nil, err
 	}
 	seconds, bytes := dryrun.Total(ctx, stop)
-	f := &Forecast{Device: stop.Device, Product: Direct, Rank: stop.Rank, Memory: int64(bytes), Seconds: seconds}
-	if stop.Rank > 0 {
+	f := &Forecast{Device: stop.Device, Product: Direct, Rank: dryrun.Rank(ctx, stop), Memory: int64(bytes), Seconds: seconds}
+	if f.Rank > 0 {
 		f.Product = LowRank
 	}
 	return f, nil

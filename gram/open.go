@@ -38,11 +38,17 @@ type Use struct {
 	// highest rank that it can use. Zero means no limit.
 	ErrorBound float64
 	Rank       int
+	// OnlyLowRank makes it an ErrNotConverged if Auto would take the direct product, which the solver has no use for.
+	OnlyLowRank bool
 	// LastingX promises that x will not change while the Operator is open, which may save a copy.
 	LastingX bool
 
 	diffusion *float64 // as in EigenSettings, for a dry run
 }
+
+// leastFactorBytes is what the search for a factor may take even if the solver leaves less, since
+// the direct product in its place could take a thousand times as long.
+const leastFactorBytes = 32 << 20
 
 // Open returns the Gram matrix of k at the rows of x, held as suits that use and the Product
 // of s. With kernel.Precomputed, x is the matrix itself, which must not change while it is
@@ -77,7 +83,7 @@ func Open[T float32 | float64](ctx context.Context, k kernel.Kernel, x View[T], 
 	if err != nil {
 		return nil, solver, err
 	}
-	switch low, err := r.lowRank(ctx, num.View[T]{}, use, max(1, total-max(0, use.Bytes))); {
+	switch low, err := r.lowRank(ctx, num.View[T]{}, use, max(total-max(0, use.Bytes), min(total, leastFactorBytes))); {
 	case dryrun.Stopped(err) != nil:
 		if use.Eig.Memory == 0 {
 			solver.Memory = total
@@ -87,6 +93,8 @@ func Open[T float32 | float64](ctx context.Context, k kernel.Kernel, x View[T], 
 		return nil, solver, err
 	case low != nil:
 		return low, low.share(solver, use, total), nil
+	case use.OnlyLowRank:
+		return nil, solver, fault.New(ErrNotConverged, "no low-rank product would be quicker than the direct one")
 	}
 	tiles, err := r.direct(ctx)
 	if err != nil {

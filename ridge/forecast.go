@@ -71,7 +71,7 @@ func forecastFactored[T num.Float](ctx context.Context, p *problem, stop *dryrun
 		return err
 	}
 	// α is the misfit over R. If the factor's error times that leaves the residual in doubt, a fit measures it directly.
-	if p.y == nil || p.Product != gram.Auto || stop.ErrorBound*misfit <= p.accept*slices.Min(p.Ridges) {
+	if p.Product != gram.Auto || stop.ErrorBound*misfit <= p.accept*slices.Min(p.Ridges) {
 		return stop
 	}
 	s := p.gramSettings()

@@ -63,7 +63,7 @@ func (it *iterative) solve(ctx context.Context, ridge float64, held []bool) (*so
 	if err != nil {
 		return nil, err
 	}
-	s, err := it.solveWith(ctx, m, it.targets(held), ridge, held, it.openDirect != nil)
+	s, err := it.solveWith(ctx, m, it.targets(held), ridge, held)
 	if err == nil && it.certified != nil && held == nil {
 		s.logDet = m.logDet(ridge)
 		s.logDetError = it.errorBound() / ridge // since log det(A + E) − log det A ≤ tr A⁻¹E
@@ -74,9 +74,12 @@ func (it *iterative) solve(ctx context.Context, ridge float64, held []bool) (*so
 }
 
 // solveWith solves for the targets y. If a factor's error bound leaves the residual in doubt,
-// and it may confirm, it goes on from that solution with the direct product.
-func (it *iterative) solveWith(ctx context.Context, m *preconditioner, y *mat.Dense, ridge float64, held []bool, mayConfirm bool) (*solution, error) {
-	s := &solution{fitted: zerosLike(y), by: it.k, errorBound: it.errorBound(), logDet: math.NaN(), mostIterations: it.MaxIterations}
+// and the factor was not asked for by name, it goes on from that solution with the direct product.
+func (it *iterative) solveWith(ctx context.Context, m *preconditioner, y *mat.Dense, ridge float64, held []bool) (*solution, error) {
+	s := &solution{fitted: zerosLike(y), by: it.k, errorBound: it.errorBound(), logDet: math.NaN(), mostIterations: it.MaxIterations, aim: it.aim}
+	if it.certified != nil && it.Rank >= 0 { // A step or two more keep the figures that a loose tolerance would lose.
+		s.aim = min(s.aim, 1e-12)
+	}
 	if it.openDirect != nil { // A factor that needs more steps is no preconditioner, and the direct product may do better.
 		const stalled = 30
 		s.mostIterations = min(s.mostIterations, stalled)
@@ -111,11 +114,11 @@ func (it *iterative) solveWith(ctx context.Context, m *preconditioner, y *mat.De
 	// Up to this order, a few direct products take some hundredths of a second.
 	const small = 8192
 	doubt := s.residual + s.errorBound*relativeNorm(s.x, norms)
-	if mayConfirm && s.obstacle == nil && (doubt > it.accept || doubt > it.aim && it.n <= small) {
+	if it.openDirect != nil && s.obstacle == nil && (doubt > it.accept || doubt > it.aim && it.n <= small) {
 		if s.by, err = it.openDirect(); err != nil {
 			return nil, err
 		}
-		s.errorBound, c.p = 0, nil
+		s.errorBound, s.aim, c.p = 0, it.aim, nil
 		if err := recompute(); err != nil {
 			return nil, err
 		}
@@ -137,7 +140,7 @@ func (it *iterative) solveWith(ctx context.Context, m *preconditioner, y *mat.De
 //
 // If it is content, it leaves a solution that is accepted as it is.
 func (it *iterative) converge(ctx context.Context, c *cg, s *solution, norms []float64, recompute func() error, content bool) error {
-	for solved := s.residual <= it.aim || content && s.residual <= it.accept; !solved; solved = s.residual <= it.accept {
+	for solved := s.residual <= s.aim || content && s.residual <= it.accept; !solved; solved = s.residual <= it.accept {
 		before := s.residual
 		if err := it.iterate(ctx, c, s, norms); err != nil {
 			return err
@@ -156,10 +159,10 @@ func (it *iterative) converge(ctx context.Context, c *cg, s *solution, norms []f
 // iterate steps c until its residual meets the aim, or it meets an obstacle,
 // which goes into s.
 func (it *iterative) iterate(ctx context.Context, c *cg, s *solution, norms []float64) error {
-	for residual := relativeNorm(c.r, norms); residual > it.aim; residual = relativeNorm(c.r, norms) {
+	for residual := relativeNorm(c.r, norms); residual > s.aim; residual = relativeNorm(c.r, norms) {
 		const steps = 1000
 		stage := fmt.Sprintf("conjugate gradients, step %d, residual %.0e", s.iterations+1, residual)
-		it.reporter(stage)(int64(steps*max(0, math.Log(residual)/math.Log(it.aim))), steps)
+		it.reporter(stage)(int64(steps*max(0, math.Log(residual)/math.Log(s.aim))), steps)
 		if s.iterations == s.mostIterations {
 			s.obstacle = errIterations
 			return nil

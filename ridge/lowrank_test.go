@@ -224,7 +224,6 @@ func TestAVarianceThatAFactorCannotGiveComesFromTheDirectProduct(t *testing.T) {
 	const r = 1e-8
 	x, k, s := testkit.Clouds[0].Points(800, 1, 1, 1), kernel.RBF(1), plainGo(t)
 	m, at := fit(t, "rbf", x, noisyWave(x, 0), ridge.Settings{Product: gram.Direct}, r).Model, testkit.Column(0.3, 3)
-	s.MaxIterations = 1
 	got, err := m.Variance(t.Context(), gram.ViewOf(at), &s)
 	if err != nil {
 		t.Fatal(err)
@@ -233,9 +232,17 @@ func TestAVarianceThatAFactorCannotGiveComesFromTheDirectProduct(t *testing.T) {
 	for i, variance := range got {
 		testkit.Near(t, "variance", variance, p.variance(at.RawRowView(i)), 0.05*variance)
 	}
-	s.Product = gram.LowRank
+	s.Product, m.Ridge = gram.LowRank, 1e-12
 	_, err = m.Variance(t.Context(), gram.ViewOf(at), &s)
-	wantError(t, err, ridge.ErrNotConverged, "after 1 iterations")
+	wantError(t, err, ridge.ErrNotConverged, "use the direct product")
+}
+
+func TestAFactorNeedsARidge(t *testing.T) {
+	x, s := testkit.Column(0, 1, 2), ridge.Settings{Product: gram.LowRank}
+	_, err := tryFit(t, "rbf", x, x, s, 0)
+	wantError(t, err, ridge.ErrNotConverged, "a ridge above 0")
+	_, err = fit(t, "rbf", x, x, ridge.Settings{}, 0).Model.Variance(t.Context(), gram.ViewOf(x), &s)
+	wantError(t, err, ridge.ErrNotConverged, "a ridge above 0")
 }
 
 // Woodbury's identity, with a factor that is applied through its pivots, loses all digits at such a ridge.
@@ -329,7 +336,8 @@ func TestACheckpointOfOneProductServesTheOther(t *testing.T) {
 	const r = 0.1
 	x, b := testkit.Gaussian(200, 1, 1), testkit.NewBounds(t)
 	y, plain, path := noisyWave(x, 0.3), plainGram(kernel.RBF(1), x, x, 0), filepath.Join(t.TempDir(), "state.npz")
-	for _, s := range []ridge.Settings{{Product: gram.LowRank, Tolerance: 0.1}, {Product: gram.Direct}, {Product: gram.LowRank}} {
+	loose := ridge.Settings{Product: gram.Direct, Method: ridge.CG, Rank: -1, Tolerance: 0.1}
+	for _, s := range []ridge.Settings{loose, {Product: gram.LowRank}, {Product: gram.Direct}} {
 		s.Checkpoint = path
 		result, err := tryFit(t, "rbf", x, y, s, r)
 		if err != nil {
@@ -357,14 +365,12 @@ func TestAFitSaysWhyItHasNoFactor(t *testing.T) {
 	}
 }
 
-// With zero targets the likelihood is all determinant, and nothing but its own bound shows the factor's error.
-func TestALooseFactorWithholdsItsDeterminant(t *testing.T) {
+// With zero targets the likelihood is all determinant, and no residual shows the factor's error.
+func TestALooseToleranceKeepsTheDeterminant(t *testing.T) {
 	const n, r = 50, 1.0
 	x, y := testkit.Gaussian(n, 2, 1), mat.NewDense(n, 1, nil)
 	got := fit(t, "rbf:gamma=0.1", x, y, ridge.Settings{Product: gram.LowRank, Tolerance: 0.9}, r)
-	if !math.IsNaN(got.LogMarginalLikelihood) || got.Form.EntryError < 1e-5 {
-		t.Errorf("got %g from the form %+v", got.LogMarginalLikelihood, got.Form)
-	}
+	testkit.Near(t, "likelihood", got.LogMarginalLikelihood, newDenseProcess(kernel.RBF(0.1), x, r).likelihood(y), 1e-3)
 }
 
 // Midway between two classes the scores agree to six digits, so a loose factor has their values but not their order.

@@ -98,19 +98,26 @@ func openOperator[T num.Float](ctx context.Context, p *problem, k kernel.Kernel,
 	if p.Method == Cholesky || p.Product == gram.Auto && (least == 0 || p.Rank < 0) {
 		settings.Product = gram.Direct
 	}
-	if p.Accuracy == 0 && p.Tolerance > defaultAccept(p.single()) {
-		settings.Accuracy = p.Tolerance
+	if p.Product == gram.LowRank && least == 0 {
+		return errNoRidge
 	}
 	bytes, err := p.chooseDual(columns)
 	if err != nil {
 		return err
 	}
-	use := p.use(bytes, columns, solves, settings)
-	// A factor's error adds at most its norm times ‖α‖ ≤ ‖y‖/R to the residual.
-	use.ErrorBound = max(p.accept*least/2, math.SmallestNonzeroFloat64)
-	operator, _, err := gram.Open(ctx, k, gram.View[T](x), use, settings)
-	// Beside such an error the ridge is lost, and the factor is not even a preconditioner.
+	// A factor's error adds at most its norm times ‖α‖ ≤ ‖y‖/R to the residual. Beside an error of more
+	// than mostError·R the ridge is lost, and the factor is not even a preconditioner.
 	const mostError = 1e-3
+	share := min(p.accept, mostError)
+	switch {
+	case p.Product == gram.Auto && p.Method == Cholesky: // whose figures a loose factor would not give
+		share = min(share, defaultAccept(false))
+	case p.Accuracy == 0 && p.Tolerance > defaultAccept(p.single()):
+		settings.Accuracy = p.Tolerance
+	}
+	use := p.use(bytes, columns, solves, settings)
+	use.ErrorBound = max(share*least/2, math.SmallestNonzeroFloat64)
+	operator, _, err := gram.Open(ctx, k, gram.View[T](x), use, settings)
 	lost := func(bound float64) bool { return p.Product == gram.Auto && bound > mostError*least }
 	if stop := dryrun.Stopped(err); err == nil && lost(operator.ErrorBound()) || stop != nil && lost(stop.ErrorBound) {
 		if err == nil {

@@ -218,8 +218,8 @@ func figures[T num.Float](ctx context.Context, p *problem, r *Result[T], s *solu
 		r.LogMarginalLikelihood = value
 	} else if num.Finite(value) {
 		cause, remedy := s.causeOfErrors(), "a larger ridge"+p.orFloat64()
-		if s.factor == nil && p.Tolerance > 0 && s.dataFitError > bound {
-			cause, remedy = "the residual", "a smaller tolerance"
+		if s.factor == nil && p.accept > defaultAccept(false) {
+			remedy = "a smaller tolerance"
 		}
 		r.Notes = append(r.Notes, fmt.Sprintf("the log marginal likelihood is not given: %s could move it by %.2g; use %s", cause, bound, remedy))
 	}

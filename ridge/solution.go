@@ -35,7 +35,9 @@ type solution struct {
 	by         gram.Operator[float64] // whose products gave fitted; nil after a primal solve
 	errorBound float64                // on the error of those products
 
+	// The limit on the iterations, and the residual at which they stop.
 	mostIterations int
+	aim            float64
 
 	dataFit, dataFitError float64 // yᵀα, and how far the solver may have left it
 	// logDet is that of K + R·I. Conjugate gradients know it only from a low-rank product,
@@ -107,7 +109,7 @@ func (p *problem) verdict(ridge float64, s *solution) error {
 	case errors.Is(s.obstacle, errFewDigits):
 		cause, remedy = errFewDigits.Error(), "use a larger ridge, or give K with all the digits of float64"
 	case errors.Is(s.obstacle, errApproximate):
-		cause, remedy = errApproximate.Error(), "use the direct product or an operator with a smaller error bound, or a larger ridge or tolerance"
+		cause, remedy = errApproximate.Error(), "use the direct product, or a larger ridge or tolerance"
 	case errors.Is(s.obstacle, errIterations):
 		cause = fmt.Sprintf("is not solved after %d iterations", s.iterations)
 		remedy = "allow more iterations, or use a preconditioner of higher rank or a larger ridge"

@@ -118,7 +118,7 @@ func TestSolveAllowsForTheErrorBound(t *testing.T) {
 	testkit.Near(t, "the residual", found.Residual, 1e-8*mat.Norm(found.X, 2)/mat.Norm(b.ColView(0), 2), 1e-11)
 
 	found, err = ridge.Solve(t.Context(), coarse, 1, b, cg)
-	wantError(t, err, ridge.ErrNotConverged, "error bound")
+	wantError(t, err, ridge.ErrNotConverged, "too approximate")
 	if found == nil || found.Converged {
 		t.Errorf("got the solution %+v", found)
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/kgpu/kgpu/gram"
 	"github.com/kgpu/kgpu/internal/dense"
+	"github.com/kgpu/kgpu/internal/dryrun"
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/lowrank"
 	"github.com/kgpu/kgpu/internal/num"
@@ -43,29 +44,30 @@ func (m *Model[T]) Variance(ctx context.Context, y gram.View[T], s *Settings) ([
 	}
 	s = s.withRidge(m.Ridge)
 	s.Checkpoint = ""
-	variance, again, err := q.answer(ctx, s)
-	if again {
-		s.Product = gram.Direct
-		variance, _, err = q.answer(ctx, s)
-	}
-	return variance, err
-}
-
-// answer returns the variances. If a low-rank product has failed that was not asked for, it says to try again without.
-func (q *query) answer(ctx context.Context, s *Settings) (variance []float64, again bool, err error) {
 	p, err := newProblem(ctx, q.x.Rows, s)
 	if err != nil {
-		return nil, false, err
+		return nil, err
 	}
 	defer p.close()
 	// Wide batches are faster, but one block of vectors may take only a 64th of the memory.
 	q.batch = max(1, min(q.y.Rows, 384, int(p.Memory/(64*8*int64(p.n)))))
+	if _, err := p.choosePrimal(ctx, lowrank.MonomialsOf(q.kernel, q.x, p.cpu.Threads), q.batch); err != nil {
+		return nil, err
+	}
+	if p.Method != Primal && p.Method != Cholesky && p.Product != gram.Direct && (p.Rank >= 0 || p.Product == gram.LowRank) {
+		variance, err := q.byFactor(ctx, p)
+		if err == nil || p.Product == gram.LowRank || ctx.Err() != nil || dryrun.Stopped(err) != nil {
+			return variance, err
+		}
+	}
+	if p.Method != Primal {
+		p.Product = gram.Direct
+	}
 	solver, err := openSolver(ctx, p, q.kernel, q.x, q.batch, num.CeilDiv(q.y.Rows, q.batch))
 	if err != nil {
-		return nil, false, err
+		return nil, err
 	}
-	variance, err = solver.variance(ctx, q)
-	return variance, p.openDirect != nil && errors.Is(err, ErrNotConverged), err
+	return solver.variance(ctx, q)
 }
 
 // A query asks for the variance at the points y, given the training points x.
@@ -92,10 +94,9 @@ type explainer func(b *mat.Dense) (*explanation, error)
 
 // explanation holds, for each b, what z = (K + R·I)⁻¹b explains of the prior variance.
 type explanation struct {
-	explained     []float64 // bᵀz
-	residual      []float64 // ‖b − (K + R·I)z‖, if the solver leaves one
-	approximation []float64 // a bound on what an approximate product adds to bᵀz: ErrorBound·‖z‖²
-	z             func() (*mat.Dense, error)
+	explained []float64 // bᵀz
+	residual  []float64 // ‖b − (K + R·I)z‖, if the solver leaves one
+	z         func() (*mat.Dense, error)
 }
 
 // varianceError is the share of a variance that rounding may take.
@@ -168,7 +169,7 @@ func (e *explanation) bounds(ctx context.Context, p *problem, q *query, y num.Vi
 	var unsure []int
 	for i := range bounds {
 		left := prior[i] - e.explained[i]
-		bounds[i] = level*(math.Abs(prior[i])+reach*math.Abs(left)) + num.Square(e.residual[i])/ridge + e.approximation[i]
+		bounds[i] = level*(math.Abs(prior[i])+reach*math.Abs(left)) + num.Square(e.residual[i])/ridge
 		if !(bounds[i] <= varianceError*left) {
 			unsure = append(unsure, i)
 		}
@@ -197,7 +198,7 @@ func (e *explanation) bounds(ctx context.Context, p *problem, q *query, y num.Vi
 		if ridge > 0 {
 			unsolved = min(unsolved, num.Square(e.residual[i])/ridge)
 		}
-		bounds[i] = level*(math.Abs(prior[i])+num.Square(sizes[i])) + unsolved + e.approximation[i]
+		bounds[i] = level*(math.Abs(prior[i])+num.Square(sizes[i])) + unsolved
 	}
 	return bounds, nil
 }
@@ -227,7 +228,7 @@ func (d *direct) variance(ctx context.Context, q *query) ([]float64, error) {
 	return d.posterior(ctx, q, func(b *mat.Dense) (*explanation, error) {
 		err := factor.Forward(ctx, b)
 		none := make([]float64, b.RawMatrix().Cols)
-		return &explanation{columnDots(b, b), none, none, func() (*mat.Dense, error) { return b, factor.Backward(ctx, b) }}, err
+		return &explanation{columnDots(b, b), none, func() (*mat.Dense, error) { return b, factor.Backward(ctx, b) }}, err
 	})
 }
 
@@ -238,7 +239,7 @@ func (it *iterative) variance(ctx context.Context, q *query) ([]float64, error) 
 		return nil, err
 	}
 	return it.posterior(ctx, q, func(b *mat.Dense) (*explanation, error) {
-		s, err := it.solveWith(ctx, m, b, q.ridge, nil, false)
+		s, err := it.solveWith(ctx, m, b, q.ridge, nil)
 		if err != nil {
 			return nil, err
 		}
@@ -248,10 +249,9 @@ func (it *iterative) variance(ctx context.Context, q *query) ([]float64, error) 
 		excess := s.fitted // (K + R·I)z − b
 		addScaled(excess, q.ridge, s.x)
 		addScaled(excess, -1, b)
-		explained, approximation := columnDots(s.x, b), columnDots(s.x, s.x)
+		explained := columnDots(s.x, b)
 		floats.Sub(explained, columnDots(s.x, excess))
-		floats.Scale(s.errorBound, approximation)
-		return &explanation{explained, columnNorms(excess), approximation, func() (*mat.Dense, error) { return s.x, nil }}, nil
+		return &explanation{explained, columnNorms(excess), func() (*mat.Dense, error) { return s.x, nil }}, nil
 	})
 }
 

@@ -184,7 +184,8 @@ func run[T float32 | float64](ctx context.Context, p *experiment, k kernel.Kerne
 	if found == nil {
 		return nil, err
 	}
-	if settings.Accuracy > num.PrecisionOf[T]().Tolerance {
+	if settings.Accuracy > num.PrecisionOf[T]().Tolerance && settings.Product != gram.Direct {
+		p.untested += fmt.Sprintf(" (the accuracy of %g counts as rounding, so a smaller one may do)", settings.Accuracy)
 		p.rounding = entryError[T](new(Settings)) * p.model.largest
 		found.approximation = operator.ErrorBound() / float64(x.Rows)
 	}

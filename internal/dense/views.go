@@ -11,6 +11,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/kgpu/kgpu/internal/fault"
+	"github.com/kgpu/kgpu/internal/memory"
 	"github.com/kgpu/kgpu/internal/num"
 	"github.com/kgpu/kgpu/internal/parallel"
 )
@@ -106,6 +107,12 @@ type Factored interface {
 type Factor interface {
 	Square(ctx context.Context) (*mat.Dense, error)     // LᵀL
 	Times(ctx context.Context, dst, c *mat.Dense) error // dst = L·c
+}
+
+// RequireVectors returns an ErrMemory unless k eigenvectors of order n can be made from a Factor within
+// the bound. They are held, and a pass holds its product and two copies of its operand, of one column at least.
+func RequireVectors(bound int64, n, k int) error {
+	return memory.RequireWithin(bound, 8*float64(n)*float64(k+3), "finding %d eigenvectors of order %d", k, n)
 }
 
 // IsNil reports whether v is nil or a nil pointer, as an unset *mat.Dense in a

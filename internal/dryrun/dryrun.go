@@ -125,10 +125,14 @@ func Continue(ctx context.Context, err error) error {
 	}
 	r := runOf(ctx)
 	r.earlier.Seconds, r.earlier.Bytes = Total(ctx, stop)
+	r.earlier.Rank = Rank(ctx, stop)
 	debug.FreeOSMemory() // that of the trials
 	r.since = time.Now()
 	return nil
 }
+
+// Rank returns the highest rank of a factor in the whole job, whose last part is s.
+func Rank(ctx context.Context, s *Stop) int { return max(runOf(ctx).earlier.Rank, s.Rank) }
 
 // Total returns the time and the peak memory of the whole job, whose last part is s.
 func Total(ctx context.Context, s *Stop) (seconds, bytes float64) {

@@ -30,11 +30,14 @@ func TestPartsAddTheirTimeButNotTheirMemory(t *testing.T) {
 	if err := Continue(ctx, other); !errors.Is(err, other) {
 		t.Errorf("another error became %v", err)
 	}
-	if err := Continue(ctx, &Stop{Seconds: 3, Bytes: 50}); err != nil {
+	if err := Continue(ctx, &Stop{Seconds: 3, Bytes: 50, Rank: 7}); err != nil {
 		t.Fatal(err)
 	}
 	last := &Stop{Past: 1, Passes: 1, Pass: 4, Bytes: 20}
 	last.Repeat(2)
+	if rank := Rank(ctx, last); rank != 7 {
+		t.Errorf("got the rank %d", rank)
+	}
 	if seconds, bytes := Total(ctx, last); seconds != 12 || bytes != 50 {
 		t.Errorf("%g s and %g bytes, want 12 and 50", seconds, bytes)
 	}

@@ -25,7 +25,7 @@ func (s *Search) chooseFeatures(ctx context.Context) bool {
 	}
 	count := float64(x.Cols)
 	if !def.Linear {
-		count, _ = s.monomials().Count(ctx) // which is 0 if a coefficient is negative
+		count, _ = s.monomials(s.Job.X).Count(ctx) // which is 0 if a coefficient is negative
 	}
 	features := int(min(count, most))
 	if count == 0 || count > most || s.Square && sweep.Bytes(features, 1) > float64(s.Job.Memory) || s.seconds(features, true) > unlimited(s.Direct) {
@@ -45,13 +45,13 @@ func (s *Search) chooseFeatures(ctx context.Context) bool {
 	return true
 }
 
-func (s *Search) monomials() Monomials {
-	return MonomialsOf(kernel.Kernel(form.Wrap(s.Job.Kernel)), s.Job.X, s.Job.Threads)
+func (p *Problem) monomials(x num.View[float64]) Monomials {
+	return MonomialsOf(kernel.Kernel(form.Wrap(p.Job.Kernel)), x, p.Job.Threads)
 }
 
 // exactFactor returns the features. Those of the linear kernel are the points themselves.
 func (s *Search) exactFactor() *Certified {
-	c := &Certified{Factor: polynomial{s.monomials(), s.host(), s.features}, Largest: s.largest, plans: &plans{host: s.Host.Name()}}
+	c := &Certified{Factor: polynomial{s.monomials(s.Job.X), s.host(), s.features}, Largest: s.largest, plans: &plans{host: s.Host.Name()}, of: s.Problem}
 	if def := s.Job.Kernel; def.Linear {
 		c.Factor = Stored(s.host(), dense.Of(s.Job.X), math.Sqrt(def.Variance))
 	}

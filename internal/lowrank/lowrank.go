@@ -98,6 +98,7 @@ type Certified struct {
 
 	square *mat.Dense // for D = I, if the search has summed it
 	plans  *plans
+	of     *Problem
 }
 
 // Square is that of the Factor.
@@ -125,6 +126,18 @@ type byRows struct {
 func (b byRows) Times(ctx context.Context, dst, c *mat.Dense) error { return b.rows.Times(ctx, dst, c) }
 func (b byRows) Project(ctx context.Context, dst, v *mat.Dense) error {
 	return b.rows.Project(ctx, dst, v)
+}
+
+// EachBand calls use with the rows of L from the given one on, a band at a time and perhaps on several threads at once.
+func (c *Certified) EachBand(ctx context.Context, from int, use func(rows *mat.Dense, first int)) error {
+	rest, shifted := c.of.Job.X.Slice(from, c.of.rows()), func(rows *mat.Dense, first int) { use(rows, from+first) }
+	if f, ok := c.Factor.(*pivoted); ok {
+		return sweep.Rows{Host: f.host(), Job: sweep.Job{X: rest, First: from, U: f.u}, Pivots: c.plans.onPivots}.Each(ctx, shifted)
+	}
+	return c.of.monomials(rest).EachBlock(ctx, func(phi *mat.Dense, lo, _ int) error {
+		shifted(phi, lo)
+		return nil
+	})
 }
 
 // SampleError estimates ‖E·v‖ in Frobenius' norm, given the product L·Lᵀ·v, from some rows

@@ -121,6 +121,9 @@ func (s *Search) addWorstRows(ctx context.Context, tally *sweep.Tally, lower boo
 
 // explain says what a factor that more pivots do not improve has missed.
 func (s *Search) explain(c *Certified, allowed float64) error {
+	if c.EntryError >= 1 && s.largest > 0 {
+		return unreachable("the entries of K(Y,X) are too small beside k(x,x) to keep a digit")
+	}
 	if c.EntryError > s.Accuracy {
 		return unreachable("at rank %d its entries are sure only to %.1e of the largest, and the accuracy is %.1e", c.Rank(), c.EntryError, s.Accuracy)
 	}
@@ -200,7 +203,7 @@ func (s *Search) certify(ctx context.Context) (*Certified, *sweep.Tally, error) 
 	}
 	s.spent += s.sweepSeconds(f.Rank(), s.Square)
 	largest := cmp.Or(s.largest, tally.Largest)
-	return &Certified{f, tally.EntryError * max(1, tally.Largest/largest), tally.NormError, largest, square, f.plans}, tally, nil
+	return &Certified{f, tally.EntryError * max(1, tally.Largest/largest), tally.NormError, largest, square, f.plans, s.Problem}, tally, nil
 }
 
 // factor returns that of the first so many pivots. The caller closes its plans.

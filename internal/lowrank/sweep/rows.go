@@ -57,12 +57,17 @@ func (r Rows) each(ctx context.Context, newMaker func() Maker, width int, use fu
 	}, finish)
 }
 
+// Each calls use with every band of rows, on several threads at once.
+func (r Rows) Each(ctx context.Context, use func(rows *mat.Dense, first int)) error {
+	newMaker, width := r.makers()
+	return r.each(ctx, newMaker, width, func(_ int, rows *mat.Dense, first int) { use(rows, first) }, func(int) {})
+}
+
 // Times sets dst = L·c.
 func (r Rows) Times(ctx context.Context, dst, c *mat.Dense) error {
-	newMaker, width := r.makers()
-	return r.each(ctx, newMaker, width, func(_ int, rows *mat.Dense, first int) {
+	return r.Each(ctx, func(rows *mat.Dense, first int) {
 		r.CPU.Serial().Gemm(dense.Rows(dst, first, first+rows.RawMatrix().Rows), 1, rows, c, 0)
-	}, func(int) {})
+	})
 }
 
 // Project sets dst = Lᵀ·v.
