@@ -35,7 +35,7 @@ type validateCommand struct {
 const defaultValidateDim, defaultValidatePoints = 3, 4000
 
 func (*validateCommand) Help() string {
-	return `For N independent uniform points, the eigenvalues of K/N gather in blocks of N(d,n) around μ_n = a_n/N(d,n). This finds them by Lanczos, and tests the mean and the spread of each block that stands clear of the others. Right points and a right K fail at most one time in a hundred. The exit status is 0 for pass, 1 for fail and 3 for inconclusive, as it is when only degree 0 can be tested.
+	return `For N independent uniform points, the eigenvalues of K/N gather in blocks of N(d,n) around μ_n = a_n/N(d,n). This finds them, and tests the mean and the spread of each block that stands clear of the others. Right points and a right K fail at most one time in a hundred. The exit status is 0 for pass, 1 for fail and 3 for inconclusive, as it is when only degree 0 can be tested.
 
 Examples:
 

@@ -125,7 +125,7 @@ func (v *validation) print(w io.Writer) {
 		v.printBlocks(w)
 	}
 	fmt.Fprintf(w, "\n%s: %s\n", strings.ToUpper(v.Verdict.String()), v.Reason)
-	fmt.Fprintf(w, "%d eigenvalues by Lanczos, in %s on %s%s, %.3g s\n", len(v.Values), v.Precision, v.provenance.Device, v.describe(), v.Seconds)
+	fmt.Fprintf(w, "%d eigenvalues, in %s on %s%s, %.3g s\n", len(v.Values), v.Precision, v.provenance.Device, v.describe(), v.Seconds)
 }
 
 func (v *validation) where() string {

@@ -3,7 +3,7 @@
 // For N independent uniform points on the unit sphere in d dimensions, the
 // eigenvalues of K/N gather in blocks of N(d,n) around μ_n = a_n/N(d,n), where
 // a_n is the kernel's Gegenbauer coefficient; likewise on the ball, with several
-// blocks for each degree n. [Spectrum] finds them by Lanczos and tests whether
+// blocks for each degree n. [Spectrum] finds them and tests whether
 // they lie where they should. [Quadrature] does so without randomness on S².
 // [Semidefinite] decides whether a given matrix is positive semi-definite.
 package validate
