@@ -154,31 +154,10 @@ func TestNaNIsAWrongAnswer(t *testing.T) {
 	}
 }
 
-func TestFloorIsTheSlowerOfArithmeticAndMemory(t *testing.T) {
-	l := Limits{Flops64: 100, Flops32: 200, Read: 40, Fresh: 20}
-	for _, c := range []struct {
-		Case
-		passes []int
-		want   float64
-	}{ // 4 points have 10 distinct entries.
-		{Case{Work: Gram, Precision: "f64", D: 1}, nil, 16 * 8 / 20.0},
-		{Case{Work: Gram, Precision: "f32", D: 1}, nil, 16 * 4 / 20.0},
-		{Case{Work: Gram, Precision: "f32", D: 1000}, nil, 10 * 2000 / 200.0},
-		{Case{Work: Apply, Precision: "f64", D: 3}, []int{2}, 10 * (6 + 8) / 100.0},
-		{Case{Work: Eig, Precision: "f64", D: 1}, []int{1, 1, 1}, 3 * 10 * (2 + 4) / 100.0},
-		{Case{Work: Eig, Precision: "f64", D: 100}, []int{1, 1, 1}, 10*200/100.0 + 2*80/40.0},
-		{Case{Work: Eig, Precision: "f64", D: 100, Recompute: true}, []int{1, 1, 1}, 3 * 10 * (200 + 4) / 100.0},
-	} {
-		c.N = 4
-		if !(math.Abs(l.Floor(c.Case, c.passes)-c.want) < 1e-12) {
-			t.Errorf("%+v: got %v", c, l.Floor(c.Case, c.passes))
-		}
-	}
-}
-
 func TestLimitsAreFiniteAndCanBeInterrupted(t *testing.T) {
 	l, err := measureLimits(t.Context(), 2, 1, time.Millisecond, 4<<20)
-	for _, rate := range []float64{l.Flops64, l.Flops32, l.Read, l.Write, l.Fresh} {
+	for _, rate := range []float64{l.Flops64, l.Flops32, l.Read, l.Write, l.Fresh,
+		l.Other64.Operations, l.Other64.Divisions, l.Other64.Roots, l.Other32.Operations, l.Other32.Divisions, l.Other32.Roots} {
 		if err != nil || !(rate > 0 && rate < 1e14) {
 			t.Fatalf("%+v, %v", l, err)
 		}

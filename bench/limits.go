@@ -2,12 +2,12 @@ package bench
 
 import (
 	"context"
-	"math"
 	"runtime"
 	"runtime/debug"
 	"time"
 
 	"github.com/klauspost/cpuid/v2"
+	"gonum.org/v1/gonum/floats"
 
 	"github.com/kgpu/kgpu/internal/memory"
 	"github.com/kgpu/kgpu/internal/num"
@@ -22,10 +22,30 @@ type Limits struct {
 
 	Flops64 float64 `json:"flops_f64"` // a second, in independent fused multiply-adds
 	Flops32 float64 `json:"flops_f32"`
+	Other64 Rates   `json:"other_f64,omitzero"`
+	Other32 Rates   `json:"other_f32,omitzero"`
 
 	Read  float64 `json:"read_bytes"` // a second, from main memory
 	Write float64 `json:"write_bytes"`
 	Fresh float64 `json:"fresh_bytes"` // a second, of new memory that the system hands out
+}
+
+// Rates are those of the arithmetic that k needs besides multiply-adds, in numbers a second.
+type Rates struct {
+	Operations float64 `json:"operations"` // on all vector units together, which may be more than can multiply
+	Divisions  float64 `json:"divisions"`
+	Roots      float64 `json:"roots"`
+}
+
+// Best returns the higher of each rate in l and other.
+func (l Limits) Best(other Limits) Limits {
+	best := func(a, b Rates) Rates {
+		return Rates{max(a.Operations, b.Operations), max(a.Divisions, b.Divisions), max(a.Roots, b.Roots)}
+	}
+	l.Flops64, l.Flops32 = max(l.Flops64, other.Flops64), max(l.Flops32, other.Flops32)
+	l.Other64, l.Other32 = best(l.Other64, other.Other64), best(l.Other32, other.Other32)
+	l.Read, l.Write, l.Fresh = max(l.Read, other.Read), max(l.Write, other.Write), max(l.Fresh, other.Fresh)
+	return l
 }
 
 // MeasureLimits takes about two seconds on the given threads, or on all if 0.
@@ -48,8 +68,9 @@ func measureLimits(ctx context.Context, threads, trials int, span time.Duration,
 	const chunk, page = 2 << 20 / 8, 4096 / 8 // in float64s
 	chunks := max(bytes/8/chunk, 1)
 	for range trials {
-		l.Flops64 = max(l.Flops64, peak[float64](ctx, threads, span))
-		l.Flops32 = max(l.Flops32, peak[float32](ctx, threads, span))
+		var trial Limits
+		trial.Flops64, trial.Other64 = arithmetic[float64](ctx, threads, span)
+		trial.Flops32, trial.Other32 = arithmetic[float32](ctx, threads, span)
 
 		debug.FreeOSMemory()
 		var data []float64
@@ -62,13 +83,14 @@ func measureLimits(ctx context.Context, threads, trials int, span time.Duration,
 		}
 		start := time.Now()
 		data = memory.Make[float64](chunks * chunk)
-		l.Fresh = max(l.Fresh, stream(start, func(part []float64) {
+		trial.Fresh = stream(start, func(part []float64) {
 			for i := 0; i < len(part); i += page {
 				part[i] = 1
 			}
-		}))
-		l.Write = max(l.Write, stream(time.Now(), func(part []float64) { clear(part) }))
-		l.Read = max(l.Read, stream(time.Now(), func(part []float64) { simd.Best[float64]().Sum(part, new([simd.MaxLanes]float64)) }))
+		})
+		trial.Write = stream(time.Now(), func(part []float64) { clear(part) })
+		trial.Read = stream(time.Now(), func(part []float64) { simd.Best[float64]().Sum(part, new([simd.MaxLanes]float64)) })
+		l = l.Best(trial)
 		if err := ctx.Err(); err != nil {
 			return Limits{}, err
 		}
@@ -76,21 +98,28 @@ func measureLimits(ctx context.Context, threads, trials int, span time.Duration,
 	return l, nil
 }
 
-func peak[T num.Float](ctx context.Context, threads int, span time.Duration) float64 {
-	const iterations = 1 << 16
-	flops := make([]float64, threads)
+func arithmetic[T num.Float](ctx context.Context, threads int, span time.Duration) (flops float64, other Rates) {
+	return 2 * rate[T](ctx, simd.Multiplier, threads, span), Rates{
+		Operations: rate[T](ctx, simd.AnyUnit, threads, span/2),
+		Divisions:  rate[T](ctx, simd.Divider, threads, span/4),
+		Roots:      rate[T](ctx, simd.Rooter, threads, span/4),
+	}
+}
+
+// rate returns on how many numbers a second the threads together can use a unit.
+func rate[T num.Float](ctx context.Context, unit simd.Unit, threads int, span time.Duration) float64 {
+	const iterations = 1 << 12
+	done, set := make([]float64, threads), simd.Best[T]()
 	start := time.Now()
 	_ = parallel.For(ctx, threads, threads, func(_, task int) error { // the caller checks ctx
-		for set := simd.Best[T](); flops[task] == 0 || time.Since(start) < span; {
-			flops[task] += set.Peak(iterations)
+		own := 0.0
+		for own == 0 || time.Since(start) < span {
+			own += set.Probe(unit, iterations)
 		}
+		done[task] = own
 		return nil
 	})
-	seconds, total := secondsSince(start), 0.0
-	for _, f := range flops {
-		total += f
-	}
-	return total / seconds
+	return floats.Sum(done) / secondsSince(start)
 }
 
 // secondsSince is never 0, even where the clock is coarse.
@@ -102,44 +131,4 @@ func (l Limits) Peak(precision string) float64 {
 		return l.Flops32
 	}
 	return l.Flops64
-}
-
-// triangle returns the number of distinct entries of K.
-func (c Case) triangle() float64 { return float64(c.N) * float64(c.N+1) / 2 }
-
-// Flops returns the arithmetic that Gram, Apply or Eig cannot avoid, given the
-// columns of each pass: a dot product for each distinct entry that is computed,
-// and two multiply-adds for each column. The function k is not counted.
-func (c Case) Flops(passes []int) float64 {
-	evaluations := 1
-	if c.Recompute {
-		evaluations = len(passes)
-	}
-	perEntry := 2 * float64(c.D) * float64(evaluations)
-	for _, columns := range passes {
-		perEntry += 4 * float64(columns)
-	}
-	return perEntry * c.triangle()
-}
-
-// Floor returns the seconds below which these limits allow no run of Gram, Apply
-// or Eig. Each phase takes the longer of its arithmetic and its memory traffic.
-func (l Limits) Floor(c Case, passes []int) float64 {
-	peak, stored := l.Peak(c.Precision), c.entryBytes()*c.triangle()
-	fill := 2 * float64(c.D) * c.triangle() / peak
-	if c.Work == Gram {
-		return max(fill, c.entryBytes()*float64(c.N)*float64(c.N)/l.Fresh)
-	}
-	recomputing, storing := 0.0, max(fill, stored/l.Fresh)
-	for i, columns := range passes {
-		multiply := 4 * float64(columns) * c.triangle() / peak
-		recomputing += fill + multiply
-		if i > 0 { // the first pass can use each tile as it is made
-			storing += max(multiply, stored/l.Read)
-		}
-	}
-	if c.Work == Apply || c.Recompute {
-		storing = math.Inf(1)
-	}
-	return min(recomputing, storing)
 }

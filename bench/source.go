@@ -38,6 +38,9 @@ const (
 	FashionPixels = 784
 )
 
+// integers reports whether the points are small integers times a scale for each row.
+func (s Source) integers() bool { return s == Fashion }
+
 // ErrNoData says that the points are not installed.
 var ErrNoData = errors.New("needs Debian's package dataset-fashion-mnist")
 

@@ -77,6 +77,10 @@ func avx2F64() *routines[float64] {
 	r.poleSums = avx2F64PoleSums
 	r.residues = avx2F64Residues
 	r.cauchy = avx2F64Cauchy
+	r.probes[AnyUnit] = avx2F64ProbesAnyUnit
+	r.probes[Divider] = avx2F64ProbesDivider
+	r.probes[Rooter] = avx2F64ProbesRooter
+	r.operations = &avx2F64Operations
 	return r
 }
 
@@ -134,6 +138,10 @@ func avx2F32() *routines[float32] {
 	r.passes[NTKFirst] = avx2F32PassesNTKFirst
 	r.passes[NTKNext] = avx2F32PassesNTKNext
 	r.sift = avx2F32Sift
+	r.probes[AnyUnit] = avx2F32ProbesAnyUnit
+	r.probes[Divider] = avx2F32ProbesDivider
+	r.probes[Rooter] = avx2F32ProbesRooter
+	r.operations = &avx2F32Operations
 	return r
 }
 
@@ -210,6 +218,10 @@ func avx512F64() *routines[float64] {
 	r.poleSums = avx512F64PoleSums
 	r.residues = avx512F64Residues
 	r.cauchy = avx512F64Cauchy
+	r.probes[AnyUnit] = avx512F64ProbesAnyUnit
+	r.probes[Divider] = avx512F64ProbesDivider
+	r.probes[Rooter] = avx512F64ProbesRooter
+	r.operations = &avx512F64Operations
 	return r
 }
 
@@ -267,6 +279,10 @@ func avx512F32() *routines[float32] {
 	r.passes[NTKFirst] = avx512F32PassesNTKFirst
 	r.passes[NTKNext] = avx512F32PassesNTKNext
 	r.sift = avx512F32Sift
+	r.probes[AnyUnit] = avx512F32ProbesAnyUnit
+	r.probes[Divider] = avx512F32ProbesDivider
+	r.probes[Rooter] = avx512F32ProbesRooter
+	r.operations = &avx512F32Operations
 	return r
 }
 
@@ -466,6 +482,15 @@ func avx2F64Residues(dst *float64, own *float64, poles *float64, origins *float6
 func avx2F64Cauchy(dst *float64, poles *float64, weights *float64, origins *float64, offsets *float64, scales *float64, count int, stride int)
 
 //go:noescape
+func avx2F64ProbesAnyUnit(n int)
+
+//go:noescape
+func avx2F64ProbesDivider(n int)
+
+//go:noescape
+func avx2F64ProbesRooter(n int)
+
+//go:noescape
 func avx2F32Block0(c *float32, a *float32, b *float32, ahead *float32, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float32)
 
 //go:noescape
@@ -611,6 +636,15 @@ func avx2F32PassesNTKNext(dst *float32, a *float32, b *float32, n int, p float32
 
 //go:noescape
 func avx2F32Sift(marks *float32, tile *float32, rowBase *float32, rowBar *float32, columnBase *float32, columnBar *float32, rows int, stride int)
+
+//go:noescape
+func avx2F32ProbesAnyUnit(n int)
+
+//go:noescape
+func avx2F32ProbesDivider(n int)
+
+//go:noescape
+func avx2F32ProbesRooter(n int)
 
 //go:noescape
 func avx512F64Block0(c *float64, a *float64, b *float64, ahead *float64, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float64)
@@ -808,6 +842,15 @@ func avx512F64Residues(dst *float64, own *float64, poles *float64, origins *floa
 func avx512F64Cauchy(dst *float64, poles *float64, weights *float64, origins *float64, offsets *float64, scales *float64, count int, stride int)
 
 //go:noescape
+func avx512F64ProbesAnyUnit(n int)
+
+//go:noescape
+func avx512F64ProbesDivider(n int)
+
+//go:noescape
+func avx512F64ProbesRooter(n int)
+
+//go:noescape
 func avx512F32Block0(c *float32, a *float32, b *float32, ahead *float32, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float32)
 
 //go:noescape
@@ -953,3 +996,124 @@ func avx512F32PassesNTKNext(dst *float32, a *float32, b *float32, n int, p float
 
 //go:noescape
 func avx512F32Sift(marks *float32, tile *float32, rowBase *float32, rowBar *float32, columnBase *float32, columnBar *float32, rows int, stride int)
+
+//go:noescape
+func avx512F32ProbesAnyUnit(n int)
+
+//go:noescape
+func avx512F32ProbesDivider(n int)
+
+//go:noescape
+func avx512F32ProbesRooter(n int)
+
+var avx2F64Operations = [passCount]Operations{
+	Add:         {AnyUnit: 1},
+	Sub:         {AnyUnit: 1},
+	Mul:         {AnyUnit: 1, Multiplier: 1},
+	Div:         {AnyUnit: 1, Divider: 1},
+	Min:         {AnyUnit: 2, Multiplier: 1},
+	Max:         {AnyUnit: 2, Multiplier: 1},
+	Affine:      {AnyUnit: 1, Multiplier: 1},
+	Abs:         {AnyUnit: 1},
+	Sqrt:        {AnyUnit: 1, Rooter: 1},
+	Above:       {AnyUnit: 2},
+	Beyond:      {AnyUnit: 3},
+	Exp2InRange: {AnyUnit: 16, Multiplier: 14},
+	Exp2:        {AnyUnit: 18, Multiplier: 14},
+	Tanh:        {AnyUnit: 21, Multiplier: 14, Divider: 1},
+	Log:         {AnyUnit: 26, Multiplier: 11, Divider: 1},
+	Sin:         {AnyUnit: 21, Multiplier: 14},
+	Cos:         {AnyUnit: 23, Multiplier: 14},
+	Acos:        {AnyUnit: 24, Multiplier: 18, Rooter: 1},
+	Asin:        {AnyUnit: 26, Multiplier: 16, Rooter: 1},
+	ArcCos0:     {AnyUnit: 25, Multiplier: 18, Rooter: 1},
+	ArcCos1:     {AnyUnit: 23, Multiplier: 17, Rooter: 1},
+	ArcCos2:     {AnyUnit: 26, Multiplier: 19, Rooter: 1},
+	NTK:         {AnyUnit: 25, Multiplier: 18, Rooter: 1},
+	NTKFirst:    {AnyUnit: 48, Multiplier: 35, Rooter: 1},
+	NTKNext:     {AnyUnit: 39, Multiplier: 36, Rooter: 1},
+}
+
+var avx2F32Operations = [passCount]Operations{
+	Add:         {AnyUnit: 1},
+	Sub:         {AnyUnit: 1},
+	Mul:         {AnyUnit: 1, Multiplier: 1},
+	Div:         {AnyUnit: 1, Divider: 1},
+	Min:         {AnyUnit: 2, Multiplier: 1},
+	Max:         {AnyUnit: 2, Multiplier: 1},
+	Affine:      {AnyUnit: 1, Multiplier: 1},
+	Abs:         {AnyUnit: 1},
+	Sqrt:        {AnyUnit: 1, Rooter: 1},
+	Above:       {AnyUnit: 2},
+	Beyond:      {AnyUnit: 3},
+	Exp2InRange: {AnyUnit: 11, Multiplier: 9},
+	Exp2:        {AnyUnit: 13, Multiplier: 9},
+	Tanh:        {AnyUnit: 16, Multiplier: 9, Divider: 1},
+	Log:         {AnyUnit: 23, Multiplier: 8, Divider: 1},
+	Sin:         {AnyUnit: 17, Multiplier: 10},
+	Cos:         {AnyUnit: 19, Multiplier: 10},
+	Acos:        {AnyUnit: 14, Multiplier: 8, Rooter: 1},
+	Asin:        {AnyUnit: 18, Multiplier: 8, Rooter: 1},
+	ArcCos0:     {AnyUnit: 14, Multiplier: 7, Rooter: 1},
+	ArcCos1:     {AnyUnit: 13, Multiplier: 7, Rooter: 1},
+	ArcCos2:     {AnyUnit: 17, Multiplier: 10, Rooter: 1},
+	NTK:         {AnyUnit: 14, Multiplier: 7, Rooter: 1},
+	NTKFirst:    {AnyUnit: 27, Multiplier: 14, Rooter: 1},
+	NTKNext:     {AnyUnit: 18, Multiplier: 15, Rooter: 1},
+}
+
+var avx512F64Operations = [passCount]Operations{
+	Add:         {AnyUnit: 1},
+	Sub:         {AnyUnit: 1},
+	Mul:         {AnyUnit: 1, Multiplier: 1},
+	Div:         {AnyUnit: 1, Divider: 1},
+	Min:         {AnyUnit: 2, Multiplier: 1},
+	Max:         {AnyUnit: 2, Multiplier: 1},
+	Affine:      {AnyUnit: 1, Multiplier: 1},
+	Abs:         {AnyUnit: 1},
+	Sqrt:        {AnyUnit: 1, Rooter: 1},
+	Above:       {AnyUnit: 2},
+	Beyond:      {AnyUnit: 3},
+	Exp2InRange: {AnyUnit: 13, Multiplier: 9},
+	Exp2:        {AnyUnit: 15, Multiplier: 9},
+	Tanh:        {AnyUnit: 21, Multiplier: 14, Divider: 1},
+	Log:         {AnyUnit: 26, Multiplier: 11, Divider: 1},
+	Sin:         {AnyUnit: 21, Multiplier: 14},
+	Cos:         {AnyUnit: 23, Multiplier: 14},
+	Acos:        {AnyUnit: 24, Multiplier: 18, Rooter: 1},
+	Asin:        {AnyUnit: 26, Multiplier: 16, Rooter: 1},
+	ArcCos0:     {AnyUnit: 25, Multiplier: 18, Rooter: 1},
+	ArcCos1:     {AnyUnit: 23, Multiplier: 17, Rooter: 1},
+	ArcCos2:     {AnyUnit: 26, Multiplier: 19, Rooter: 1},
+	NTK:         {AnyUnit: 25, Multiplier: 18, Rooter: 1},
+	NTKFirst:    {AnyUnit: 48, Multiplier: 35, Rooter: 1},
+	NTKNext:     {AnyUnit: 39, Multiplier: 36, Rooter: 1},
+}
+
+var avx512F32Operations = [passCount]Operations{
+	Add:         {AnyUnit: 1},
+	Sub:         {AnyUnit: 1},
+	Mul:         {AnyUnit: 1, Multiplier: 1},
+	Div:         {AnyUnit: 1, Divider: 1},
+	Min:         {AnyUnit: 2, Multiplier: 1},
+	Max:         {AnyUnit: 2, Multiplier: 1},
+	Affine:      {AnyUnit: 1, Multiplier: 1},
+	Abs:         {AnyUnit: 1},
+	Sqrt:        {AnyUnit: 1, Rooter: 1},
+	Above:       {AnyUnit: 2},
+	Beyond:      {AnyUnit: 3},
+	Exp2InRange: {AnyUnit: 9, Multiplier: 5},
+	Exp2:        {AnyUnit: 11, Multiplier: 5},
+	Tanh:        {AnyUnit: 16, Multiplier: 9, Divider: 1},
+	Log:         {AnyUnit: 23, Multiplier: 8, Divider: 1},
+	Sin:         {AnyUnit: 17, Multiplier: 10},
+	Cos:         {AnyUnit: 19, Multiplier: 10},
+	Acos:        {AnyUnit: 14, Multiplier: 8, Rooter: 1},
+	Asin:        {AnyUnit: 18, Multiplier: 8, Rooter: 1},
+	ArcCos0:     {AnyUnit: 14, Multiplier: 7, Rooter: 1},
+	ArcCos1:     {AnyUnit: 13, Multiplier: 7, Rooter: 1},
+	ArcCos2:     {AnyUnit: 17, Multiplier: 10, Rooter: 1},
+	NTK:         {AnyUnit: 14, Multiplier: 7, Rooter: 1},
+	NTKFirst:    {AnyUnit: 27, Multiplier: 14, Rooter: 1},
+	NTKNext:     {AnyUnit: 18, Multiplier: 15, Rooter: 1},
+}

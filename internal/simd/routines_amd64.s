@@ -6359,6 +6359,87 @@ row:
 	VZEROUPPER
 	RET
 
+// func avx2F64ProbesAnyUnit(n int)
+// Requires: AVX
+TEXT ·avx2F64ProbesAnyUnit(SB), NOSPLIT, $0-8
+	MOVQ         n+0(FP), AX
+	LEAQ         ·constants64+0(SB), R13
+	VBROADCASTSD 552(R13), Y12
+	LEAQ         ·constants64+0(SB), R13
+	VBROADCASTSD 176(R13), Y13
+
+loop:
+	VANDPD Y13, Y12, Y0
+	VANDPD Y13, Y12, Y1
+	VANDPD Y13, Y12, Y2
+	VANDPD Y13, Y12, Y3
+	VANDPD Y13, Y12, Y4
+	VANDPD Y13, Y12, Y5
+	VANDPD Y13, Y12, Y6
+	VANDPD Y13, Y12, Y7
+	VANDPD Y13, Y12, Y8
+	VANDPD Y13, Y12, Y9
+	VANDPD Y13, Y12, Y10
+	VANDPD Y13, Y12, Y11
+	SUBQ   $+1, AX
+	JG     loop
+	VZEROUPPER
+	RET
+
+// func avx2F64ProbesDivider(n int)
+// Requires: AVX
+TEXT ·avx2F64ProbesDivider(SB), NOSPLIT, $0-8
+	MOVQ         n+0(FP), AX
+	LEAQ         ·constants64+0(SB), R13
+	VBROADCASTSD 552(R13), Y12
+	LEAQ         ·constants64+0(SB), R13
+	VBROADCASTSD 176(R13), Y13
+
+loop:
+	VDIVPD Y13, Y12, Y0
+	VDIVPD Y13, Y12, Y1
+	VDIVPD Y13, Y12, Y2
+	VDIVPD Y13, Y12, Y3
+	VDIVPD Y13, Y12, Y4
+	VDIVPD Y13, Y12, Y5
+	VDIVPD Y13, Y12, Y6
+	VDIVPD Y13, Y12, Y7
+	VDIVPD Y13, Y12, Y8
+	VDIVPD Y13, Y12, Y9
+	VDIVPD Y13, Y12, Y10
+	VDIVPD Y13, Y12, Y11
+	SUBQ   $+1, AX
+	JG     loop
+	VZEROUPPER
+	RET
+
+// func avx2F64ProbesRooter(n int)
+// Requires: AVX
+TEXT ·avx2F64ProbesRooter(SB), NOSPLIT, $0-8
+	MOVQ         n+0(FP), AX
+	LEAQ         ·constants64+0(SB), R13
+	VBROADCASTSD 552(R13), Y12
+	LEAQ         ·constants64+0(SB), R13
+	VBROADCASTSD 176(R13), Y13
+
+loop:
+	VSQRTPD Y12, Y0
+	VSQRTPD Y12, Y1
+	VSQRTPD Y12, Y2
+	VSQRTPD Y12, Y3
+	VSQRTPD Y12, Y4
+	VSQRTPD Y12, Y5
+	VSQRTPD Y12, Y6
+	VSQRTPD Y12, Y7
+	VSQRTPD Y12, Y8
+	VSQRTPD Y12, Y9
+	VSQRTPD Y12, Y10
+	VSQRTPD Y12, Y11
+	SUBQ    $+1, AX
+	JG      loop
+	VZEROUPPER
+	RET
+
 // func avx2F32Block0(c *float32, a *float32, b *float32, ahead *float32, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float32)
 // Requires: AVX, FMA3, MMX+
 TEXT ·avx2F32Block0(SB), NOSPLIT, $0-124
@@ -9898,6 +9979,87 @@ row96:
 	VMOVUPS      Y6, 96(DI)
 	VMOVUPS      Y7, 128(DI)
 	VMOVUPS      Y8, 160(DI)
+	VZEROUPPER
+	RET
+
+// func avx2F32ProbesAnyUnit(n int)
+// Requires: AVX
+TEXT ·avx2F32ProbesAnyUnit(SB), NOSPLIT, $0-8
+	MOVQ         n+0(FP), AX
+	LEAQ         ·constants32+0(SB), R13
+	VBROADCASTSS 180(R13), Y12
+	LEAQ         ·constants32+0(SB), R13
+	VBROADCASTSS 68(R13), Y13
+
+loop:
+	VANDPS Y13, Y12, Y0
+	VANDPS Y13, Y12, Y1
+	VANDPS Y13, Y12, Y2
+	VANDPS Y13, Y12, Y3
+	VANDPS Y13, Y12, Y4
+	VANDPS Y13, Y12, Y5
+	VANDPS Y13, Y12, Y6
+	VANDPS Y13, Y12, Y7
+	VANDPS Y13, Y12, Y8
+	VANDPS Y13, Y12, Y9
+	VANDPS Y13, Y12, Y10
+	VANDPS Y13, Y12, Y11
+	SUBQ   $+1, AX
+	JG     loop
+	VZEROUPPER
+	RET
+
+// func avx2F32ProbesDivider(n int)
+// Requires: AVX
+TEXT ·avx2F32ProbesDivider(SB), NOSPLIT, $0-8
+	MOVQ         n+0(FP), AX
+	LEAQ         ·constants32+0(SB), R13
+	VBROADCASTSS 180(R13), Y12
+	LEAQ         ·constants32+0(SB), R13
+	VBROADCASTSS 68(R13), Y13
+
+loop:
+	VDIVPS Y13, Y12, Y0
+	VDIVPS Y13, Y12, Y1
+	VDIVPS Y13, Y12, Y2
+	VDIVPS Y13, Y12, Y3
+	VDIVPS Y13, Y12, Y4
+	VDIVPS Y13, Y12, Y5
+	VDIVPS Y13, Y12, Y6
+	VDIVPS Y13, Y12, Y7
+	VDIVPS Y13, Y12, Y8
+	VDIVPS Y13, Y12, Y9
+	VDIVPS Y13, Y12, Y10
+	VDIVPS Y13, Y12, Y11
+	SUBQ   $+1, AX
+	JG     loop
+	VZEROUPPER
+	RET
+
+// func avx2F32ProbesRooter(n int)
+// Requires: AVX
+TEXT ·avx2F32ProbesRooter(SB), NOSPLIT, $0-8
+	MOVQ         n+0(FP), AX
+	LEAQ         ·constants32+0(SB), R13
+	VBROADCASTSS 180(R13), Y12
+	LEAQ         ·constants32+0(SB), R13
+	VBROADCASTSS 68(R13), Y13
+
+loop:
+	VSQRTPS Y12, Y0
+	VSQRTPS Y12, Y1
+	VSQRTPS Y12, Y2
+	VSQRTPS Y12, Y3
+	VSQRTPS Y12, Y4
+	VSQRTPS Y12, Y5
+	VSQRTPS Y12, Y6
+	VSQRTPS Y12, Y7
+	VSQRTPS Y12, Y8
+	VSQRTPS Y12, Y9
+	VSQRTPS Y12, Y10
+	VSQRTPS Y12, Y11
+	SUBQ    $+1, AX
+	JG      loop
 	VZEROUPPER
 	RET
 
@@ -17935,6 +18097,87 @@ row:
 	VZEROUPPER
 	RET
 
+// func avx512F64ProbesAnyUnit(n int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512F64ProbesAnyUnit(SB), NOSPLIT, $0-8
+	MOVQ         n+0(FP), AX
+	LEAQ         ·constants64+0(SB), R13
+	VBROADCASTSD 552(R13), Z12
+	LEAQ         ·constants64+0(SB), R13
+	VBROADCASTSD 176(R13), Z13
+
+loop:
+	VANDPD Z13, Z12, Z0
+	VANDPD Z13, Z12, Z1
+	VANDPD Z13, Z12, Z2
+	VANDPD Z13, Z12, Z3
+	VANDPD Z13, Z12, Z4
+	VANDPD Z13, Z12, Z5
+	VANDPD Z13, Z12, Z6
+	VANDPD Z13, Z12, Z7
+	VANDPD Z13, Z12, Z8
+	VANDPD Z13, Z12, Z9
+	VANDPD Z13, Z12, Z10
+	VANDPD Z13, Z12, Z11
+	SUBQ   $+1, AX
+	JG     loop
+	VZEROUPPER
+	RET
+
+// func avx512F64ProbesDivider(n int)
+// Requires: AVX, AVX512F
+TEXT ·avx512F64ProbesDivider(SB), NOSPLIT, $0-8
+	MOVQ         n+0(FP), AX
+	LEAQ         ·constants64+0(SB), R13
+	VBROADCASTSD 552(R13), Z12
+	LEAQ         ·constants64+0(SB), R13
+	VBROADCASTSD 176(R13), Z13
+
+loop:
+	VDIVPD Z13, Z12, Z0
+	VDIVPD Z13, Z12, Z1
+	VDIVPD Z13, Z12, Z2
+	VDIVPD Z13, Z12, Z3
+	VDIVPD Z13, Z12, Z4
+	VDIVPD Z13, Z12, Z5
+	VDIVPD Z13, Z12, Z6
+	VDIVPD Z13, Z12, Z7
+	VDIVPD Z13, Z12, Z8
+	VDIVPD Z13, Z12, Z9
+	VDIVPD Z13, Z12, Z10
+	VDIVPD Z13, Z12, Z11
+	SUBQ   $+1, AX
+	JG     loop
+	VZEROUPPER
+	RET
+
+// func avx512F64ProbesRooter(n int)
+// Requires: AVX, AVX512F
+TEXT ·avx512F64ProbesRooter(SB), NOSPLIT, $0-8
+	MOVQ         n+0(FP), AX
+	LEAQ         ·constants64+0(SB), R13
+	VBROADCASTSD 552(R13), Z12
+	LEAQ         ·constants64+0(SB), R13
+	VBROADCASTSD 176(R13), Z13
+
+loop:
+	VSQRTPD Z12, Z0
+	VSQRTPD Z12, Z1
+	VSQRTPD Z12, Z2
+	VSQRTPD Z12, Z3
+	VSQRTPD Z12, Z4
+	VSQRTPD Z12, Z5
+	VSQRTPD Z12, Z6
+	VSQRTPD Z12, Z7
+	VSQRTPD Z12, Z8
+	VSQRTPD Z12, Z9
+	VSQRTPD Z12, Z10
+	VSQRTPD Z12, Z11
+	SUBQ    $+1, AX
+	JG      loop
+	VZEROUPPER
+	RET
+
 // func avx512F32Block0(c *float32, a *float32, b *float32, ahead *float32, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float32)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512F32Block0(SB), NOSPLIT, $0-124
@@ -22410,5 +22653,86 @@ row0:
 	VMOVUPS      Z6, (DI)
 	VMOVUPS      Z7, 64(DI)
 	VMOVUPS      Z8, 128(DI)
+	VZEROUPPER
+	RET
+
+// func avx512F32ProbesAnyUnit(n int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512F32ProbesAnyUnit(SB), NOSPLIT, $0-8
+	MOVQ         n+0(FP), AX
+	LEAQ         ·constants32+0(SB), R13
+	VBROADCASTSS 180(R13), Z12
+	LEAQ         ·constants32+0(SB), R13
+	VBROADCASTSS 68(R13), Z13
+
+loop:
+	VANDPS Z13, Z12, Z0
+	VANDPS Z13, Z12, Z1
+	VANDPS Z13, Z12, Z2
+	VANDPS Z13, Z12, Z3
+	VANDPS Z13, Z12, Z4
+	VANDPS Z13, Z12, Z5
+	VANDPS Z13, Z12, Z6
+	VANDPS Z13, Z12, Z7
+	VANDPS Z13, Z12, Z8
+	VANDPS Z13, Z12, Z9
+	VANDPS Z13, Z12, Z10
+	VANDPS Z13, Z12, Z11
+	SUBQ   $+1, AX
+	JG     loop
+	VZEROUPPER
+	RET
+
+// func avx512F32ProbesDivider(n int)
+// Requires: AVX, AVX512F
+TEXT ·avx512F32ProbesDivider(SB), NOSPLIT, $0-8
+	MOVQ         n+0(FP), AX
+	LEAQ         ·constants32+0(SB), R13
+	VBROADCASTSS 180(R13), Z12
+	LEAQ         ·constants32+0(SB), R13
+	VBROADCASTSS 68(R13), Z13
+
+loop:
+	VDIVPS Z13, Z12, Z0
+	VDIVPS Z13, Z12, Z1
+	VDIVPS Z13, Z12, Z2
+	VDIVPS Z13, Z12, Z3
+	VDIVPS Z13, Z12, Z4
+	VDIVPS Z13, Z12, Z5
+	VDIVPS Z13, Z12, Z6
+	VDIVPS Z13, Z12, Z7
+	VDIVPS Z13, Z12, Z8
+	VDIVPS Z13, Z12, Z9
+	VDIVPS Z13, Z12, Z10
+	VDIVPS Z13, Z12, Z11
+	SUBQ   $+1, AX
+	JG     loop
+	VZEROUPPER
+	RET
+
+// func avx512F32ProbesRooter(n int)
+// Requires: AVX, AVX512F
+TEXT ·avx512F32ProbesRooter(SB), NOSPLIT, $0-8
+	MOVQ         n+0(FP), AX
+	LEAQ         ·constants32+0(SB), R13
+	VBROADCASTSS 180(R13), Z12
+	LEAQ         ·constants32+0(SB), R13
+	VBROADCASTSS 68(R13), Z13
+
+loop:
+	VSQRTPS Z12, Z0
+	VSQRTPS Z12, Z1
+	VSQRTPS Z12, Z2
+	VSQRTPS Z12, Z3
+	VSQRTPS Z12, Z4
+	VSQRTPS Z12, Z5
+	VSQRTPS Z12, Z6
+	VSQRTPS Z12, Z7
+	VSQRTPS Z12, Z8
+	VSQRTPS Z12, Z9
+	VSQRTPS Z12, Z10
+	VSQRTPS Z12, Z11
+	SUBQ    $+1, AX
+	JG      loop
 	VZEROUPPER
 	RET

@@ -77,6 +77,10 @@ func neonF64() *routines[float64] {
 	r.poleSums = neonF64PoleSums
 	r.residues = neonF64Residues
 	r.cauchy = neonF64Cauchy
+	r.probes[AnyUnit] = neonF64ProbesAnyUnit
+	r.probes[Divider] = neonF64ProbesDivider
+	r.probes[Rooter] = neonF64ProbesRooter
+	r.operations = &neonF64Operations
 	return r
 }
 
@@ -134,6 +138,10 @@ func neonF32() *routines[float32] {
 	r.passes[NTKFirst] = neonF32PassesNTKFirst
 	r.passes[NTKNext] = neonF32PassesNTKNext
 	r.sift = neonF32Sift
+	r.probes[AnyUnit] = neonF32ProbesAnyUnit
+	r.probes[Divider] = neonF32ProbesDivider
+	r.probes[Rooter] = neonF32ProbesRooter
+	r.operations = &neonF32Operations
 	return r
 }
 
@@ -333,6 +341,15 @@ func neonF64Residues(dst *float64, own *float64, poles *float64, origins *float6
 func neonF64Cauchy(dst *float64, poles *float64, weights *float64, origins *float64, offsets *float64, scales *float64, count int, stride int)
 
 //go:noescape
+func neonF64ProbesAnyUnit(n int)
+
+//go:noescape
+func neonF64ProbesDivider(n int)
+
+//go:noescape
+func neonF64ProbesRooter(n int)
+
+//go:noescape
 func neonF32Block0(c *float32, a *float32, b *float32, ahead *float32, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float32)
 
 //go:noescape
@@ -478,3 +495,68 @@ func neonF32PassesNTKNext(dst *float32, a *float32, b *float32, n int, p float32
 
 //go:noescape
 func neonF32Sift(marks *float32, tile *float32, rowBase *float32, rowBar *float32, columnBase *float32, columnBar *float32, rows int, stride int)
+
+//go:noescape
+func neonF32ProbesAnyUnit(n int)
+
+//go:noescape
+func neonF32ProbesDivider(n int)
+
+//go:noescape
+func neonF32ProbesRooter(n int)
+
+var neonF64Operations = [passCount]Operations{
+	Add:         {AnyUnit: 1},
+	Sub:         {AnyUnit: 1},
+	Mul:         {AnyUnit: 1, Multiplier: 1},
+	Div:         {AnyUnit: 1, Divider: 1},
+	Min:         {AnyUnit: 2, Multiplier: 1},
+	Max:         {AnyUnit: 2, Multiplier: 1},
+	Affine:      {AnyUnit: 1, Multiplier: 1},
+	Abs:         {AnyUnit: 1},
+	Sqrt:        {AnyUnit: 1, Rooter: 1},
+	Above:       {AnyUnit: 2},
+	Beyond:      {AnyUnit: 3},
+	Exp2InRange: {AnyUnit: 16, Multiplier: 14},
+	Exp2:        {AnyUnit: 18, Multiplier: 14},
+	Tanh:        {AnyUnit: 21, Multiplier: 14, Divider: 1},
+	Log:         {AnyUnit: 26, Multiplier: 11, Divider: 1},
+	Sin:         {AnyUnit: 21, Multiplier: 14},
+	Cos:         {AnyUnit: 23, Multiplier: 14},
+	Acos:        {AnyUnit: 24, Multiplier: 18, Rooter: 1},
+	Asin:        {AnyUnit: 26, Multiplier: 16, Rooter: 1},
+	ArcCos0:     {AnyUnit: 25, Multiplier: 18, Rooter: 1},
+	ArcCos1:     {AnyUnit: 23, Multiplier: 17, Rooter: 1},
+	ArcCos2:     {AnyUnit: 26, Multiplier: 19, Rooter: 1},
+	NTK:         {AnyUnit: 25, Multiplier: 18, Rooter: 1},
+	NTKFirst:    {AnyUnit: 48, Multiplier: 35, Rooter: 1},
+	NTKNext:     {AnyUnit: 39, Multiplier: 36, Rooter: 1},
+}
+
+var neonF32Operations = [passCount]Operations{
+	Add:         {AnyUnit: 1},
+	Sub:         {AnyUnit: 1},
+	Mul:         {AnyUnit: 1, Multiplier: 1},
+	Div:         {AnyUnit: 1, Divider: 1},
+	Min:         {AnyUnit: 2, Multiplier: 1},
+	Max:         {AnyUnit: 2, Multiplier: 1},
+	Affine:      {AnyUnit: 1, Multiplier: 1},
+	Abs:         {AnyUnit: 1},
+	Sqrt:        {AnyUnit: 1, Rooter: 1},
+	Above:       {AnyUnit: 2},
+	Beyond:      {AnyUnit: 3},
+	Exp2InRange: {AnyUnit: 11, Multiplier: 9},
+	Exp2:        {AnyUnit: 13, Multiplier: 9},
+	Tanh:        {AnyUnit: 16, Multiplier: 9, Divider: 1},
+	Log:         {AnyUnit: 23, Multiplier: 8, Divider: 1},
+	Sin:         {AnyUnit: 17, Multiplier: 10},
+	Cos:         {AnyUnit: 19, Multiplier: 10},
+	Acos:        {AnyUnit: 14, Multiplier: 8, Rooter: 1},
+	Asin:        {AnyUnit: 18, Multiplier: 8, Rooter: 1},
+	ArcCos0:     {AnyUnit: 14, Multiplier: 7, Rooter: 1},
+	ArcCos1:     {AnyUnit: 13, Multiplier: 7, Rooter: 1},
+	ArcCos2:     {AnyUnit: 17, Multiplier: 10, Rooter: 1},
+	NTK:         {AnyUnit: 14, Multiplier: 7, Rooter: 1},
+	NTKFirst:    {AnyUnit: 27, Multiplier: 14, Rooter: 1},
+	NTKNext:     {AnyUnit: 18, Multiplier: 15, Rooter: 1},
+}

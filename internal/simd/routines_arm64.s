@@ -11792,6 +11792,123 @@ row:
 	BGT row
 	RET
 
+TEXT ·neonF64ProbesAnyUnit(SB), NOSPLIT, $0-8
+	MOVD n+0(FP), R0
+	MOVD $·constants64(SB), R11
+	ADD $552, R11, R15
+	VLD1R (R15), [V24.D2]
+	VMOV V24.B16, V25.B16
+	MOVD $·constants64(SB), R11
+	ADD $176, R11, R15
+	VLD1R (R15), [V26.D2]
+	VMOV V26.B16, V27.B16
+loop:
+	VAND V26.B16, V24.B16, V0.B16
+	VAND V27.B16, V25.B16, V1.B16
+	VAND V26.B16, V24.B16, V2.B16
+	VAND V27.B16, V25.B16, V3.B16
+	VAND V26.B16, V24.B16, V4.B16
+	VAND V27.B16, V25.B16, V5.B16
+	VAND V26.B16, V24.B16, V6.B16
+	VAND V27.B16, V25.B16, V7.B16
+	VAND V26.B16, V24.B16, V8.B16
+	VAND V27.B16, V25.B16, V9.B16
+	VAND V26.B16, V24.B16, V10.B16
+	VAND V27.B16, V25.B16, V11.B16
+	VAND V26.B16, V24.B16, V12.B16
+	VAND V27.B16, V25.B16, V13.B16
+	VAND V26.B16, V24.B16, V14.B16
+	VAND V27.B16, V25.B16, V15.B16
+	VAND V26.B16, V24.B16, V16.B16
+	VAND V27.B16, V25.B16, V17.B16
+	VAND V26.B16, V24.B16, V18.B16
+	VAND V27.B16, V25.B16, V19.B16
+	VAND V26.B16, V24.B16, V20.B16
+	VAND V27.B16, V25.B16, V21.B16
+	VAND V26.B16, V24.B16, V22.B16
+	VAND V27.B16, V25.B16, V23.B16
+	SUBS $1, R0
+	BGT loop
+	RET
+
+TEXT ·neonF64ProbesDivider(SB), NOSPLIT, $0-8
+	MOVD n+0(FP), R0
+	MOVD $·constants64(SB), R11
+	ADD $552, R11, R15
+	VLD1R (R15), [V24.D2]
+	VMOV V24.B16, V25.B16
+	MOVD $·constants64(SB), R11
+	ADD $176, R11, R15
+	VLD1R (R15), [V26.D2]
+	VMOV V26.B16, V27.B16
+loop:
+	WORD $0x6e7aff00 // fdiv v0, v24, v26
+	WORD $0x6e7bff21 // fdiv v1, v25, v27
+	WORD $0x6e7aff02 // fdiv v2, v24, v26
+	WORD $0x6e7bff23 // fdiv v3, v25, v27
+	WORD $0x6e7aff04 // fdiv v4, v24, v26
+	WORD $0x6e7bff25 // fdiv v5, v25, v27
+	WORD $0x6e7aff06 // fdiv v6, v24, v26
+	WORD $0x6e7bff27 // fdiv v7, v25, v27
+	WORD $0x6e7aff08 // fdiv v8, v24, v26
+	WORD $0x6e7bff29 // fdiv v9, v25, v27
+	WORD $0x6e7aff0a // fdiv v10, v24, v26
+	WORD $0x6e7bff2b // fdiv v11, v25, v27
+	WORD $0x6e7aff0c // fdiv v12, v24, v26
+	WORD $0x6e7bff2d // fdiv v13, v25, v27
+	WORD $0x6e7aff0e // fdiv v14, v24, v26
+	WORD $0x6e7bff2f // fdiv v15, v25, v27
+	WORD $0x6e7aff10 // fdiv v16, v24, v26
+	WORD $0x6e7bff31 // fdiv v17, v25, v27
+	WORD $0x6e7aff12 // fdiv v18, v24, v26
+	WORD $0x6e7bff33 // fdiv v19, v25, v27
+	WORD $0x6e7aff14 // fdiv v20, v24, v26
+	WORD $0x6e7bff35 // fdiv v21, v25, v27
+	WORD $0x6e7aff16 // fdiv v22, v24, v26
+	WORD $0x6e7bff37 // fdiv v23, v25, v27
+	SUBS $1, R0
+	BGT loop
+	RET
+
+TEXT ·neonF64ProbesRooter(SB), NOSPLIT, $0-8
+	MOVD n+0(FP), R0
+	MOVD $·constants64(SB), R11
+	ADD $552, R11, R15
+	VLD1R (R15), [V24.D2]
+	VMOV V24.B16, V25.B16
+	MOVD $·constants64(SB), R11
+	ADD $176, R11, R15
+	VLD1R (R15), [V26.D2]
+	VMOV V26.B16, V27.B16
+loop:
+	WORD $0x6ee1fb00 // fsqrt v0, v24, v0
+	WORD $0x6ee1fb21 // fsqrt v1, v25, v0
+	WORD $0x6ee1fb02 // fsqrt v2, v24, v0
+	WORD $0x6ee1fb23 // fsqrt v3, v25, v0
+	WORD $0x6ee1fb04 // fsqrt v4, v24, v0
+	WORD $0x6ee1fb25 // fsqrt v5, v25, v0
+	WORD $0x6ee1fb06 // fsqrt v6, v24, v0
+	WORD $0x6ee1fb27 // fsqrt v7, v25, v0
+	WORD $0x6ee1fb08 // fsqrt v8, v24, v0
+	WORD $0x6ee1fb29 // fsqrt v9, v25, v0
+	WORD $0x6ee1fb0a // fsqrt v10, v24, v0
+	WORD $0x6ee1fb2b // fsqrt v11, v25, v0
+	WORD $0x6ee1fb0c // fsqrt v12, v24, v0
+	WORD $0x6ee1fb2d // fsqrt v13, v25, v0
+	WORD $0x6ee1fb0e // fsqrt v14, v24, v0
+	WORD $0x6ee1fb2f // fsqrt v15, v25, v0
+	WORD $0x6ee1fb10 // fsqrt v16, v24, v0
+	WORD $0x6ee1fb31 // fsqrt v17, v25, v0
+	WORD $0x6ee1fb12 // fsqrt v18, v24, v0
+	WORD $0x6ee1fb33 // fsqrt v19, v25, v0
+	WORD $0x6ee1fb14 // fsqrt v20, v24, v0
+	WORD $0x6ee1fb35 // fsqrt v21, v25, v0
+	WORD $0x6ee1fb16 // fsqrt v22, v24, v0
+	WORD $0x6ee1fb37 // fsqrt v23, v25, v0
+	SUBS $1, R0
+	BGT loop
+	RET
+
 TEXT ·neonF32Block0(SB), NOSPLIT, $0-124
 	MOVD a+8(FP), R0
 	MOVD b+16(FP), R2
@@ -17741,4 +17858,121 @@ row96:
 	FSTPQ (F12, F13), 96(R5)
 	FSTPQ (F14, F15), 128(R5)
 	FSTPQ (F16, F17), 160(R5)
+	RET
+
+TEXT ·neonF32ProbesAnyUnit(SB), NOSPLIT, $0-8
+	MOVD n+0(FP), R0
+	MOVD $·constants32(SB), R11
+	ADD $180, R11, R15
+	VLD1R (R15), [V24.S4]
+	VMOV V24.B16, V25.B16
+	MOVD $·constants32(SB), R11
+	ADD $68, R11, R15
+	VLD1R (R15), [V26.S4]
+	VMOV V26.B16, V27.B16
+loop:
+	VAND V26.B16, V24.B16, V0.B16
+	VAND V27.B16, V25.B16, V1.B16
+	VAND V26.B16, V24.B16, V2.B16
+	VAND V27.B16, V25.B16, V3.B16
+	VAND V26.B16, V24.B16, V4.B16
+	VAND V27.B16, V25.B16, V5.B16
+	VAND V26.B16, V24.B16, V6.B16
+	VAND V27.B16, V25.B16, V7.B16
+	VAND V26.B16, V24.B16, V8.B16
+	VAND V27.B16, V25.B16, V9.B16
+	VAND V26.B16, V24.B16, V10.B16
+	VAND V27.B16, V25.B16, V11.B16
+	VAND V26.B16, V24.B16, V12.B16
+	VAND V27.B16, V25.B16, V13.B16
+	VAND V26.B16, V24.B16, V14.B16
+	VAND V27.B16, V25.B16, V15.B16
+	VAND V26.B16, V24.B16, V16.B16
+	VAND V27.B16, V25.B16, V17.B16
+	VAND V26.B16, V24.B16, V18.B16
+	VAND V27.B16, V25.B16, V19.B16
+	VAND V26.B16, V24.B16, V20.B16
+	VAND V27.B16, V25.B16, V21.B16
+	VAND V26.B16, V24.B16, V22.B16
+	VAND V27.B16, V25.B16, V23.B16
+	SUBS $1, R0
+	BGT loop
+	RET
+
+TEXT ·neonF32ProbesDivider(SB), NOSPLIT, $0-8
+	MOVD n+0(FP), R0
+	MOVD $·constants32(SB), R11
+	ADD $180, R11, R15
+	VLD1R (R15), [V24.S4]
+	VMOV V24.B16, V25.B16
+	MOVD $·constants32(SB), R11
+	ADD $68, R11, R15
+	VLD1R (R15), [V26.S4]
+	VMOV V26.B16, V27.B16
+loop:
+	WORD $0x6e3aff00 // fdiv v0, v24, v26
+	WORD $0x6e3bff21 // fdiv v1, v25, v27
+	WORD $0x6e3aff02 // fdiv v2, v24, v26
+	WORD $0x6e3bff23 // fdiv v3, v25, v27
+	WORD $0x6e3aff04 // fdiv v4, v24, v26
+	WORD $0x6e3bff25 // fdiv v5, v25, v27
+	WORD $0x6e3aff06 // fdiv v6, v24, v26
+	WORD $0x6e3bff27 // fdiv v7, v25, v27
+	WORD $0x6e3aff08 // fdiv v8, v24, v26
+	WORD $0x6e3bff29 // fdiv v9, v25, v27
+	WORD $0x6e3aff0a // fdiv v10, v24, v26
+	WORD $0x6e3bff2b // fdiv v11, v25, v27
+	WORD $0x6e3aff0c // fdiv v12, v24, v26
+	WORD $0x6e3bff2d // fdiv v13, v25, v27
+	WORD $0x6e3aff0e // fdiv v14, v24, v26
+	WORD $0x6e3bff2f // fdiv v15, v25, v27
+	WORD $0x6e3aff10 // fdiv v16, v24, v26
+	WORD $0x6e3bff31 // fdiv v17, v25, v27
+	WORD $0x6e3aff12 // fdiv v18, v24, v26
+	WORD $0x6e3bff33 // fdiv v19, v25, v27
+	WORD $0x6e3aff14 // fdiv v20, v24, v26
+	WORD $0x6e3bff35 // fdiv v21, v25, v27
+	WORD $0x6e3aff16 // fdiv v22, v24, v26
+	WORD $0x6e3bff37 // fdiv v23, v25, v27
+	SUBS $1, R0
+	BGT loop
+	RET
+
+TEXT ·neonF32ProbesRooter(SB), NOSPLIT, $0-8
+	MOVD n+0(FP), R0
+	MOVD $·constants32(SB), R11
+	ADD $180, R11, R15
+	VLD1R (R15), [V24.S4]
+	VMOV V24.B16, V25.B16
+	MOVD $·constants32(SB), R11
+	ADD $68, R11, R15
+	VLD1R (R15), [V26.S4]
+	VMOV V26.B16, V27.B16
+loop:
+	WORD $0x6ea1fb00 // fsqrt v0, v24, v0
+	WORD $0x6ea1fb21 // fsqrt v1, v25, v0
+	WORD $0x6ea1fb02 // fsqrt v2, v24, v0
+	WORD $0x6ea1fb23 // fsqrt v3, v25, v0
+	WORD $0x6ea1fb04 // fsqrt v4, v24, v0
+	WORD $0x6ea1fb25 // fsqrt v5, v25, v0
+	WORD $0x6ea1fb06 // fsqrt v6, v24, v0
+	WORD $0x6ea1fb27 // fsqrt v7, v25, v0
+	WORD $0x6ea1fb08 // fsqrt v8, v24, v0
+	WORD $0x6ea1fb29 // fsqrt v9, v25, v0
+	WORD $0x6ea1fb0a // fsqrt v10, v24, v0
+	WORD $0x6ea1fb2b // fsqrt v11, v25, v0
+	WORD $0x6ea1fb0c // fsqrt v12, v24, v0
+	WORD $0x6ea1fb2d // fsqrt v13, v25, v0
+	WORD $0x6ea1fb0e // fsqrt v14, v24, v0
+	WORD $0x6ea1fb2f // fsqrt v15, v25, v0
+	WORD $0x6ea1fb10 // fsqrt v16, v24, v0
+	WORD $0x6ea1fb31 // fsqrt v17, v25, v0
+	WORD $0x6ea1fb12 // fsqrt v18, v24, v0
+	WORD $0x6ea1fb33 // fsqrt v19, v25, v0
+	WORD $0x6ea1fb14 // fsqrt v20, v24, v0
+	WORD $0x6ea1fb35 // fsqrt v21, v25, v0
+	WORD $0x6ea1fb16 // fsqrt v22, v24, v0
+	WORD $0x6ea1fb37 // fsqrt v23, v25, v0
+	SUBS $1, R0
+	BGT loop
 	RET

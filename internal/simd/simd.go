@@ -53,6 +53,8 @@ type routines[T num.Float] struct {
 	separation func(lanes, x, y *T, n int, p, q T)
 	sift       func(marks, tile, rowBase, rowBar, columnBase, columnBar *T, rows, stride int)
 	peak       func(n int)
+	probes     [Units]func(n int) // but for the Multiplier, which has peak
+	operations *[passCount]Operations
 
 	sparseGroups func(dst, own, x, values *T, offsets, lengths *uint32, groups int, alpha, beta, gamma T) // nil for float32
 

@@ -33,6 +33,7 @@ func main() {
 			t.sparseGroups()
 			t.reflections()
 			t.secular()
+			t.probes()
 			declared.finish(t)
 		}
 	}
@@ -40,13 +41,14 @@ func main() {
 	var amd64, arm64 declarations
 	emit(&x86{}, "avx2", 32, 16, &amd64)
 	emit(&x86{wide: true}, "avx512", 64, 32, &amd64)
-	write("routines_amd64.s", "!noasm", compileAvo())
-	write("routines_amd64.go", "!noasm", amd64.source())
+	assembly := compileAvo()
+	write("routines_amd64.s", "!noasm", assembly)
+	write("routines_amd64.go", "!noasm", amd64.source()+operationTables(assembly))
 
 	var arm neon
 	emit(&arm, "neon", 32, 16, &arm64)
 	write("routines_arm64.s", "!noasm", "#include \"textflag.h\"\n"+arm.String())
-	write("routines_arm64.go", "!noasm", arm64.source())
+	write("routines_arm64.go", "!noasm", arm64.source()+operationTables(arm.String()))
 
 	write("constants.go", "(amd64 || arm64) && !noasm", "package simd\n"+tables[8].source()+tables[4].source())
 }
