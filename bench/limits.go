@@ -57,7 +57,7 @@ func MeasureLimits(ctx context.Context, threads int) (Limits, error) {
 	)
 	threads = parallel.Threads(threads)
 	bytes := min(max(least, perCore*int64(threads)), memory.Total()/8)
-	return measureLimits(ctx, threads, trials, 50*time.Millisecond, int(bytes))
+	return measureLimits(ctx, threads, trials, 40*time.Millisecond, int(bytes))
 }
 
 func measureLimits(ctx context.Context, threads, trials int, span time.Duration, bytes int) (Limits, error) {
@@ -100,9 +100,9 @@ func measureLimits(ctx context.Context, threads, trials int, span time.Duration,
 
 func arithmetic[T num.Float](ctx context.Context, threads int, span time.Duration) (flops float64, other Rates) {
 	return 2 * rate[T](ctx, simd.Multiplier, threads, span), Rates{
-		Operations: rate[T](ctx, simd.AnyUnit, threads, span/2),
-		Divisions:  rate[T](ctx, simd.Divider, threads, span/4),
-		Roots:      rate[T](ctx, simd.Rooter, threads, span/4),
+		Operations: rate[T](ctx, simd.AnyUnit, threads, span/4),
+		Divisions:  rate[T](ctx, simd.Divider, threads, span/8),
+		Roots:      rate[T](ctx, simd.Rooter, threads, span/8),
 	}
 }
 

@@ -5,12 +5,10 @@ import (
 	"context"
 	"encoding/gob"
 	"encoding/json"
-	"fmt"
 	"io"
 	"log"
 	"os"
 	"os/exec"
-	"strings"
 
 	"github.com/kgpu/kgpu/bench"
 	"github.com/kgpu/kgpu/cluster"
@@ -112,7 +110,7 @@ func (o order) reply(ctx context.Context, d *device.Device) error {
 			s.Memory = aloneMemory
 		}
 		if t.Outcome, err = w.Run(ctx, s); err == nil {
-			t.PeakBytes, err = peakResident()
+			t.PeakBytes, err = bench.PeakResident()
 		}
 	default:
 		s.Threads = 1
@@ -134,17 +132,6 @@ func (o order) replyDense(ctx context.Context) error {
 		return err
 	}
 	return json.NewEncoder(os.Stdout).Encode(t)
-}
-
-// peakResident asks Linux. getrusage would count the parent's memory too.
-func peakResident() (int64, error) {
-	var kibibytes int64
-	status, err := os.ReadFile("/proc/self/status")
-	if err == nil {
-		_, peak, _ := strings.Cut(string(status), "VmHWM:")
-		_, err = fmt.Sscanf(peak, "%d kB", &kibibytes)
-	}
-	return kibibytes << 10, err
 }
 
 // timeExchange times a product over no tiles, which leaves the sending of V and the sum.

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
-	"math"
 	"slices"
 	"strings"
 
@@ -21,11 +19,13 @@ func init() { register[benchCommand]("bench", "Measure this machine's limits, an
 type benchCommand struct {
 	Work      []string `enum:"gram,apply,eig" default:"gram,apply,eig" help:"What to time: any of gram, apply and eig."`
 	Kernel    []string `short:"k" sep:"none" default:"rbf" placeholder:"SPEC" help:"A kernel (default: rbf). May be repeated."`
-	N         []int    `name:"n" placeholder:"N" help:"Numbers of points (default: 8192 for gram, 30000 for apply, 10000 for eig)."`
+	N         []int    `name:"n" placeholder:"N" help:"Numbers of points (default: 8192 for gram, 30000 for apply, 10000 for eig; with --plot, also a half and a quarter of that)."`
 	Dim       []int    `placeholder:"D" help:"Dimensions (default: 3 and 32, also 128 for gram; 3 for eig, and with --product lowrank)."`
 	Columns   []int    `default:"1,16" placeholder:"B" help:"Columns of V, for apply (default: 1 and 16)."`
 	Top       []int    `placeholder:"M" help:"Numbers of eigenpairs, for eig (default: 25)."`
 	Recompute bool     `help:"Never store K in eig."`
+	Output    string   `short:"o" placeholder:"FILE" help:"Where to write the results as CSV, besides printing them; - is standard output."`
+	Plot      string   `placeholder:"P" help:"Where to draw time against N, as SVG, PNG or PDF."`
 	computeFlags
 	productFlags `set:"product=direct"`
 	dryRunFlag
@@ -33,9 +33,11 @@ type benchCommand struct {
 }
 
 func (*benchCommand) Help() string {
-	return `The limits are the CPU's rate of fused multiply-adds and its memory bandwidth, and are left out with --device cuda. Each piece of work starts from points on the unit sphere, writes to fresh memory, and has its answer checked. The time is the best of up to three runs. If a piece fails, those before it are still printed.
+	return `The limits are the CPU's rate of fused multiply-adds and its memory bandwidth, and are left out with --device cuda. Each piece of work starts from points on the unit sphere, writes to fresh memory, and has its answer checked. The time is the best of up to three runs. If a piece fails, those before it are still printed and written.
 
-The floor is the time that the limits allow for the dot products, the products with V and the memory traffic. It leaves out the function k, so no kernel comes near it in few dimensions. Only the CPU has a floor. A GPU's rates are by the time of its kernels, from device events.
+The floor is the time that the limits allow for the dot products, the operations of the function k, the products with V and the memory traffic. GFLOP/s counts only the dot products and V. Only the CPU has a floor. A GPU's rates are by the time of its kernels, from device events.
+
+Peak memory is that of the process while the piece runs, without what earlier pieces used. Pieces that differ only in N make a series, whose exponent is the fitted slope of log time against log N.
 
 A low-rank product shows its rank and the bound on the error of its entries, and its time includes finding the factor. It does not form every entry, so it has no rates and no floor. gram is always direct.
 
@@ -43,15 +45,9 @@ Examples:
 
 	kgpu bench
 	kgpu bench --work apply -k ntk:depth=2 --n 100000,200000 --dim 64 --precision f32
+	kgpu bench --n 4000,8000,16000 -o times.csv --plot times.svg
 	kgpu bench --work gram --device cpu:go --json
 	kgpu bench --work eig -k exp --n 1000000 --product lowrank`
-}
-
-type benchResult struct {
-	Device  string              `json:"device"`
-	Seconds float64             `json:"seconds"`
-	Limits  bench.Limits        `json:"limits,omitzero"`
-	Results []bench.Measurement `json:"results"`
 }
 
 func (c *benchCommand) run(e *env) error {
@@ -59,18 +55,41 @@ func (c *benchCommand) run(e *env) error {
 	if err != nil {
 		return err
 	}
+	table, err := e.createTable(c.Output)
+	if err != nil {
+		return err
+	}
+	plot, err := e.createPlot(c.Plot)
+	if err != nil {
+		return err
+	}
 	if e.dry {
 		return c.stopEach(e, cases)
 	}
-	var result benchResult
+	result, failed := c.measure(e, cases)
+	if len(result.Results) == 0 {
+		return failed
+	}
+	result.Seconds = e.seconds()
+	if e.ctx.Err() == nil { // As in any command, an interrupt writes no file.
+		err = cmp.Or(result.writeTable(table), result.draw(plot))
+	}
+	if err = cmp.Or(e.report(result, result.print), err); err == nil && !hasResult(failed) && e.ctx.Err() == nil {
+		err = e.commitOutputs() // The cases before the failure are a result, though its status says that there is none.
+	}
+	return cmp.Or(err, failed)
+}
+
+// measure times the cases, as far as the first that fails.
+func (c *benchCommand) measure(e *env, cases []bench.Case) (result benchResult, failed error) {
+	measureLimits := func() (bench.Limits, error) { return bench.MeasureLimits(e.ctx, c.Threads) }
 	if !strings.HasPrefix(e.device.Name(), "cuda") { // The CPU's limits say nothing of a GPU.
-		if result.Limits, err = bench.MeasureLimits(e.ctx, c.Threads); err != nil {
-			return err
+		if result.Limits, failed = measureLimits(); failed != nil {
+			return result, failed
 		}
 	}
 	settings := *e.settings()
 	settings.Progress = nil // Drawing a bar would be timed too.
-	var failed error
 	for i, each := range cases {
 		e.progress("timing", int64(i), int64(len(cases)))
 		m, err := bench.Measure(e.ctx, each, c.Seed, settings, result.Limits)
@@ -80,11 +99,12 @@ func (c *benchCommand) run(e *env) error {
 		}
 		result.Device, result.Results = m.Device, append(result.Results, m)
 	}
-	if len(result.Results) == 0 {
-		return failed
+	bench.FitExponents(result.Results)
+	withoutFloor, err := bench.Reconcile(result.Results, &result.Limits, measureLimits)
+	if withoutFloor > 0 && err == nil {
+		e.note("no floor is given for %d of the cases, which beat the limits: the machine's speed is not steady", withoutFloor)
 	}
-	result.Seconds = e.seconds()
-	return errors.Join(failed, e.report(result, result.print))
+	return result, cmp.Or(failed, err)
 }
 
 // stopEach takes a dry run through one run of each case.
@@ -138,12 +158,16 @@ func (c *benchCommand) sizes(base bench.Case) (cases []bench.Case) {
 		}
 		return otherwise
 	}
-	defaultN := map[bench.Work]int{bench.Gram: 8192, bench.Apply: 30000, bench.Eig: 10000}
+	usual := map[bench.Work]int{bench.Gram: 8192, bench.Apply: 30000, bench.Eig: 10000}[base.Work]
+	defaultN := []int{usual}
+	if c.Plot != "" {
+		defaultN = []int{usual / 4, usual / 2, usual}
+	}
 	defaultDims := map[bench.Work][]int{bench.Gram: {3, 32, 128}, bench.Apply: {3, 32}, bench.Eig: {3}}
 	if c.Product == gram.LowRank {
 		defaultDims[base.Work] = []int{3} // In many dimensions the rank is not low.
 	}
-	for _, n := range or(c.N, defaultN[base.Work]) {
+	for _, n := range or(c.N, defaultN...) {
 		for _, d := range or(c.Dim, defaultDims[base.Work]...) {
 			one := base
 			one.N, one.D = n, d
@@ -164,41 +188,4 @@ func (c *benchCommand) sizes(base bench.Case) (cases []bench.Case) {
 		}
 	}
 	return cases
-}
-
-func (r benchResult) print(w io.Writer) {
-	if l := r.Limits; l != (bench.Limits{}) {
-		fmt.Fprintf(w, "CPU       %s, threads: %d\n", oneLine(l.CPU), l.Threads)
-		fmt.Fprintf(w, "FMA peak  %.0f GFLOP/s in f64, %.0f in f32\n", l.Flops64/1e9, l.Flops32/1e9)
-		fmt.Fprintf(w, "Memory    %.1f GB/s read, %.1f write, %.1f fresh\n\n", l.Read/1e9, l.Write/1e9, l.Fresh/1e9)
-	}
-	onGPU := slices.ContainsFunc(r.Results, func(m bench.Measurement) bool { return m.DeviceSeconds > 0 })
-	header := []any{"work", "kernel", "N", "d", "detail", "product", "device", "ms", "Gentries/s", "GFLOP/s", "floor ms", "share"}
-	if onGPU {
-		header = append(header, "GPU ms")
-	}
-	t := newTable(w, header...)
-	for _, m := range r.Results {
-		detail := m.Detail()
-		if m.Work == bench.Eig && m.Passes > 0 {
-			detail += fmt.Sprintf(", %d passes", m.Passes)
-		}
-		product := m.Product.String()
-		if m.EntryError != nil {
-			product += fmt.Sprintf(", rank %d, entry error %.2g", m.Rank, *m.EntryError)
-		}
-		cells := []any{m.Work, m.Kernel, m.N, m.D, detail, product, m.Device + " " + m.Precision, benchFigure(1e3*m.Seconds, ""),
-			benchFigure(m.EntryRate/1e9, ""), benchFigure(m.FlopRate/1e9, ""), benchFigure(1e3*m.Floor, ""),
-			benchFigure(100*m.Share, "%"), benchFigure(1e3*m.DeviceSeconds, "")}
-		t.row(cells[:len(header)]...)
-	}
-	t.flush()
-}
-
-// benchFigure gives at least three digits, with no exponent, and a dash for 0.
-func benchFigure(value float64, unit string) string {
-	if value == 0 {
-		return "-"
-	}
-	return fmt.Sprintf("%.*f%s", max(0, 2-int(math.Floor(math.Log10(value)))), value, unit)
 }

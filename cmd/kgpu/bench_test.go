@@ -1,7 +1,12 @@
 package main
 
 import (
+	"bytes"
+	"encoding/csv"
 	"math"
+	"os"
+	"reflect"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -13,9 +18,11 @@ func TestBenchTimesEveryCombination(t *testing.T) {
 	if testing.Short() {
 		t.Skip("measuring the machine's limits takes seconds")
 	}
+	inTempDir(t)
 	var r benchResult
-	kgpu(t, "bench", "--n", "60,100", "--dim", "4", "--columns", "3", "-k", "poly:degree=2,gamma=2", "-k", "ntk",
-		"--precision", "f32", "--device", "cpu", "--threads", "1", "--json").exits(0).decode(&r)
+	run := kgpu(t, "bench", "-o", "times.csv", "--plot", "times.svg", "--n", "60,100", "--dim", "4", "--columns", "3", "-k", "poly:degree=2,gamma=2", "-k", "ntk",
+		"--precision", "f32", "--device", "cpu", "--threads", "1", "--json").exits(0)
+	run.decode(&r)
 	if len(r.Results) != 3*2*2 || r.Limits.Threads != 1 || !strings.HasPrefix(r.Device, "cpu:") {
 		t.Fatalf("got %+v", r)
 	}
@@ -25,11 +32,56 @@ func TestBenchTimesEveryCombination(t *testing.T) {
 			t.Errorf("the figures do not fit together: %+v", m)
 		}
 	}
+	small, large := r.Results[0], r.Results[1]
+	slope := math.Log(large.Seconds/small.Seconds) / math.Log(100.0/60)
+	if small.Exponent == nil || !(math.Abs(*small.Exponent-slope) < 1e-9) || small.PeakBytes < 1<<20 {
+		t.Errorf("got %+v, for a slope of %g", small, slope)
+	}
 	var text strings.Builder
 	r.print(&text)
-	if strings.Count(text.String(), "%\n") != len(r.Results) || !strings.Contains(text.String(), "3 columns") {
+	if strings.Count(text.String(), "% ") != len(r.Results) || !strings.Contains(text.String(), "3 columns") || !strings.Contains(text.String(), "exponent") {
 		t.Errorf("the table is\n%s", &text)
 	}
+	if plot, _ := os.ReadFile("times.svg"); strings.Count(string(plot), ": slope ") != 3*2 {
+		t.Errorf("the plot is %s", plot)
+	}
+
+	var keyed struct{ Results []map[string]any }
+	run.decode(&keyed)
+	rows := readBenchTable(t, "times.csv")
+	if len(rows) != len(keyed.Results) {
+		t.Fatalf("the file has %v", rows)
+	}
+	for i, row := range rows {
+		if !reflect.DeepEqual(row, keyed.Results[i]) {
+			t.Errorf("the file has %v\nand the JSON %v", row, keyed.Results[i])
+		}
+	}
+}
+
+// readBenchTable returns the cells that are not empty, by the names of their columns.
+func readBenchTable(t *testing.T, path string) (rows []map[string]any) {
+	t.Helper()
+	text, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	lines, err := csv.NewReader(bytes.NewReader(text)).ReadAll()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, line := range lines[1:] {
+		row := map[string]any{}
+		for j, cell := range line {
+			if number, err := strconv.ParseFloat(cell, 64); err == nil {
+				row[lines[0][j]] = number
+			} else if cell != "" {
+				row[lines[0][j]] = cell
+			}
+		}
+		rows = append(rows, row)
+	}
+	return rows
 }
 
 func TestBenchOfAFactorGivesItsRankAndNoRates(t *testing.T) {
@@ -61,9 +113,9 @@ func TestBenchOfAFactorGivesItsRankAndNoRates(t *testing.T) {
 
 func TestBenchTableKeepsTheDigitsOfSmallFigures(t *testing.T) {
 	var text strings.Builder
-	m := bench.Measurement{Seconds: 12.3456, EntryRate: 4.2e6, FlopRate: 1.5e9, Floor: 2.9e-6, Share: 0.0031}
+	m := bench.Measurement{Seconds: 12.3456, EntryRate: 4.2e6, FlopRate: 1.5e9, Floor: 2.9e-6, Share: 0.0031, PeakBytes: 3 << 19}
 	benchResult{Results: []bench.Measurement{m}}.print(&text)
-	if want := "12346 0.00420 1.50 0.00290 0.310%"; !strings.HasSuffix(strings.Join(strings.Fields(text.String()), " "), want) {
+	if want := "12346 0.00420 1.50 0.00290 0.310% 1.50"; !strings.HasSuffix(strings.Join(strings.Fields(text.String()), " "), want) {
 		t.Errorf("the table is\n%s\nwant it to end in %s", &text, want)
 	}
 }
@@ -72,9 +124,27 @@ func TestBenchNamesTheCaseThatFailsAndKeepsEarlierRows(t *testing.T) {
 	if testing.Short() {
 		t.Skip("measuring the machine's limits takes seconds")
 	}
-	r := kgpu(t, "bench", "--work", "gram", "--n", "50", "--dim", "3", "-k", "rbf", "-k", "vovkinf:gamma=1", "--device", "cpu").exits(exitBadInput)
+	inTempDir(t)
+	r := kgpu(t, "bench", "-o", "times.csv", "--plot", "times.png", "--work", "gram", "--n", "50", "--dim", "3", "-k", "rbf", "-k", "vovkinf:gamma=1", "--device", "cpu").exits(exitBadInput)
 	if !strings.Contains(r.stdout, "rbf:gamma=1") || !strings.Contains(r.stderr, "gram with vovkinf:gamma=1 at N = 50, d = 3") {
 		t.Errorf("got\n%s%s", r.stdout, r.stderr)
+	}
+	if _, err := os.Stat("times.png"); err != nil || len(readBenchTable(t, "times.csv")) != 1 {
+		t.Errorf("the first case is not in both files: %v", err)
+	}
+}
+
+func TestBenchChecksItsPathsFirstAndADryRunWritesNothing(t *testing.T) {
+	inTempDir(t)
+	for _, c := range []struct{ words, phrase string }{
+		{"-o times.npy", ".csv"}, {"--plot times.gif", ".svg"}, {"-o absent/times.csv", "absent"}, {"-o times.csv --plot absent/times.svg", "absent"},
+	} {
+		// Had the timing begun, this kernel would have failed.
+		kgpu(t, strings.Fields("bench -k vovkinf:gamma=1 "+c.words)...).fails(exitBadInput, c.phrase)
+	}
+	kgpu(t, strings.Fields("bench --work gram --n 50 --dim 3 -o times.csv --plot times.svg --dry-run")...).exits(0)
+	if left, err := os.ReadDir("."); err != nil || len(left) > 0 {
+		t.Errorf("left %v, %v", left, err)
 	}
 }
 

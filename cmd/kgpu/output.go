@@ -70,6 +70,17 @@ func (e *env) createArray(path, format string) (*output, error) {
 	return o, err
 }
 
+// createTable is createArray for a table that has text in it. It is CSV unless the name says TSV.
+func (e *env) createTable(path string) (*output, error) {
+	switch filepath.Ext(strings.TrimSuffix(strings.ToLower(path), ".gz")) {
+	case "", ".csv":
+		return e.createArray(path, "csv")
+	case ".tsv", ".txt":
+		return e.createArray(path, "tsv")
+	}
+	return nil, fault.Input("cannot write a table to %q: the name must end in .csv or .tsv", path)
+}
+
 func (e *env) createArrayOrKernel(path, format string) (*output, error) {
 	if path == "" {
 		return nil, nil

@@ -86,18 +86,19 @@ func line(c color.Color, width vg.Length, points plotter.XYs) *plotter.Line {
 }
 
 func (f *figure) write(w io.Writer, format Format) error {
-	legendWidth := f.legend.Rectangle(draw.Canvas{}).Size().X
+	legend := f.legend.Rectangle(draw.Canvas{}).Size()
+	legendWidth, height := legend.X, max(plotHeight, legend.Y+4*margin)
 	if legendWidth > 0 {
 		legendWidth += margin
 	}
 	var canvas vg.CanvasWriterTo
 	switch width := plotWidth + legendWidth; format {
 	case PNG:
-		canvas = vgimg.PngCanvas{Canvas: vgimg.NewWith(vgimg.UseWH(width, plotHeight), vgimg.UseDPI(pngDPI))}
+		canvas = vgimg.PngCanvas{Canvas: vgimg.NewWith(vgimg.UseWH(width, height), vgimg.UseDPI(pngDPI))}
 	case PDF:
-		canvas = outlined{vgpdf.New(width, plotHeight)}
+		canvas = outlined{vgpdf.New(width, height)}
 	default:
-		canvas = portable{vgsvg.New(width, plotHeight)}
+		canvas = portable{vgsvg.New(width, height)}
 	}
 	page := draw.New(canvas)
 	page.SetColor(color.White)

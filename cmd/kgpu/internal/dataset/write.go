@@ -1,6 +1,7 @@
 package dataset
 
 import (
+	"fmt"
 	"io"
 	"math"
 	"strconv"
@@ -177,16 +178,39 @@ func unescapeFormula(text string) string {
 func writeTextLabels(w io.Writer, labels []string) error {
 	var text []byte
 	for _, label := range labels {
-		if _, isNumber := asNumber(label); !isNumber && startsFormula(label) {
-			label = "'" + label
-		}
-		// A spreadsheet may split at any of these, whatever the file's delimiter is.
-		// A colon could make the line one of LIBSVM.
-		if strings.ContainsAny(label, ",;|\t\r\n\"#:") || label != strings.TrimSpace(label) {
-			label = `"` + strings.ReplaceAll(label, `"`, `""`) + `"`
-		}
-		text = append(append(text, label...), '\n')
+		text = append(appendText(text, label), '\n')
 	}
 	_, err := w.Write(text)
 	return err
+}
+
+// WriteTable writes rows of numbers and text, as CSV or TSV. A nil cell is
+// empty, and text is kept from being a formula as by WriteLabels.
+func WriteTable(w io.Writer, format Format, rows [][]any) error {
+	var text []byte
+	for _, row := range rows {
+		for _, cell := range row {
+			if x, isNumber := cell.(float64); isNumber {
+				text = appendNumber(text, x)
+			} else if cell != nil {
+				text = appendText(text, fmt.Sprint(cell))
+			}
+			text = append(text, format.delimiter())
+		}
+		text[len(text)-1] = '\n'
+	}
+	_, err := w.Write(text)
+	return err
+}
+
+func appendText(text []byte, cell string) []byte {
+	if _, isNumber := asNumber(cell); !isNumber && startsFormula(cell) {
+		cell = "'" + cell
+	}
+	// A spreadsheet may split at any of these, whatever the file's delimiter is.
+	// A colon could make the line one of LIBSVM.
+	if strings.ContainsAny(cell, ",;|\t\r\n\"#:") || cell != strings.TrimSpace(cell) {
+		cell = `"` + strings.ReplaceAll(cell, `"`, `""`) + `"`
+	}
+	return append(text, cell...)
 }
