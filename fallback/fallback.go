@@ -9,6 +9,8 @@ package fallback
 
 import (
 	"context"
+	"errors"
+	"math"
 	"sync"
 
 	"github.com/kgpu/kgpu/internal/backend"
@@ -48,6 +50,7 @@ func (c cpu) Plan32(ctx context.Context, job backend.Job[float32]) (backend.Plan
 type plan[T num.Float] struct {
 	device  cpu
 	task    backend.Task
+	cost    backend.Cost
 	threads int
 	memory  int64
 
@@ -55,22 +58,50 @@ type plan[T num.Float] struct {
 	schedule      triangle // of Apply
 	store         *store[T]
 
+	// X in floating point, made when integer tiles first meet a Y that does not suit them.
+	generalising sync.Mutex
+	general      *tileMaker[T]
+
 	workers sync.Pool // of *worker[T]
 	vectors sync.Pool // of *[]T
 }
 
 func newPlan[T num.Float](ctx context.Context, c cpu, job backend.Job[T]) (backend.Plan[T], error) {
-	g := newGeometry(job.Kernel, simd.Named[T](string(c)), job.X)
-	x, err := g.prepare(ctx, job.Threads, job.X, true)
+	g, x, err := choose(ctx, job, simd.Named[T](string(c)))
 	if err != nil {
 		return nil, err
 	}
 	// The caller's X, our copy of it and the packed points all count against the memory.
-	held := (2*len(x.raw.Data) + len(x.forDots) + len(x.forMeasure)) * g.precision.Bytes
+	held := job.X.Rows * g.d * g.precision.Bytes
+	if !job.LastingX {
+		held *= 2
+		if err := x.keep(ctx, job.Threads); err != nil {
+			return nil, err
+		}
+	}
+	held += x.bytes()
 	p := &plan[T]{device: c, task: job.Task(), threads: job.Threads, memory: memory.Budget(job.Memory, int64(held)), tileMaker: newTileMaker(g, x, x)}
 	p.schedule = newTriangle(x.blocks(), job.Share, g.widestSide(), job.Threads)
 	p.store = &store[T]{never: job.Recompute}
+	equivalent := p.task
+	equivalent.Dims = int(math.Ceil(g.instructions()))
+	p.cost = c.Cost(equivalent)
 	return p, nil
+}
+
+// choose returns the geometry of a job, and its points: as integers if they suit that, and otherwise in floating point.
+func choose[T num.Float](ctx context.Context, job backend.Job[T], set *simd.Set[T]) (*geometry[T], *points[T], error) {
+	base := baseGeometry(job.Kernel, set, job.X.Cols)
+	for _, g := range base.asIntegers(job.X) {
+		switch x, err := g.prepare(ctx, job.Threads, job.X, !job.LastingX); {
+		case errors.Is(err, errNotIntegers):
+		case err != nil || g.integersPay(x):
+			return g, x, err
+		}
+	}
+	g := base.inFloatingPoint(job.X)
+	x, err := g.prepare(ctx, job.Threads, job.X, !job.LastingX)
+	return g, x, err
 }
 
 func (p *plan[T]) Device() (name, note string) { return p.device.Name(), "" }
@@ -83,22 +114,44 @@ func (p *plan[T]) BlockSize() int {
 	return p.task.BlockSize(16)
 }
 
-func (p *plan[T]) Seconds(w backend.Work) float64 { return p.device.Cost(p.task).Seconds(p.task, w) }
+func (p *plan[T]) Seconds(w backend.Work) float64 {
+	return p.cost.Seconds(p.task, w)
+}
 
-// Points returns the plan's own copy of X, which must not be changed.
+// Points returns X, which lasts as long as the plan and must not be changed.
 func (p *plan[T]) Points() num.View[T] { return p.columns.raw }
 
 func (p *plan[T]) Close() error {
-	p.tileMaker, p.store = nil, nil
+	p.tileMaker, p.store, p.general = nil, nil, nil
 	return nil
 }
 
 // against returns K(Y,X).
 func (p *plan[T]) against(ctx context.Context, y num.View[T]) (*tileMaker[T], error) {
-	rows, err := p.prepare(ctx, backend.ThreadsOf(ctx, p.threads), y, false)
+	m, threads := p.tileMaker, backend.ThreadsOf(ctx, p.threads)
+	rows, err := m.prepare(ctx, threads, y, false)
+	if errors.Is(err, errNotIntegers) {
+		if m, err = p.generalised(ctx); err == nil {
+			rows, err = m.prepare(ctx, threads, y, false)
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
 	rows.cross = true
-	return newTileMaker(p.geometry, rows, p.columns), nil
+	return newTileMaker(m.geometry, rows, m.columns), nil
+}
+
+func (p *plan[T]) generalised(ctx context.Context) (*tileMaker[T], error) {
+	p.generalising.Lock()
+	defer p.generalising.Unlock()
+	if p.general == nil {
+		g := p.inFloatingPoint(p.Points())
+		x, err := g.prepare(ctx, p.threads, p.Points(), false)
+		if err != nil {
+			return nil, err
+		}
+		p.general = &tileMaker[T]{geometry: g, columns: x}
+	}
+	return p.general, nil
 }

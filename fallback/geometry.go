@@ -1,7 +1,7 @@
 package fallback
 
 import (
-	"math/rand/v2"
+	"math"
 
 	"github.com/kgpu/kgpu/internal/form"
 	"github.com/kgpu/kgpu/internal/num"
@@ -18,108 +18,90 @@ type measure int
 
 const (
 	nothing            measure = iota
-	expandedDistance           // ‖x‖² + ‖y‖² − 2x·y on centred points, with close pairs repaired
+	expandedDistance           // ‖x‖² + ‖y‖² − 2x·y, with close pairs repaired
 	differenceDistance         // Σ(xₖ − yₖ)²
 	angle                      // the cosine of unit vectors, with nearly parallel pairs repaired
+	chord                      // Σ(xₖ − yₖ)² of unit vectors, with nearly opposed pairs repaired
 )
 
 // geometry is how a plan turns pairs of points into the arguments of k. It is
-// chosen from the kernel and X, and serves for any Y too.
+// chosen from the kernel and X. One in floating point serves for any Y too.
 type geometry[T num.Float] struct {
 	def       *form.Def
 	set       *simd.Set[T]
 	precision *num.Precision
 
-	d, run    int // dimensions, and how many of them are summed in one go
+	d int
+	slicing
 	expansion form.Expansion
 
 	dots    bool
 	measure measure
 
+	// For integer tiles, bytes is not nil, and a point is packed as its integers plus offset.
+	bytes  *simd.Bytes[T]
+	offset int32
+
 	// For a distance:
-	centre      []float64
 	axes        form.Axes
-	axisWeights []T  // axes.Weights, or nil if the length scales are equal
-	outOfRange  bool // the length scale does not fit T, so no vector code can scale the points
+	axisWeights []T       // axes.Weights, or nil if the length scales are equal
+	outOfRange  bool      // the length scale does not fit T, so no vector code can scale the points
+	centre      []float64 // of the expansion in floating point
+
+	// For chords, a point whose product with this is negative is packed as its opposite. It may be nil.
+	pole []float64
 }
 
-func newGeometry[T num.Float](def *form.Def, set *simd.Set[T], x num.View[T]) *geometry[T] {
-	p := num.PrecisionOf[T]()
-	g := &geometry[T]{def: def, set: set, precision: p, d: x.Cols, run: 16 * p.Bytes}
-	g.expansion = def.Expansion(p, g.d, g.run)
-	g.dots = def.NeedsDot()
+// baseGeometry returns what follows from the kernel alone.
+func baseGeometry[T num.Float](def *form.Def, set *simd.Set[T], d int) *geometry[T] {
+	g := &geometry[T]{def: def, set: set, precision: num.PrecisionOf[T](), d: d, dots: def.NeedsDot()}
 	switch {
 	case def.Angular():
 		g.measure = angle
 	case def.NeedsDistance():
-		g.chooseDistance(x)
+		g.measure, g.axes = expandedDistance, def.Axes(d, def.Scale)
+		if def.AxisScales == nil {
+			g.outOfRange = !form.FitsConstant(g.axes.Units[0], g.precision)
+			break
+		}
+		for _, weight := range g.axes.Weights {
+			g.axisWeights = append(g.axisWeights, T(weight))
+		}
 	case def.Pair == nil:
 		g.dots = true // even a constant formula starts from a tile of products
 	}
 	return g
 }
 
-// chooseDistance sets how distances are computed.
-func (g *geometry[T]) chooseDistance(x num.View[T]) {
-	step := x.Rows/1024 + 1 // any point amid the others will do as the centre
-	g.centre = num.View[T]{Rows: num.CeilDiv(x.Rows, step), Cols: x.Cols, Data: x.Data, Stride: step * x.Stride}.Mean()
-	g.axes = g.def.Axes(g.d, g.def.Scale)
-	if g.def.AxisScales == nil {
-		g.outOfRange = !form.FitsConstant(g.axes.Units[0], g.precision)
-	} else {
-		for _, weight := range g.axes.Weights {
-			g.axisWeights = append(g.axisWeights, T(weight))
+// inFloatingPoint returns a copy of g that multiplies the points x in T.
+func (g geometry[T]) inFloatingPoint(x num.View[T]) *geometry[T] {
+	g.bytes, g.slicing = nil, newSlicing(g.d, g.precision.Bytes, 16*g.precision.Bytes, 4)
+	g.expansion = g.def.Expansion(g.precision, g.d, g.run)
+	switch g.measure {
+	case expandedDistance:
+		step := x.Rows/256 + 1 // any point amid the others will do as the centre
+		g.centre = num.View[T]{Rows: num.CeilDiv(x.Rows, step), Cols: x.Cols, Data: x.Data, Stride: step * x.Stride}.Mean()
+		if g.differencesPay(x) {
+			g.measure = differenceDistance
 		}
+	case angle:
+		if pay, pole := g.chordsPay(x); pay {
+			// The chord of opposed points is twice as large as a cosine, and so is its error.
+			g.measure, g.pole, g.expansion = chord, pole, g.def.ExpansionWith(g.precision, g.d, 2*g.expansion.DotError)
+		}
+	default:
 	}
-	g.measure = expandedDistance
-	if g.differencesPay(x) {
-		g.measure = differenceDistance
-	}
+	return &g
 }
 
-// differencesPay reports whether summing differences, at two operations for
-// each dimension, beats the expansion and its repairs. It does in few
-// dimensions, and on data with many pairs that are close beside their distance
-// from the centre, which a sample of pairs reveals.
-func (g *geometry[T]) differencesPay(x num.View[T]) bool {
-	// Up to here differences are quicker on any data: by a fifth, in a product with
-	// rbf and one column, on one thread of a Zen 5 with AVX-512 in float64.
-	const breakEven = 4 // dimensions
-	if g.expansion.DotError/2 > g.precision.Budget() {
-		return false // a micro-kernel would round so long a sum too much, whereas a repair sums in float64
-	}
-	if g.d <= breakEven {
-		return true
-	}
-	var lanes [simd.MaxLanes]T
-	centred := make([]T, g.d)
-	random := rand.New(rand.NewPCG(1, 1))
-	samples, repairs := min(1024, x.Rows/4+1), 0
-	for range samples {
-		i, j := random.IntN(x.Rows), random.IntN(x.Rows)
-		limit := g.expansion.Limit(g.centred(centred, x.Row(i)))
-		if i != j && g.squaredDistance(x.Row(i), x.Row(j), &lanes) < limit {
-			repairs++
-		}
-	}
-	d, width := float64(g.d), float64(g.set.Lanes)
-	// Cycles for each pair, counted at two vector instructions a cycle. A repair is a call, and reads
-	// two points that may not be in the cache. Differences add an instruction for each
-	// coordinate, and save the pass that turns products into distances.
-	repairCycles, extraCycles := 60+4*d/width, (d-breakEven)/(2*width)
-	if g.axisWeights != nil { // repairs are scalar, and the weights take one more instruction
-		repairCycles, extraCycles = 60+2*d, extraCycles+d/(2*width)
-	}
-	return float64(repairs)*repairCycles > float64(samples)*extraCycles
-}
-
-// centred sets dst to x, centred and scaled, and returns its squared norm.
+// centred sets dst to x, centred, scaled and multiplied by √2, so that a product of two
+// such points is the 2x·y of the expansion. It returns the squared norm without that factor.
 func (g *geometry[T]) centred(dst, x []T) float64 {
-	centre, scales := g.centre[:len(x)], g.axes.Scales[:len(x)]
+	dst, centre, scales := dst[:len(x)], g.centre[:len(x)], g.axes.Scales[:len(x)]
 	for k, v := range x {
-		dst[k] = T((float64(v) - centre[k]) * scales[k])
+		dst[k] = T((float64(v) - centre[k]) * (scales[k] * math.Sqrt2))
 	}
-	return form.SquaredNorm(dst)
+	return form.SquaredNorm(dst) / 2
 }
 
 // squaredDistance returns r² from differences.
@@ -139,3 +121,10 @@ func (g *geometry[T]) squaredDistance(x, y []T, lanes *[simd.MaxLanes]T) float64
 	}
 	return total
 }
+
+// moderate reports whether the product of two such sizes keeps its digits, with room to spare.
+func (g *geometry[T]) moderate(size float64) bool {
+	return size*size >= g.precision.Tiny && g.belowHuge(size)
+}
+
+func (g *geometry[T]) belowHuge(size float64) bool { return size*size <= g.precision.Huge/1024 }

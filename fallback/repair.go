@@ -9,13 +9,13 @@ import (
 // repair recomputes from differences those squared distances, or signed gaps,
 // that lie below the limit of either of their points. w.least holds the least
 // of each column, and lowest is the least of all. Most tiles return at once.
-func (m *tileMaker[T]) repair(w *worker[T], t simd.Tile[T], at region, both summary, lowest T) {
+func (m *tileMaker[T]) repair(w *worker[T], t simd.Tile[T], at region, both *summary, lowest T) {
 	// K(X,X) has its largest entries on the diagonal. K(Y,X) may have small entries only, and
 	// then its accuracy is relative to that of the nearest pair.
 	nearest := 0.0
 	if m.rows.cross && m.def.Radial() {
 		squaredRadius := both.radius * both.radius
-		w.nearest = min(w.nearest, float64(lowest)+m.expansion.Error(squaredRadius))
+		w.nearest = min(w.nearest, float64(max(0, lowest))+m.expansion.Error(squaredRadius))
 		if m.expansion.Widens(squaredRadius) {
 			nearest = w.nearest
 		}
@@ -29,13 +29,14 @@ func (m *tileMaker[T]) repair(w *worker[T], t simd.Tile[T], at region, both summ
 		if w.least[j] >= limit {
 			continue
 		}
+		above, below := m.doubtful(limit)
 		for i := range t.Rows {
-			if entry := &t.Data[i*t.Cols+j]; *entry < limit && *entry > -limit {
+			if entry := &t.Data[i*t.Cols+j]; *entry < below && *entry > above {
 				*entry = m.fromDifferences(w, at.row+i, first+j, *entry)
 			}
 		}
 	}
-	if m.measure == angle {
+	if m.def.Angular() {
 		return // all points have the same limit
 	}
 	for i, limit := range m.rows.limit[at.row:][:t.Rows] {
@@ -51,6 +52,18 @@ func (m *tileMaker[T]) repair(w *worker[T], t simd.Tile[T], at region, both summ
 	}
 }
 
+// doubtful returns the open interval of computed measures that a limit sends for repair.
+func (g *geometry[T]) doubtful(limit T) (above, below T) {
+	switch g.measure {
+	case angle:
+		return -limit, limit
+	case chord: // only obtuse angles, whose gaps may be −0
+		return -limit, T(g.precision.Tiny)
+	default:
+		return T(math.Inf(-1)), limit
+	}
+}
+
 // widen turns a limit for a matrix whose least r² is zero into one for a matrix
 // whose least r² is nearest.
 func (g *geometry[T]) widen(limit T, nearest float64) T {
@@ -63,7 +76,7 @@ func (g *geometry[T]) widen(limit T, nearest float64) T {
 // fromDifferences returns the measure of a pair, given a rough value of it.
 func (m *tileMaker[T]) fromDifferences(w *worker[T], i, j int, rough T) T {
 	x, y := m.rows.raw.Row(i), m.columns.raw.Row(j)
-	if m.measure != angle {
+	if !m.def.Angular() {
 		return T(m.squaredDistance(x, y, &w.lanes))
 	}
 	p, q, sign := m.rows.inverse[i], m.columns.inverse[j], math.Copysign(1, float64(rough))

@@ -43,7 +43,10 @@ func (p *plan[T]) Rows(ctx context.Context, dst num.View[T], index []int) error 
 		return err
 	}
 	rows.index = index
-	return p.fillFrom(ctx, dst, &tileMaker[T]{p.geometry, rows, p.columns, p.program})
+	m := *p.tileMaker
+	m.rows = rows
+	m.measured, m.dotted = m.factors()
+	return p.fillFrom(ctx, dst, &m)
 }
 
 // rowCosts are the cycles that one thread spends on a call of Rows in each way, on filling all of K, and on the first touch of its memory.
@@ -55,7 +58,7 @@ func (p *plan[T]) rowCosts(rows int) rowCosts {
 	const gather, copying = 14, 3 // cycles for each entry
 	const touch = 3               // cycles for each byte of fresh pages on a virtual machine, which faults twice for each
 	c, n := p.costs(layout{}), float64(p.columns.raw.Rows)
-	points, entries, bytesPerCycle := n*float64(p.d*p.precision.Bytes), n*float64(rows), 64.0
+	points, entries, bytesPerCycle := n*float64(p.pointBytes()), n*float64(rows), 64.0
 	if points > 16<<20 { // past the third cache
 		bytesPerCycle = 8
 	} else if points > 1<<20 { // past the second
@@ -113,7 +116,7 @@ const rowRun = 12
 // fillRows sets the rows of dst to those of m's matrix with the given numbers, in tiles
 // that are one row high. It reads what it can from kept, which may be nil.
 func (p *plan[T]) fillRows(ctx context.Context, dst num.View[T], m *tileMaker[T], index []int, kept *storedTiles[T]) error {
-	blocks, work := m.columns.blocks(), p.d+4
+	blocks, work := m.columns.blocks(), p.pointBytes()/p.precision.Bytes+4
 	if kept.complete() {
 		work = 8 * len(index)
 	}

@@ -23,7 +23,7 @@ func (p *plan[T]) costs(l layout) costs {
 	lanes, d := effectiveLanes(p.set), float64(p.d)
 	c := costs{compute: 500 + 20*d, multiply: float64(2*l.columns()+3) / (perCycle * lanes)}
 	if p.program != nil {
-		c.compute = (p.program.operations + d + 8) / (perCycle * lanes)
+		c.compute = (p.program.operations + p.instructions() + 8) / (perCycle * lanes)
 	}
 	const bytesPerCycle, forAllThreads = 4.0, 96.0
 	c.read = float64(p.precision.Bytes) / min(bytesPerCycle, forAllThreads/float64(min(p.threads, runtime.NumCPU())))

@@ -14,12 +14,14 @@ import (
 // It does not change once made.
 type tileMaker[T num.Float] struct {
 	*geometry[T]
-	rows, columns *points[T]
-	program       *program[T] // nil if every entry is left to the plain definition
+	rows, columns    *points[T]
+	program          *program[T] // nil if every entry is left to the plain definition
+	measured, dotted factors[T]  // of the measure, or of x·y if there is none; and of x·y
 }
 
 func newTileMaker[T num.Float](g *geometry[T], rows, columns *points[T]) *tileMaker[T] {
 	m := &tileMaker[T]{geometry: g, rows: rows, columns: columns}
+	m.measured, m.dotted = m.factors()
 	y, x := rows.extent(), columns.extent()
 	on := form.Arguments{Dims: g.d, T: y.norm * x.norm, R: y.radius + x.radius, Precision: g.precision}
 	switch e := form.EvaluationOf(g.def, on, rows.raw, columns.raw); {
@@ -67,31 +69,12 @@ func (m *tileMaker[T]) tile(ctx context.Context, w *worker[T], at region) (simd.
 		return t, m.settle(ctx, t, at)
 	}
 
-	ofRow, ofColumn := m.rows.weight, m.columns.weight
-	if m.measure != nothing {
-		ofRow, ofColumn = ofRow[at.row:], ofColumn[at.block*edge:]
-	}
-	dots := factors[T]{m.rows.forDots, m.columns.forDots, false}
-	first := factors[T]{m.rows.forMeasure, m.columns.forMeasure, m.measure == differenceDistance}
-	if m.measure == nothing {
-		first = dots
-	}
-	if err := m.multiply(ctx, w, t.Data, at, &first); err != nil {
+	if err := m.arguments(ctx, w, t, at, &both); err != nil {
 		return t, err
-	}
-	switch m.measure {
-	case expandedDistance:
-		m.repair(w, t, at, both, m.set.Distances(t, ofRow, ofColumn, w.least))
-	case angle:
-		m.repair(w, t, at, both, m.set.Gaps(t, w.least))
-	case nothing, differenceDistance:
-	}
-	if m.dots && m.measure != nothing {
-		m.multiplySlab(w.second, at, &dots, 0, m.d)
 	}
 	m.program.run(m.set, w, len(t.Data))
 	if m.def.HasAngularWeights() {
-		m.set.Weigh(t, ofRow, ofColumn)
+		m.set.Weigh(t, m.rows.weight[at.row:], m.columns.weight[at.block*edge:])
 	}
 	if !m.program.allFinite {
 		if sum := m.set.Sum(t.Data, &w.lanes); !num.Finite(sum) {
@@ -99,6 +82,61 @@ func (m *tileMaker[T]) tile(ctx context.Context, w *worker[T], at region) (simd.
 		}
 	}
 	return t, ctx.Err()
+}
+
+// arguments sets t to the measure of each pair, or to x·y if there is none. If k needs both, x·y goes to w.second.
+func (m *tileMaker[T]) arguments(ctx context.Context, w *worker[T], t simd.Tile[T], at region, both *summary) error {
+	lowest, err := m.multiply(ctx, w, t.Data, at, &m.measured)
+	if err != nil {
+		return err
+	}
+	first, width := at.block*edge, m.width(at)
+	switch {
+	case m.measured.sum == simd.Expansion && m.bytes == nil:
+		m.repair(w, t, at, both, lowest)
+	case m.measured.sum == simd.Products && m.measure == expandedDistance:
+		m.repair(w, t, at, both, m.set.Distances(t, m.rows.weight[at.row:], m.columns.weight[first:], w.least))
+	case m.measure == angle:
+		m.repair(w, t, at, both, m.set.Gaps(t, w.least))
+	case m.measure == chord:
+		if both.zero {
+			m.setRightAngles(t, at)
+		}
+		m.repair(w, t, at, both, m.set.Chords(t, w.least))
+		if m.pole != nil {
+			m.set.Weigh(t, m.rows.sign[at.row:], m.columns.sign[first:])
+		}
+	}
+	repeatLastColumn(t, width)
+	if m.dots && m.measure != nothing {
+		m.multiplySlab(w, w.second, nil, at, &m.dotted, 0, m.depth)
+		repeatLastColumn(simd.Tile[T]{Rows: t.Rows, Cols: t.Cols, Data: w.second}, width)
+	}
+	return nil
+}
+
+// setRightAngles gives each pair with the origin in it the chord of a right angle.
+func (m *tileMaker[T]) setRightAngles(t simd.Tile[T], at region) {
+	for j, inverse := range m.columns.inverse[at.block*edge:][:t.Cols] {
+		for i := 0; inverse == 0 && i < t.Rows; i++ {
+			t.Data[i*t.Cols+j] = 1
+		}
+	}
+	for i, inverse := range m.rows.inverse[at.row:][:t.Rows] {
+		for j := 0; inverse == 0 && j < t.Cols; j++ {
+			t.Data[i*t.Cols+j] = 1
+		}
+	}
+}
+
+// repeatLastColumn fills the columns from width on, so that k meets only arguments that some pair has.
+func repeatLastColumn[T num.Float](t simd.Tile[T], width int) {
+	for i := 0; width < t.Cols && i < t.Rows; i++ {
+		last, rest := t.Row(i)[width-1], t.Row(i)[width:]
+		for j := range rest {
+			rest[j] = last
+		}
+	}
 }
 
 // settle asks the plain definition for each entry of t that is not finite.

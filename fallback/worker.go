@@ -16,9 +16,11 @@ import (
 type worker[T num.Float] struct {
 	tile, second []T // the measure and then K; x·y for a kernel that needs both
 	least        []T
-	temporaries  []T // of a program
-	products     []T // of an area, if the points have several slabs
-	buffer       []T // of a task
+	temporaries  []T    // of a program
+	products     []T    // of an area, if the points have several slabs
+	buffer       []T    // of a task
+	signed       []byte // a slab of the row block of integer tiles, as they read it
+	signedFrom   *byte  // where that slab is packed
 	lanes        [simd.MaxLanes]T
 	wide         *worker[float64] // for a program that needs more digits than T has
 	nearest      float64          // an upper bound on the least r² in the tiles that the task has computed
@@ -59,6 +61,7 @@ func (p *plan[T]) each(ctx context.Context, tasks, buffer int, do func(w *worker
 	defer func() {
 		for _, w := range workers {
 			if w != nil {
+				w.signedFrom = nil
 				p.workers.Put(w)
 			}
 		}

@@ -84,6 +84,7 @@ func Open[T float32 | float64](ctx context.Context, k kernel.Kernel, x View[T], 
 	if err != nil {
 		return nil, solver, err
 	}
+	r.job.LastingX = use.LastingX
 	switch low, err := r.lowRank(ctx, num.View[T]{}, use, max(total-max(0, use.Bytes), min(total, leastFactorBytes))); {
 	case dryrun.Stopped(err) != nil:
 		if use.Eig.Memory == 0 {

@@ -102,6 +102,30 @@ func (s suite[T]) hard(t *testing.T) {
 	}
 }
 
+// lines has points that mostly lie along a few lines through the origin, or close to them, on both sides of it.
+func (s suite[T]) lines(t *testing.T) {
+	n, near := pick(s.small, 50, 110), math.Sqrt(num.PrecisionOf[T]().Roundoff)/10
+	wave := testkit.Wave(n, 70)
+	for _, c := range []struct {
+		name string
+		d    int
+		at   func(i, j int) float64
+	}{
+		{"one column", 1, func(i, _ int) float64 { return float64(i%7) * wave.At(i, 0) }},
+		{"axes", 3, func(i, j int) float64 { return pick(j == i%3, wave.At(i, 5), 0) + float64(i%2)*near*wave.At(i, j) }},
+		{"double cone", 70, func(i, j int) float64 {
+			return pick(i%11 == 0, wave.At(i/22, j)*float64(1-i%2*2), wave.At(i, 0)*(wave.At(3, j)+near*wave.At(i, j)))
+		}},
+	} {
+		for _, spec := range pick(s.small, []string{"arccos:order=0"}, []string{"arccos:order=0", "ntk:depth=3"}) {
+			t.Run(c.name+"/"+spec, func(t *testing.T) {
+				x := build[T](n, c.d, c.at)
+				s.checkAll(t, spec, plain, x, build[T](9, c.d, func(i, j int) float64 { return -c.at(i+7, j) }), 1)
+			})
+		}
+	}
+}
+
 // random mixes offsets, scales, clusters and near copies, and checks them
 // against arithmetic of high precision.
 func (s suite[T]) random(t *testing.T) {

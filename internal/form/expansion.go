@@ -33,7 +33,12 @@ func (d *Def) Closely() *Def {
 
 // Expansion describes a back end that sums its dot products in p, in runs of the given length.
 func (d *Def) Expansion(p *num.Precision, dims, run int) Expansion {
-	e := Expansion{DotError: p.ProductError(dims, run), def: d, precision: p, budget: p.Budget()}
+	return d.ExpansionWith(p, dims, p.ProductError(dims, run))
+}
+
+// ExpansionWith describes a back end whose dot products have the given error.
+func (d *Def) ExpansionWith(p *num.Precision, dims int, dotError float64) Expansion {
+	e := Expansion{DotError: dotError, def: d, precision: p, budget: p.Budget()}
 	additions := min(dims, normRun)/4 + dims/normRun // in the longest chain of SquaredNorm
 	e.normError = float64(additions) / 2 * num.Roundoff64
 	if d.Close {

@@ -97,7 +97,7 @@ const (
 // Make returns n zeros that start on a cache line. A large slice is backed by
 // huge pages where the system has them, which makes its first use several times
 // faster.
-func Make[T num.Float](n int) []T {
+func Make[T num.Float | byte](n int) []T {
 	size := int(unsafe.Sizeof(T(0)))
 	s := make([]T, n+cacheLine/size)
 	skip := int(-uintptr(unsafe.Pointer(&s[0]))%cacheLine) / size
@@ -107,7 +107,7 @@ func Make[T num.Float](n int) []T {
 }
 
 // Advise asks for huge pages under those parts of s that are not yet in use.
-func Advise[T num.Float](s []T) {
+func Advise[T num.Float | byte](s []T) {
 	bytes := unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*int(unsafe.Sizeof(T(0))))
 	if len(bytes) < 2*hugePage {
 		return

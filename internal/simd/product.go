@@ -5,7 +5,7 @@ import "github.com/kgpu/kgpu/internal/num"
 // A microKernel computes count blocks of a Product. Between blocks it moves a,
 // b and c on by aNext, bNext and cNext, from where the block left them: a and b
 // are then depth steps further on. At each step it prefetches from ahead, which
-// moves by aheadStep. A kernel of weighted differences finds its weights there instead.
+// moves by aheadStep.
 type microKernel[T num.Float] func(c, a, b, ahead *T,
 	depth, rowStep, depthStep, bStride, cStride, count, aNext, bNext, cNext, aheadStep, add int, alpha T)
 
@@ -23,12 +23,6 @@ type Product[T num.Float] struct {
 
 	Alpha T
 	Add   bool
-	// Differences sums (A(i,k) − B(k,j))² instead of A(i,k)·B(k,j).
-	// Cols must then be Edge.
-	Differences bool
-	// Weights is nil, or multiplies term k of a sum of Differences by Weights[k].
-	// Nothing is then prefetched.
-	Weights []T
 	// Ahead is memory to bring into the cache meanwhile. It may be empty.
 	Ahead []T
 }
@@ -46,7 +40,7 @@ func (s *Set[T]) Multiply(p *Product[T]) {
 	_ = p.A[(p.Rows-1)*p.RowStep+(p.Depth-1)*p.DepthStep]
 	_ = p.B[(p.Depth-1)*p.BStride+p.Cols-1]
 	_ = p.C[(p.Rows-1)*p.CStride+p.Cols-1]
-	if min(p.Rows, p.Cols, p.Depth) < 1 || p.Cols&(s.Lanes-1) != 0 || p.Differences && p.Cols != Edge {
+	if min(p.Rows, p.Cols, p.Depth) < 1 || p.Cols&(s.Lanes-1) != 0 {
 		panic("simd: bad shape of product")
 	}
 	if s.asm == nil {
@@ -55,18 +49,11 @@ func (s *Set[T]) Multiply(p *Product[T]) {
 	}
 	asm := s.asm
 	if p.Cols == Edge {
-		block, line := asm.block[2], asm.wideLine
-		switch {
-		case p.Weights != nil:
-			block, line = asm.weightedBlock, asm.weightedLine
-		case p.Differences:
-			block, line = asm.differenceBlock, asm.differenceLine
-		}
 		whole := p.Rows &^ (asm.rows[2] - 1)
 		for j := 0; j < Edge; j += 3 * s.Lanes {
-			p.run(block, asm.rows[2], 0, whole, j, 3*s.Lanes)
+			p.run(asm.block[2], asm.rows[2], 0, whole, j, 3*s.Lanes)
 		}
-		p.run(line, 1, whole, p.Rows, 0, Edge)
+		p.run(asm.wideLine, 1, whole, p.Rows, 0, Edge)
 		return
 	}
 	for j := 0; j < p.Cols; j += 3 * s.Lanes {
@@ -89,10 +76,7 @@ func (p *Product[T]) run(kernel microKernel[T], height, lo, hi, column, width in
 		add = 1
 	}
 	ahead, aheadStep := &p.B[0], 0
-	switch {
-	case p.Weights != nil:
-		ahead, aheadStep = &p.Weights[:p.Depth][0], size
-	case len(p.Ahead) > 0 && lo == 0:
+	if len(p.Ahead) > 0 && lo == 0 {
 		ahead = &p.Ahead[len(p.Ahead)*column/p.Cols]
 		aheadStep = (len(p.Ahead)*size*width-1)/(p.Cols*count*p.Depth) + 1
 	}
@@ -116,43 +100,21 @@ func (s *Set[T]) RowTimesBlocks(p *Product[T], blocks, blockStep int) {
 		}
 		return
 	}
-	kernel, size, add := s.asm.wideLine, sizeOf[T](), 0
-	ahead, aheadStep := &p.B[0], 0
-	switch {
-	case p.Weights != nil:
-		kernel, ahead, aheadStep = s.asm.weightedLine, &p.Weights[:p.Depth][0], size
-	case p.Differences:
-		kernel = s.asm.differenceLine
-	}
+	size, add := sizeOf[T](), 0
 	if p.Add {
 		add = 1
 	}
-	kernel(&p.C[0], &p.A[0], &p.B[0], ahead, p.Depth, 0, size*p.DepthStep, size*p.BStride, 0, blocks,
-		-size*p.Depth*p.DepthStep, size*(blockStep-p.Depth*p.BStride), size*Edge, aheadStep, add, p.Alpha)
+	s.asm.wideLine(&p.C[0], &p.A[0], &p.B[0], &p.B[0], p.Depth, 0, size*p.DepthStep, size*p.BStride, 0, blocks,
+		-size*p.Depth*p.DepthStep, size*(blockStep-p.Depth*p.BStride), size*Edge, 0, add, p.Alpha)
 }
 
 func (p *Product[T]) plain() {
 	for i := range p.Rows {
 		for j := 0; j < p.Cols; j += 4 {
 			var s0, s1, s2, s3 T
-			switch {
-			case p.Weights != nil:
-				for k, w := range p.Weights[:p.Depth] {
-					a, b := p.A[i*p.RowStep+k*p.DepthStep], (*[4]T)(p.B[k*p.BStride+j:])
-					d0, d1, d2, d3 := a-b[0], a-b[1], a-b[2], a-b[3]
-					s0, s1, s2, s3 = s0+w*d0*d0, s1+w*d1*d1, s2+w*d2*d2, s3+w*d3*d3
-				}
-			case p.Differences:
-				for k := range p.Depth {
-					a, b := p.A[i*p.RowStep+k*p.DepthStep], (*[4]T)(p.B[k*p.BStride+j:])
-					d0, d1, d2, d3 := a-b[0], a-b[1], a-b[2], a-b[3]
-					s0, s1, s2, s3 = s0+d0*d0, s1+d1*d1, s2+d2*d2, s3+d3*d3
-				}
-			default:
-				for k := range p.Depth {
-					a, b := p.A[i*p.RowStep+k*p.DepthStep], (*[4]T)(p.B[k*p.BStride+j:])
-					s0, s1, s2, s3 = s0+a*b[0], s1+a*b[1], s2+a*b[2], s3+a*b[3]
-				}
+			for k := range p.Depth {
+				a, b := p.A[i*p.RowStep+k*p.DepthStep], (*[4]T)(p.B[k*p.BStride+j:])
+				s0, s1, s2, s3 = s0+a*b[0], s1+a*b[1], s2+a*b[2], s3+a*b[3]
 			}
 			c := p.C[i*p.CStride+j:][:4]
 			if !p.Add {

@@ -15,18 +15,33 @@ func avx2F64() *routines[float64] {
 	r.rows[2] = 4
 	r.block[2] = avx2F64Block2
 	r.line[2] = avx2F64Line2
-	r.differenceBlock = avx2F64DifferenceBlock
-	r.weightedBlock = avx2F64WeightedBlock
 	r.panels = avx2F64Panels
 	r.copyPanels = avx2F64CopyPanels
 	r.transposeRows = avx2F64TransposeRows
 	r.combineRow = avx2F64CombineRow
 	r.wideLine = avx2F64WideLine
-	r.differenceLine = avx2F64DifferenceLine
-	r.weightedLine = avx2F64WeightedLine
 	r.peak = avx2F64Peak
+	r.pairBlock[Products] = avx2F64PairBlockProducts
+	r.pairLine[Products] = avx2F64PairLineProducts
+	r.pairBlock[Expansion] = avx2F64PairBlockExpansion
+	r.pairLine[Expansion] = avx2F64PairLineExpansion
+	r.pairBlock[Differences] = avx2F64PairBlockDifferences
+	r.pairLine[Differences] = avx2F64PairLineDifferences
+	r.pairBlock[WeightedDifferences] = avx2F64PairBlockWeightedDifferences
+	r.pairLine[WeightedDifferences] = avx2F64PairLineWeightedDifferences
+	r.bytes[0].rows = 6
+	r.bytes[0].columns = 16
+	r.bytes[0].block = avx2F64Bytes0block
+	r.bytes[0].line = avx2F64Bytes0line
+	r.bytes[0].signed = avx2F64Bytes0signed
+	r.bytes[1].rows = 6
+	r.bytes[1].columns = 16
+	r.bytes[1].block = avx2F64Bytes1block
+	r.bytes[1].line = avx2F64Bytes1line
+	r.bytes[1].signed = avx2F64Bytes1signed
 	r.distances = avx2F64Distances
 	r.gaps = avx2F64Gaps
+	r.chords = avx2F64Chords
 	r.weigh = avx2F64Weigh
 	r.bothWays = avx2F64BothWays
 	r.transpose = avx2F64Transpose
@@ -95,14 +110,29 @@ func avx2F32() *routines[float32] {
 	r.rows[2] = 4
 	r.block[2] = avx2F32Block2
 	r.line[2] = avx2F32Line2
-	r.differenceBlock = avx2F32DifferenceBlock
-	r.weightedBlock = avx2F32WeightedBlock
 	r.wideLine = avx2F32WideLine
-	r.differenceLine = avx2F32DifferenceLine
-	r.weightedLine = avx2F32WeightedLine
 	r.peak = avx2F32Peak
+	r.pairBlock[Products] = avx2F32PairBlockProducts
+	r.pairLine[Products] = avx2F32PairLineProducts
+	r.pairBlock[Expansion] = avx2F32PairBlockExpansion
+	r.pairLine[Expansion] = avx2F32PairLineExpansion
+	r.pairBlock[Differences] = avx2F32PairBlockDifferences
+	r.pairLine[Differences] = avx2F32PairLineDifferences
+	r.pairBlock[WeightedDifferences] = avx2F32PairBlockWeightedDifferences
+	r.pairLine[WeightedDifferences] = avx2F32PairLineWeightedDifferences
+	r.bytes[0].rows = 6
+	r.bytes[0].columns = 16
+	r.bytes[0].block = avx2F32Bytes0block
+	r.bytes[0].line = avx2F32Bytes0line
+	r.bytes[0].signed = avx2F32Bytes0signed
+	r.bytes[1].rows = 6
+	r.bytes[1].columns = 16
+	r.bytes[1].block = avx2F32Bytes1block
+	r.bytes[1].line = avx2F32Bytes1line
+	r.bytes[1].signed = avx2F32Bytes1signed
 	r.distances = avx2F32Distances
 	r.gaps = avx2F32Gaps
+	r.chords = avx2F32Chords
 	r.weigh = avx2F32Weigh
 	r.bothWays = avx2F32BothWays
 	r.transpose = avx2F32Transpose
@@ -156,18 +186,33 @@ func avx512F64() *routines[float64] {
 	r.rows[2] = 8
 	r.block[2] = avx512F64Block2
 	r.line[2] = avx512F64Line2
-	r.differenceBlock = avx512F64DifferenceBlock
-	r.weightedBlock = avx512F64WeightedBlock
 	r.panels = avx512F64Panels
 	r.copyPanels = avx512F64CopyPanels
 	r.transposeRows = avx512F64TransposeRows
 	r.combineRow = avx512F64CombineRow
 	r.wideLine = avx512F64WideLine
-	r.differenceLine = avx512F64DifferenceLine
-	r.weightedLine = avx512F64WeightedLine
 	r.peak = avx512F64Peak
+	r.pairBlock[Products] = avx512F64PairBlockProducts
+	r.pairLine[Products] = avx512F64PairLineProducts
+	r.pairBlock[Expansion] = avx512F64PairBlockExpansion
+	r.pairLine[Expansion] = avx512F64PairLineExpansion
+	r.pairBlock[Differences] = avx512F64PairBlockDifferences
+	r.pairLine[Differences] = avx512F64PairLineDifferences
+	r.pairBlock[WeightedDifferences] = avx512F64PairBlockWeightedDifferences
+	r.pairLine[WeightedDifferences] = avx512F64PairLineWeightedDifferences
+	r.bytes[0].rows = 8
+	r.bytes[0].columns = 48
+	r.bytes[0].block = avx512F64Bytes0block
+	r.bytes[0].line = avx512F64Bytes0line
+	r.bytes[0].signed = avx512F64Bytes0signed
+	r.bytes[1].rows = 8
+	r.bytes[1].columns = 48
+	r.bytes[1].block = avx512F64Bytes1block
+	r.bytes[1].line = avx512F64Bytes1line
+	r.bytes[1].signed = avx512F64Bytes1signed
 	r.distances = avx512F64Distances
 	r.gaps = avx512F64Gaps
+	r.chords = avx512F64Chords
 	r.weigh = avx512F64Weigh
 	r.bothWays = avx512F64BothWays
 	r.transpose = avx512F64Transpose
@@ -236,14 +281,29 @@ func avx512F32() *routines[float32] {
 	r.rows[2] = 8
 	r.block[2] = avx512F32Block2
 	r.line[2] = avx512F32Line2
-	r.differenceBlock = avx512F32DifferenceBlock
-	r.weightedBlock = avx512F32WeightedBlock
 	r.wideLine = avx512F32WideLine
-	r.differenceLine = avx512F32DifferenceLine
-	r.weightedLine = avx512F32WeightedLine
 	r.peak = avx512F32Peak
+	r.pairBlock[Products] = avx512F32PairBlockProducts
+	r.pairLine[Products] = avx512F32PairLineProducts
+	r.pairBlock[Expansion] = avx512F32PairBlockExpansion
+	r.pairLine[Expansion] = avx512F32PairLineExpansion
+	r.pairBlock[Differences] = avx512F32PairBlockDifferences
+	r.pairLine[Differences] = avx512F32PairLineDifferences
+	r.pairBlock[WeightedDifferences] = avx512F32PairBlockWeightedDifferences
+	r.pairLine[WeightedDifferences] = avx512F32PairLineWeightedDifferences
+	r.bytes[0].rows = 8
+	r.bytes[0].columns = 48
+	r.bytes[0].block = avx512F32Bytes0block
+	r.bytes[0].line = avx512F32Bytes0line
+	r.bytes[0].signed = avx512F32Bytes0signed
+	r.bytes[1].rows = 8
+	r.bytes[1].columns = 48
+	r.bytes[1].block = avx512F32Bytes1block
+	r.bytes[1].line = avx512F32Bytes1line
+	r.bytes[1].signed = avx512F32Bytes1signed
 	r.distances = avx512F32Distances
 	r.gaps = avx512F32Gaps
+	r.chords = avx512F32Chords
 	r.weigh = avx512F32Weigh
 	r.bothWays = avx512F32BothWays
 	r.transpose = avx512F32Transpose
@@ -305,12 +365,6 @@ func avx2F64Block2(c *float64, a *float64, b *float64, ahead *float64, depth int
 func avx2F64Line2(c *float64, a *float64, b *float64, ahead *float64, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float64)
 
 //go:noescape
-func avx2F64DifferenceBlock(c *float64, a *float64, b *float64, ahead *float64, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float64)
-
-//go:noescape
-func avx2F64WeightedBlock(c *float64, a *float64, b *float64, ahead *float64, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float64)
-
-//go:noescape
 func avx2F64Panels(c *float64, a *float64, b *float64, ahead int, aheadNext int, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float64)
 
 //go:noescape
@@ -326,19 +380,58 @@ func avx2F64CombineRow(row *float64, weights *float64, rows *float64, n int, wei
 func avx2F64WideLine(c *float64, a *float64, b *float64, ahead *float64, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float64)
 
 //go:noescape
-func avx2F64DifferenceLine(c *float64, a *float64, b *float64, ahead *float64, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float64)
-
-//go:noescape
-func avx2F64WeightedLine(c *float64, a *float64, b *float64, ahead *float64, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float64)
-
-//go:noescape
 func avx2F64Peak(n int)
+
+//go:noescape
+func avx2F64PairBlockProducts(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+
+//go:noescape
+func avx2F64PairLineProducts(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+
+//go:noescape
+func avx2F64PairBlockExpansion(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+
+//go:noescape
+func avx2F64PairLineExpansion(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+
+//go:noescape
+func avx2F64PairBlockDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+
+//go:noescape
+func avx2F64PairLineDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+
+//go:noescape
+func avx2F64PairBlockWeightedDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+
+//go:noescape
+func avx2F64PairLineWeightedDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+
+//go:noescape
+func avx2F64Bytes0block(to *float64, from *float64, rowScales *float64, columnScales *float64, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int)
+
+//go:noescape
+func avx2F64Bytes0line(to *float64, from *float64, rowScales *float64, columnScales *float64, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int)
+
+//go:noescape
+func avx2F64Bytes0signed(dst *byte, src *byte, n int)
+
+//go:noescape
+func avx2F64Bytes1block(to *float64, from *float64, rowScales *float64, columnScales *float64, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int)
+
+//go:noescape
+func avx2F64Bytes1line(to *float64, from *float64, rowScales *float64, columnScales *float64, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int)
+
+//go:noescape
+func avx2F64Bytes1signed(dst *byte, src *byte, n int)
 
 //go:noescape
 func avx2F64Distances(tile *float64, ofRow *float64, ofColumn *float64, least *float64, rows int, rowBytes int)
 
 //go:noescape
 func avx2F64Gaps(tile *float64, ofRow *float64, ofColumn *float64, least *float64, rows int, rowBytes int)
+
+//go:noescape
+func avx2F64Chords(tile *float64, ofRow *float64, ofColumn *float64, least *float64, rows int, rowBytes int)
 
 //go:noescape
 func avx2F64Weigh(tile *float64, ofRow *float64, ofColumn *float64, least *float64, rows int, rowBytes int)
@@ -509,28 +602,61 @@ func avx2F32Block2(c *float32, a *float32, b *float32, ahead *float32, depth int
 func avx2F32Line2(c *float32, a *float32, b *float32, ahead *float32, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float32)
 
 //go:noescape
-func avx2F32DifferenceBlock(c *float32, a *float32, b *float32, ahead *float32, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float32)
-
-//go:noescape
-func avx2F32WeightedBlock(c *float32, a *float32, b *float32, ahead *float32, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float32)
-
-//go:noescape
 func avx2F32WideLine(c *float32, a *float32, b *float32, ahead *float32, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float32)
 
 //go:noescape
-func avx2F32DifferenceLine(c *float32, a *float32, b *float32, ahead *float32, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float32)
-
-//go:noescape
-func avx2F32WeightedLine(c *float32, a *float32, b *float32, ahead *float32, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float32)
-
-//go:noescape
 func avx2F32Peak(n int)
+
+//go:noescape
+func avx2F32PairBlockProducts(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+
+//go:noescape
+func avx2F32PairLineProducts(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+
+//go:noescape
+func avx2F32PairBlockExpansion(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+
+//go:noescape
+func avx2F32PairLineExpansion(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+
+//go:noescape
+func avx2F32PairBlockDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+
+//go:noescape
+func avx2F32PairLineDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+
+//go:noescape
+func avx2F32PairBlockWeightedDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+
+//go:noescape
+func avx2F32PairLineWeightedDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+
+//go:noescape
+func avx2F32Bytes0block(to *float32, from *float32, rowScales *float32, columnScales *float32, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int)
+
+//go:noescape
+func avx2F32Bytes0line(to *float32, from *float32, rowScales *float32, columnScales *float32, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int)
+
+//go:noescape
+func avx2F32Bytes0signed(dst *byte, src *byte, n int)
+
+//go:noescape
+func avx2F32Bytes1block(to *float32, from *float32, rowScales *float32, columnScales *float32, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int)
+
+//go:noescape
+func avx2F32Bytes1line(to *float32, from *float32, rowScales *float32, columnScales *float32, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int)
+
+//go:noescape
+func avx2F32Bytes1signed(dst *byte, src *byte, n int)
 
 //go:noescape
 func avx2F32Distances(tile *float32, ofRow *float32, ofColumn *float32, least *float32, rows int, rowBytes int)
 
 //go:noescape
 func avx2F32Gaps(tile *float32, ofRow *float32, ofColumn *float32, least *float32, rows int, rowBytes int)
+
+//go:noescape
+func avx2F32Chords(tile *float32, ofRow *float32, ofColumn *float32, least *float32, rows int, rowBytes int)
 
 //go:noescape
 func avx2F32Weigh(tile *float32, ofRow *float32, ofColumn *float32, least *float32, rows int, rowBytes int)
@@ -665,12 +791,6 @@ func avx512F64Block2(c *float64, a *float64, b *float64, ahead *float64, depth i
 func avx512F64Line2(c *float64, a *float64, b *float64, ahead *float64, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float64)
 
 //go:noescape
-func avx512F64DifferenceBlock(c *float64, a *float64, b *float64, ahead *float64, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float64)
-
-//go:noescape
-func avx512F64WeightedBlock(c *float64, a *float64, b *float64, ahead *float64, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float64)
-
-//go:noescape
 func avx512F64Panels(c *float64, a *float64, b *float64, ahead int, aheadNext int, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float64)
 
 //go:noescape
@@ -686,19 +806,58 @@ func avx512F64CombineRow(row *float64, weights *float64, rows *float64, n int, w
 func avx512F64WideLine(c *float64, a *float64, b *float64, ahead *float64, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float64)
 
 //go:noescape
-func avx512F64DifferenceLine(c *float64, a *float64, b *float64, ahead *float64, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float64)
-
-//go:noescape
-func avx512F64WeightedLine(c *float64, a *float64, b *float64, ahead *float64, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float64)
-
-//go:noescape
 func avx512F64Peak(n int)
+
+//go:noescape
+func avx512F64PairBlockProducts(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+
+//go:noescape
+func avx512F64PairLineProducts(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+
+//go:noescape
+func avx512F64PairBlockExpansion(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+
+//go:noescape
+func avx512F64PairLineExpansion(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+
+//go:noescape
+func avx512F64PairBlockDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+
+//go:noescape
+func avx512F64PairLineDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+
+//go:noescape
+func avx512F64PairBlockWeightedDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+
+//go:noescape
+func avx512F64PairLineWeightedDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+
+//go:noescape
+func avx512F64Bytes0block(to *float64, from *float64, rowScales *float64, columnScales *float64, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int)
+
+//go:noescape
+func avx512F64Bytes0line(to *float64, from *float64, rowScales *float64, columnScales *float64, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int)
+
+//go:noescape
+func avx512F64Bytes0signed(dst *byte, src *byte, n int)
+
+//go:noescape
+func avx512F64Bytes1block(to *float64, from *float64, rowScales *float64, columnScales *float64, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int)
+
+//go:noescape
+func avx512F64Bytes1line(to *float64, from *float64, rowScales *float64, columnScales *float64, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int)
+
+//go:noescape
+func avx512F64Bytes1signed(dst *byte, src *byte, n int)
 
 //go:noescape
 func avx512F64Distances(tile *float64, ofRow *float64, ofColumn *float64, least *float64, rows int, rowBytes int)
 
 //go:noescape
 func avx512F64Gaps(tile *float64, ofRow *float64, ofColumn *float64, least *float64, rows int, rowBytes int)
+
+//go:noescape
+func avx512F64Chords(tile *float64, ofRow *float64, ofColumn *float64, least *float64, rows int, rowBytes int)
 
 //go:noescape
 func avx512F64Weigh(tile *float64, ofRow *float64, ofColumn *float64, least *float64, rows int, rowBytes int)
@@ -869,28 +1028,61 @@ func avx512F32Block2(c *float32, a *float32, b *float32, ahead *float32, depth i
 func avx512F32Line2(c *float32, a *float32, b *float32, ahead *float32, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float32)
 
 //go:noescape
-func avx512F32DifferenceBlock(c *float32, a *float32, b *float32, ahead *float32, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float32)
-
-//go:noescape
-func avx512F32WeightedBlock(c *float32, a *float32, b *float32, ahead *float32, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float32)
-
-//go:noescape
 func avx512F32WideLine(c *float32, a *float32, b *float32, ahead *float32, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float32)
 
 //go:noescape
-func avx512F32DifferenceLine(c *float32, a *float32, b *float32, ahead *float32, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float32)
-
-//go:noescape
-func avx512F32WeightedLine(c *float32, a *float32, b *float32, ahead *float32, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float32)
-
-//go:noescape
 func avx512F32Peak(n int)
+
+//go:noescape
+func avx512F32PairBlockProducts(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+
+//go:noescape
+func avx512F32PairLineProducts(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+
+//go:noescape
+func avx512F32PairBlockExpansion(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+
+//go:noescape
+func avx512F32PairLineExpansion(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+
+//go:noescape
+func avx512F32PairBlockDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+
+//go:noescape
+func avx512F32PairLineDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+
+//go:noescape
+func avx512F32PairBlockWeightedDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+
+//go:noescape
+func avx512F32PairLineWeightedDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+
+//go:noescape
+func avx512F32Bytes0block(to *float32, from *float32, rowScales *float32, columnScales *float32, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int)
+
+//go:noescape
+func avx512F32Bytes0line(to *float32, from *float32, rowScales *float32, columnScales *float32, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int)
+
+//go:noescape
+func avx512F32Bytes0signed(dst *byte, src *byte, n int)
+
+//go:noescape
+func avx512F32Bytes1block(to *float32, from *float32, rowScales *float32, columnScales *float32, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int)
+
+//go:noescape
+func avx512F32Bytes1line(to *float32, from *float32, rowScales *float32, columnScales *float32, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int)
+
+//go:noescape
+func avx512F32Bytes1signed(dst *byte, src *byte, n int)
 
 //go:noescape
 func avx512F32Distances(tile *float32, ofRow *float32, ofColumn *float32, least *float32, rows int, rowBytes int)
 
 //go:noescape
 func avx512F32Gaps(tile *float32, ofRow *float32, ofColumn *float32, least *float32, rows int, rowBytes int)
+
+//go:noescape
+func avx512F32Chords(tile *float32, ofRow *float32, ofColumn *float32, least *float32, rows int, rowBytes int)
 
 //go:noescape
 func avx512F32Weigh(tile *float32, ofRow *float32, ofColumn *float32, least *float32, rows int, rowBytes int)

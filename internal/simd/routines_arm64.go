@@ -15,18 +15,23 @@ func neonF64() *routines[float64] {
 	r.rows[2] = 4
 	r.block[2] = neonF64Block2
 	r.line[2] = neonF64Line2
-	r.differenceBlock = neonF64DifferenceBlock
-	r.weightedBlock = neonF64WeightedBlock
 	r.panels = neonF64Panels
 	r.copyPanels = neonF64CopyPanels
 	r.transposeRows = neonF64TransposeRows
 	r.combineRow = neonF64CombineRow
 	r.wideLine = neonF64WideLine
-	r.differenceLine = neonF64DifferenceLine
-	r.weightedLine = neonF64WeightedLine
 	r.peak = neonF64Peak
+	r.pairBlock[Products] = neonF64PairBlockProducts
+	r.pairLine[Products] = neonF64PairLineProducts
+	r.pairBlock[Expansion] = neonF64PairBlockExpansion
+	r.pairLine[Expansion] = neonF64PairLineExpansion
+	r.pairBlock[Differences] = neonF64PairBlockDifferences
+	r.pairLine[Differences] = neonF64PairLineDifferences
+	r.pairBlock[WeightedDifferences] = neonF64PairBlockWeightedDifferences
+	r.pairLine[WeightedDifferences] = neonF64PairLineWeightedDifferences
 	r.distances = neonF64Distances
 	r.gaps = neonF64Gaps
+	r.chords = neonF64Chords
 	r.weigh = neonF64Weigh
 	r.bothWays = neonF64BothWays
 	r.transpose = neonF64Transpose
@@ -95,14 +100,19 @@ func neonF32() *routines[float32] {
 	r.rows[2] = 4
 	r.block[2] = neonF32Block2
 	r.line[2] = neonF32Line2
-	r.differenceBlock = neonF32DifferenceBlock
-	r.weightedBlock = neonF32WeightedBlock
 	r.wideLine = neonF32WideLine
-	r.differenceLine = neonF32DifferenceLine
-	r.weightedLine = neonF32WeightedLine
 	r.peak = neonF32Peak
+	r.pairBlock[Products] = neonF32PairBlockProducts
+	r.pairLine[Products] = neonF32PairLineProducts
+	r.pairBlock[Expansion] = neonF32PairBlockExpansion
+	r.pairLine[Expansion] = neonF32PairLineExpansion
+	r.pairBlock[Differences] = neonF32PairBlockDifferences
+	r.pairLine[Differences] = neonF32PairLineDifferences
+	r.pairBlock[WeightedDifferences] = neonF32PairBlockWeightedDifferences
+	r.pairLine[WeightedDifferences] = neonF32PairLineWeightedDifferences
 	r.distances = neonF32Distances
 	r.gaps = neonF32Gaps
+	r.chords = neonF32Chords
 	r.weigh = neonF32Weigh
 	r.bothWays = neonF32BothWays
 	r.transpose = neonF32Transpose
@@ -164,12 +174,6 @@ func neonF64Block2(c *float64, a *float64, b *float64, ahead *float64, depth int
 func neonF64Line2(c *float64, a *float64, b *float64, ahead *float64, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float64)
 
 //go:noescape
-func neonF64DifferenceBlock(c *float64, a *float64, b *float64, ahead *float64, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float64)
-
-//go:noescape
-func neonF64WeightedBlock(c *float64, a *float64, b *float64, ahead *float64, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float64)
-
-//go:noescape
 func neonF64Panels(c *float64, a *float64, b *float64, ahead int, aheadNext int, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float64)
 
 //go:noescape
@@ -185,19 +189,40 @@ func neonF64CombineRow(row *float64, weights *float64, rows *float64, n int, wei
 func neonF64WideLine(c *float64, a *float64, b *float64, ahead *float64, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float64)
 
 //go:noescape
-func neonF64DifferenceLine(c *float64, a *float64, b *float64, ahead *float64, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float64)
-
-//go:noescape
-func neonF64WeightedLine(c *float64, a *float64, b *float64, ahead *float64, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float64)
-
-//go:noescape
 func neonF64Peak(n int)
+
+//go:noescape
+func neonF64PairBlockProducts(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+
+//go:noescape
+func neonF64PairLineProducts(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+
+//go:noescape
+func neonF64PairBlockExpansion(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+
+//go:noescape
+func neonF64PairLineExpansion(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+
+//go:noescape
+func neonF64PairBlockDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+
+//go:noescape
+func neonF64PairLineDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+
+//go:noescape
+func neonF64PairBlockWeightedDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+
+//go:noescape
+func neonF64PairLineWeightedDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
 
 //go:noescape
 func neonF64Distances(tile *float64, ofRow *float64, ofColumn *float64, least *float64, rows int, rowBytes int)
 
 //go:noescape
 func neonF64Gaps(tile *float64, ofRow *float64, ofColumn *float64, least *float64, rows int, rowBytes int)
+
+//go:noescape
+func neonF64Chords(tile *float64, ofRow *float64, ofColumn *float64, least *float64, rows int, rowBytes int)
 
 //go:noescape
 func neonF64Weigh(tile *float64, ofRow *float64, ofColumn *float64, least *float64, rows int, rowBytes int)
@@ -368,28 +393,43 @@ func neonF32Block2(c *float32, a *float32, b *float32, ahead *float32, depth int
 func neonF32Line2(c *float32, a *float32, b *float32, ahead *float32, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float32)
 
 //go:noescape
-func neonF32DifferenceBlock(c *float32, a *float32, b *float32, ahead *float32, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float32)
-
-//go:noescape
-func neonF32WeightedBlock(c *float32, a *float32, b *float32, ahead *float32, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float32)
-
-//go:noescape
 func neonF32WideLine(c *float32, a *float32, b *float32, ahead *float32, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float32)
 
 //go:noescape
-func neonF32DifferenceLine(c *float32, a *float32, b *float32, ahead *float32, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float32)
-
-//go:noescape
-func neonF32WeightedLine(c *float32, a *float32, b *float32, ahead *float32, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float32)
-
-//go:noescape
 func neonF32Peak(n int)
+
+//go:noescape
+func neonF32PairBlockProducts(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+
+//go:noescape
+func neonF32PairLineProducts(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+
+//go:noescape
+func neonF32PairBlockExpansion(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+
+//go:noescape
+func neonF32PairLineExpansion(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+
+//go:noescape
+func neonF32PairBlockDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+
+//go:noescape
+func neonF32PairLineDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+
+//go:noescape
+func neonF32PairBlockWeightedDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+
+//go:noescape
+func neonF32PairLineWeightedDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
 
 //go:noescape
 func neonF32Distances(tile *float32, ofRow *float32, ofColumn *float32, least *float32, rows int, rowBytes int)
 
 //go:noescape
 func neonF32Gaps(tile *float32, ofRow *float32, ofColumn *float32, least *float32, rows int, rowBytes int)
+
+//go:noescape
+func neonF32Chords(tile *float32, ofRow *float32, ofColumn *float32, least *float32, rows int, rowBytes int)
 
 //go:noescape
 func neonF32Weigh(tile *float32, ofRow *float32, ofColumn *float32, least *float32, rows int, rowBytes int)

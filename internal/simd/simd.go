@@ -27,6 +27,8 @@ type Set[T num.Float] struct {
 	Name  string
 	Lanes int // numbers per vector
 	asm   *routines[T]
+	integers
+	infinities [MaxLanes]T
 }
 
 // routines is the assembly of a Set. Strides and steps are in bytes.
@@ -34,14 +36,16 @@ type routines[T num.Float] struct {
 	lanes int
 
 	// rows[v], block[v] and line[v] are for a width of v+1 vectors.
-	rows                                      [3]int
-	block, line                               [3]microKernel[T]
-	differenceBlock, wideLine, differenceLine microKernel[T]
-	weightedBlock, weightedLine               microKernel[T]
+	rows        [3]int
+	block, line [3]microKernel[T]
+	wideLine    microKernel[T]
 	panelRoutines[T]
 
-	distances, gaps, weigh sweep[T]
-	passes                 [passCount]pass[T]
+	pairBlock, pairLine [summandCount]pairKernel[T]
+	bytes               [2]byteRoutines[T] // without VNNI, and with it
+
+	distances, gaps, chords, weigh sweep[T]
+	passes                         [passCount]pass[T]
 
 	bothWays   func(tile, ofRow, ofColumn, rowSums, columnSums, ahead *T, rows, rowBytes, aheadStep int)
 	transpose  func(dst, tile *T, dstStride, rows int)
@@ -75,7 +79,11 @@ type instructionSet struct {
 	usable bool
 	f64    func() *routines[float64]
 	f32    func() *routines[float32]
+	integers
 }
+
+// integers says whether the CPU multiplies 16-bit numbers, and bytes, in the vectors of a Set.
+type integers struct{ words, vnni bool }
 
 // Names returns the names of all instruction sets. Of those that one CPU
 // supports, the last is the fastest.
@@ -119,13 +127,13 @@ func Named[T num.Float](name string) *Set[T] {
 				load = any(set.f32).(func() *routines[T])
 			}
 			asm := load()
-			return &Set[T]{name, asm.lanes, asm}
+			return &Set[T]{name, asm.lanes, asm, set.integers, infinities[T]()}
 		}
 	}
 	if name != "go" {
 		panic("simd: " + name + " is not supported")
 	}
-	return &Set[T]{Name: name, Lanes: 4}
+	return &Set[T]{Name: name, Lanes: 4, infinities: infinities[T]()}
 }
 
 // Best returns the fastest Set that can run here.

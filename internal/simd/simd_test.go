@@ -51,13 +51,10 @@ func testMultiply[T num.Float](t *testing.T, s *Set[T]) {
 				p := Product[T]{
 					Rows: rows, Cols: cols, Depth: depth, A: small[T](23*23, 1), RowStep: 23, DepthStep: 1,
 					B: small[T](depth*(cols+1), 2), BStride: cols + 1, C: small[T](rows*(cols+3)+MaxLanes, 3), CStride: cols + 3,
-					Alpha: -2, Add: variant&1 == 1, Differences: cols == Edge && variant >= 2, Ahead: make([]T, 99),
+					Alpha: -2, Add: variant&1 == 1, Ahead: make([]T, 99),
 				}
 				if variant >= 2 {
 					p.RowStep, p.DepthStep = 1, 23
-				}
-				if p.Differences && variant == 3 {
-					p.Weights = small[T](depth, 4)
 				}
 				want := p
 				want.C = slices.Clone(p.C)
@@ -81,6 +78,13 @@ func testTileRoutines[T num.Float](t *testing.T, s *Set[T]) {
 		},
 		"Gaps": func(s *Set[T], tile Tile[T], extra []T) {
 			extra[0] += s.Gaps(tile, extra[1:])
+			clear(extra[1+tile.Cols:])
+		},
+		"Chords": func(s *Set[T], tile Tile[T], extra []T) {
+			for i := range tile.Data {
+				tile.Data[i] += 1.125
+			}
+			extra[0] += s.Chords(tile, extra[1:])
 			clear(extra[1+tile.Cols:])
 		},
 		"Weigh": func(s *Set[T], tile Tile[T], _ []T) { s.Weigh(tile, ofRow, ofColumn) },

@@ -25,23 +25,17 @@ func (s *Set[T]) sweep(routine sweep[T], t Tile[T], ofRow, ofColumn, least []T) 
 	_, _, _ = t.Data[t.Rows*t.Cols-1], ofRow[t.Rows-1], ofColumn[t.Cols-1]
 	lanes := least[t.Cols:][:s.Lanes]
 	routine(&t.Data[0], &ofRow[0], &ofColumn[0], &least[0], t.Rows, t.Cols*sizeOf[T]())
-	lowest := lanes[0]
-	for _, v := range lanes[1:] {
-		if v < lowest {
-			lowest = v
-		}
-	}
-	return lowest
+	return lowestOf(lanes)
 }
 
-func plainSweep[T num.Float](t Tile[T], least []T, update func(i, j int, entry T) T) T {
+func plainSweep[T num.Float](t Tile[T], least []T, update func(i, j int, old T) (entry, tracked T)) T {
 	lowest := T(math.Inf(1))
 	for j := range t.Cols {
 		least[j] = T(math.Inf(1))
 		for i := range t.Rows {
-			entry := update(i, j, t.Data[i*t.Cols+j])
+			entry, tracked := update(i, j, t.Data[i*t.Cols+j])
 			t.Data[i*t.Cols+j] = entry
-			least[j] = min(least[j], max(entry, -entry))
+			least[j] = min(least[j], max(tracked, -tracked))
 		}
 		lowest = min(lowest, least[j])
 	}
@@ -55,7 +49,10 @@ func (s *Set[T]) Distances(t Tile[T], ofRow, ofColumn, least []T) T {
 	if s.asm != nil {
 		return s.sweep(s.asm.distances, t, ofRow, ofColumn, least)
 	}
-	return plainSweep(t, least, func(i, j int, dot T) T { return max(0, ofRow[i]+ofColumn[j]-2*dot) })
+	return plainSweep(t, least, func(i, j int, dot T) (entry, tracked T) {
+		entry = max(0, ofRow[i]+ofColumn[j]-2*dot)
+		return entry, entry
+	})
 }
 
 // Gaps turns cosines c into signed gaps: |1 − |c|| with the sign of c.
@@ -64,7 +61,24 @@ func (s *Set[T]) Gaps(t Tile[T], least []T) T {
 	if s.asm != nil {
 		return s.sweep(s.asm.gaps, t, t.Data, t.Data, least)
 	}
-	return plainSweep(t, least, func(_, _ int, c T) T { return T(math.Copysign(float64(1-max(c, -c)), float64(c))) })
+	return plainSweep(t, least, func(_, _ int, c T) (entry, tracked T) {
+		entry = T(math.Copysign(float64(1-max(c, -c)), float64(c)))
+		return entry, entry
+	})
+}
+
+// Chords turns each ‖x − y‖²/2 of unit vectors into a signed gap. It reports, as Distances
+// does, the least of 1 + cos θ, since only the gaps of opposed points lose digits.
+func (s *Set[T]) Chords(t Tile[T], least []T) T {
+	if s.asm != nil {
+		return s.sweep(s.asm.chords, t, t.Data, t.Data, least)
+	}
+	return plainSweep(t, least, func(_, _ int, chord T) (entry, tracked T) {
+		if chord < 1 {
+			return chord, 2 - chord
+		}
+		return -T(math.Abs(float64(2 - chord))), 2 - chord
+	})
 }
 
 // Weigh multiplies each entry by the product of its row's and column's weights.

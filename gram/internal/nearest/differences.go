@@ -37,6 +37,10 @@ func (s *search[T]) byDifferences(ctx context.Context, queries []int32) error {
 	units, weights := s.splitFactors()
 	zeros, shut := make([]float64, edge), slices.Repeat([]float64{math.Inf(1)}, edge)
 
+	summand := simd.Differences
+	if weights != nil {
+		summand = simd.WeightedDifferences
+	}
 	return parallel.For(ctx, threads, num.CeilDiv(len(queries), size), func(worker, task int) error {
 		w, rows := tilers(worker), queries[task*size:min((task+1)*size, len(queries))]
 		a, b, bar := memory.Make[float64](len(rows)*d), memory.Make[float64](edge*d), make([]float64, len(rows))
@@ -54,9 +58,9 @@ func (s *search[T]) byDifferences(ctx context.Context, queries []int32) error {
 			}
 			for lo := 0; lo < len(rows); lo += edge {
 				height := min(edge, len(rows)-lo)
-				set.Multiply(&simd.Product[float64]{
-					Rows: height, Cols: edge, Depth: d, A: a[lo:], RowStep: 1, DepthStep: len(rows), B: b, BStride: edge,
-					C: w.tile, CStride: edge, Alpha: -1, Differences: true, Weights: weights,
+				set.Pair(&simd.Pairs[float64]{
+					Sum: summand, Rows: height, Blocks: 1, Depth: d, A: a[lo:], AStride: len(rows), B: b, BStride: edge,
+					To: w.tile, Alpha: -1, Weights: weights,
 				})
 				for _, at := range set.Sift(&w.sieve, w.tile, edge, simd.Bars[float64]{Base: zeros[:height], Bar: bar[lo:]}, simd.Bars[float64]{Base: zeros, Bar: shut}) {
 					i, j := lo+int(at.Row), int(at.Col)

@@ -80,7 +80,7 @@ const (
 	opZipHigh
 )
 
-// parameter is a name and one of the Go types "*T", "T", "*uint32" and "int".
+// parameter is a name and one of the Go types "*T", "T", "int" and pointers to integers.
 type parameter struct{ name, kind string }
 
 // target is an instruction set at one precision.

@@ -26,6 +26,8 @@ func main() {
 		for _, size := range []int{8, 4} {
 			t := &target{m, set, width, registers, size, tables[size], declared}
 			t.products()
+			t.pairs()
+			t.bytes()
 			t.tileRoutines()
 			t.movement()
 			t.passes()

@@ -8,67 +8,45 @@ import (
 // edge is simd.Edge, the width of a tile.
 const edge = 48
 
-// A summand is what a micro-kernel sums.
-type summand int
-
-const (
-	plainProduct   summand = iota // a·b
-	square                        // (a−b)²
-	weightedSquare                // w·(a−b)², with a weight w for each step of depth
-	distantProduct                // a·b, for a C that is not in the cache: a simd.panelKernel
-)
-
 // products emits the micro-kernels: for widths of 1, 2 and 3 vectors, one on as
 // many rows as keep the FMA units busy and one on a single row.
 func (t *target) products() {
 	for vectors := 1; vectors <= 3; vectors++ {
 		rows := min(8, (t.registers-vectors-1)/vectors)
 		t.declared.set(fmt.Sprintf("rows[%d]", vectors-1), rows)
-		t.microKernel(fmt.Sprintf("block[%d]", vectors-1), rows, vectors, plainProduct)
-		t.microKernel(fmt.Sprintf("line[%d]", vectors-1), 1, vectors, plainProduct)
-		if vectors == 3 {
-			t.microKernel("differenceBlock", rows, vectors, square)
-			t.microKernel("weightedBlock", rows, vectors, weightedSquare)
-		}
+		t.microKernel(fmt.Sprintf("block[%d]", vectors-1), rows, vectors, false)
+		t.microKernel(fmt.Sprintf("line[%d]", vectors-1), 1, vectors, false)
 	}
 	if t.size == 8 {
-		t.microKernel("panels", min(8, (t.registers-4)/3), 3, distantProduct)
+		t.microKernel("panels", min(8, (t.registers-4)/3), 3, true)
 		t.copyPanels()
 		t.transposeRows()
 		t.combineRow()
 	}
-	t.microKernel("wideLine", 1, edge/t.lanes(), plainProduct)
-	t.microKernel("differenceLine", 1, edge/t.lanes(), square)
-	t.microKernel("weightedLine", 1, edge/t.lanes(), weightedSquare)
+	t.microKernel("wideLine", 1, edge/t.lanes(), false)
 	t.peak()
 }
 
 // microKernel emits a simd.microKernel that holds a block of rows×vectors sums
-// in registers. No integer register is left for weights, so a kernel that has them
-// reads them through ahead, from its start again for each block.
-func (t *target) microKernel(field string, rows, vectors int, of summand) {
+// in registers. One for a distant C, which is not in the cache, is a simd.panelKernel.
+func (t *target) microKernel(field string, rows, vectors int, distant bool) {
 	const (
 		a, a4, b, c, k, count, rowStep, rowStep3, depthStep, bStride, ahead, scratch pointer = 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11
 	)
 	operands := parameters("*T", "c", "a", "b", "ahead")
-	distant := of == distantProduct
 	if distant {
-		of, operands = plainProduct, append(operands[:3], parameters("int", "ahead", "aheadNext")...)
+		operands = append(operands[:3], parameters("int", "ahead", "aheadNext")...)
 	}
 	sum := func(i, j int) vector { return vector(i*vectors + j) }
 	spare := vector(rows * vectors)
 	// B stays in registers across the rows if there is room, and is reloaded if not.
-	temporaries := map[summand]int{plainProduct: 2, square: 2, weightedSquare: 4}[of]
-	keepB := rows > 1 && of == plainProduct || rows*vectors+vectors+temporaries <= t.registers
+	keepB := rows > 1 || 2*vectors+2 <= t.registers
 	rowOfA := func(i int) address {
 		base := []pointer{a, a4}[i/4]
 		return []address{{base: base}, {base, rowStep, 1, 0}, {base, rowStep, 2, 0}, {base, rowStep3, 1, 0}}[i%4]
 	}
 	step := func() {
-		element, term, weight, weighted := spare, spare+1, spare+2, spare+3
-		if of == weightedSquare {
-			t.broadcast(weight, at(ahead, 0))
-		}
+		element, term := spare, spare+1
 		held := func(j int) vector { return vector(t.registers - 1 - j) }
 		if keepB {
 			for j := range vectors {
@@ -83,17 +61,7 @@ func (t *target) microKernel(field string, rows, vectors int, of summand) {
 					operand = term
 					t.load(term, at(b, j*t.width))
 				}
-				switch of {
-				case plainProduct:
-					t.fma(sum(i, j), element, operand, sum(i, j))
-				case square:
-					t.binary(opSub, term, operand, element)
-					t.fma(sum(i, j), term, term, sum(i, j))
-				case weightedSquare:
-					t.binary(opSub, term, operand, element)
-					t.binary(opMul, weighted, term, weight)
-					t.fma(sum(i, j), weighted, term, sum(i, j))
-				}
+				t.fma(sum(i, j), element, operand, sum(i, j))
 			}
 		}
 	}
@@ -140,16 +108,11 @@ func (t *target) microKernel(field string, rows, vectors int, of summand) {
 		for v := range spare {
 			t.zero(v)
 		}
-		if of == weightedSquare {
-			t.argument(ahead, "ahead")
-		}
 		t.argument(k, "depth")
 		t.argument(scratch, "aheadStep")
 		t.label("step")
 		step()
-		if of != weightedSquare {
-			t.prefetch(at(ahead, 0))
-		}
+		t.prefetch(at(ahead, 0))
 		t.add(ahead, scratch)
 		t.add(a, depthStep)
 		if rows > 4 {

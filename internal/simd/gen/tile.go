@@ -29,6 +29,18 @@ func (t *target) tileRoutines() {
 		t.binary(opOr, entry, entry, spare)
 		return spare
 	})
+	const sign, two vector = 12, 14
+	t.sweep("chords", true, func() {
+		t.constant(one, t.table.bits(1))
+		t.constant(sign, t.table.signBit())
+		t.constant(two, t.table.bits(2))
+	}, func(entry, row, _ vector) vector {
+		t.binary(opSub, spare, entry, two)
+		t.binary(opOr, row, spare, sign) // −|2 − entry|
+		t.binary(opXor, spare, row, sign)
+		t.selectLess(entry, entry, one, entry, row)
+		return spare
+	})
 	t.sweep("weigh", false, func() {}, func(entry, row, column vector) vector {
 		t.binary(opMul, spare, row, column)
 		t.binary(opMul, entry, entry, spare)

@@ -1,0 +1,192 @@
+package fallback
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/kgpu/kgpu/internal/backend"
+	"github.com/kgpu/kgpu/internal/conformance"
+	"github.com/kgpu/kgpu/internal/form"
+	"github.com/kgpu/kgpu/internal/num"
+	"github.com/kgpu/kgpu/internal/simd"
+	"github.com/kgpu/kgpu/internal/testkit"
+)
+
+func jobOn[T num.Float](tb testing.TB, spec string, x num.View[T]) backend.Job[T] {
+	job := sphereJob[T](tb, spec, 1, 1)
+	job.X, job.Share.Hi = x, x.Rows
+	return job
+}
+
+func needIntegerTiles[T num.Float](tb testing.TB) {
+	if !slices.ContainsFunc(simd.Best[T]().Bytes(), func(b *simd.Bytes[T]) bool { return b.Gain > 1 }) {
+		tb.Skip("this CPU or build has no integer tiles that are quicker")
+	}
+}
+
+// integerPlans calls do with a plan for each of this CPU's routines for bytes, and not only the fastest.
+func integerPlans[T num.Float](tb testing.TB, job backend.Job[T], offset int32, do func(name string, p *plan[T])) {
+	for _, name := range simd.Names() {
+		if ok, _ := simd.Supported(name); !ok {
+			continue
+		}
+		set := simd.Named[T](name)
+		for _, routines := range set.Bytes() {
+			g := baseGeometry(job.Kernel, set, job.X.Cols).withBytes(routines, offset)
+			x, err := g.prepare(tb.Context(), job.Threads, job.X, false)
+			if err != nil {
+				tb.Fatal(err)
+			}
+			p := planOf(tb, job)
+			p.tileMaker = newTileMaker(g, x, x)
+			do(name+","+routines.Name, p)
+		}
+	}
+}
+
+func TestQuantiseFindsEveryScale(t *testing.T) {
+	t.Run("f64", testQuantise[float64])
+	t.Run("f32", testQuantise[float32])
+}
+
+func testQuantise[T num.Float](t *testing.T) {
+	random, u := rand.New(rand.NewPCG(3, 4)), num.PrecisionOf[T]().Roundoff
+	for trial := range 2000 {
+		offset := int32(trial % 2 * 128)
+		top, first, second := 1+trial/2%(255-int(offset)), T(math.Exp(9*random.NormFloat64()/4)), T(1+random.Float64())
+		x, bytes := make([]T, 2+random.IntN(9)), make([]byte, 10)
+		for k := range x {
+			q := random.IntN(top + 1)
+			x[k] = T(T(q-random.IntN(2)*int(offset)/64*q)/first) / second
+		}
+		found, ok := quantise(bytes, x, offset)
+		if !ok {
+			t.Fatalf("%v is not recognised", x)
+		}
+		for k, v := range x {
+			testkit.Near(t, fmt.Sprint(x), found.scale*float64(int32(bytes[k])-offset), float64(v), 9*u*math.Abs(float64(v)))
+		}
+		x = append(x, slices.Max(x)*T(1-24*u), 1e-30, T(math.Inf(-1)))[:len(x)+1+trial%3]
+		if _, ok := quantise(make([]byte, len(x)), x, offset); ok && slices.Max(x) > 1e-30 {
+			t.Fatalf("%v is taken for bytes", x)
+		}
+	}
+}
+
+func TestBytesTakeIntegerTiles(t *testing.T) {
+	t.Run("f64", testBytesTakeIntegerTiles[float64])
+	t.Run("f32", testBytesTakeIntegerTiles[float32])
+}
+
+func testBytesTakeIntegerTiles[T num.Float](t *testing.T) {
+	needIntegerTiles[T](t)
+	const n, d = 2 * edge, 200
+	for _, kind := range conformance.IntegerKinds() {
+		for _, spec := range []string{"poly", "rbf:gamma=0.001", "ntk"} {
+			x := conformance.IntegerPoints[T](kind, n, d, 1)
+			p := planOf(t, jobOn(t, spec, x))
+			if got := p.columns.bytes(); got > n*d+simd.ByteSlack {
+				t.Fatalf("%s with %s are packed in %d bytes", kind.Name, spec, got)
+			}
+			expectVectorPath(t, p)
+			if p.general != nil {
+				t.Errorf("%s with %s: some of X itself does not suit the tiles", kind.Name, spec)
+			}
+			x.Row(n - 2)[d-1] = 0.001
+			if planOf(t, jobOn(t, spec, x)).bytes != nil {
+				t.Errorf("%s with %s: a value that does not fit is passed over", kind.Name, spec)
+			}
+		}
+	}
+}
+
+// Whole numbers need no repair however close they lie. Scaled ones would, and then do better centred.
+func TestIntegerTilesOnCloseAndDistantPoints(t *testing.T) {
+	needIntegerTiles[float32](t)
+	for divisor, want := range map[float32]bool{1: true, 255: false} {
+		x := conformance.IntegerPoints[float32](conformance.IntegerKinds()[4], 200, 64, 1)
+		for i := range x.Data {
+			x.Data[i] = (x.Data[i] + 250) / divisor
+		}
+		p := planOf(t, jobOn(t, fmt.Sprint("rbf:gamma=", divisor*divisor/80), x))
+		if (p.bytes != nil) != want || want && p.measured.sum != simd.Expansion {
+			t.Errorf("over %v: integer tiles %v, summand %d", divisor, p.bytes != nil, p.measured.sum)
+		}
+	}
+}
+
+// Every routine sums the same integers, so all give the same bits, in tiles of any shape and over several slabs.
+func TestEveryIntegerRoutineIsExact(t *testing.T) {
+	needIntegerTiles[float64](t)
+	const n, d = edge + 7, 2*slabBytes + 3
+	for kind, offset := range map[int]int32{1: 128, 2: 0} {
+		x := conformance.IntegerPoints[float64](conformance.IntegerKinds()[kind], n, d, 1)
+		dots, distances := num.NewView[float64](n, n), num.NewView[float64](n, n)
+		for at := range dots.Data {
+			for k, v := range x.Row(at / n) {
+				dots.Data[at] += v * x.Row(at % n)[k]
+				distances.Data[at] += num.Square(v - x.Row(at % n)[k])
+			}
+		}
+		for spec, want := range map[string]num.View[float64]{"linear": dots, "expr:r^2": distances} {
+			job := jobOn(t, spec, x)
+			job.Threads = 1
+			integerPlans(t, job, offset, func(name string, p *plan[float64]) {
+				testkit.AllNear(t, name+" "+spec, filled(t, p).Data, want.Data, 0)
+				for _, index := range [][]int{{n - 1}, {3, 50, 0, 7, 1, 2, 9, 30, 11}} {
+					expectRows(t, want, index, func(dst num.View[float64]) error { return p.Rows(t.Context(), dst, index) })
+				}
+			})
+		}
+	}
+}
+
+func TestPointsAlongLinesTakeChords(t *testing.T) {
+	for _, shift := range []float64{0, 100} {
+		x := sphereJob[float32](t, "ntk", 500, 20).X
+		if planOf(t, jobOn(t, "ntk", x)).measure != angle {
+			t.Fatal("points on the sphere take chords")
+		}
+		for i := range x.Rows {
+			x.Row(i)[0] = (x.Row(i)[0] + float32(shift)) * 1e6
+			form.Direction(x.Row(i), x.Row(i))
+		}
+		if p := planOf(t, jobOn(t, "ntk", x)); p.measure != chord || (p.pole == nil) != (shift > 0) {
+			t.Errorf("with a shift of %v the measure is %d, and the pole %v", shift, p.measure, p.pole)
+		}
+	}
+}
+
+func TestFewLongPointsAreNotPadded(t *testing.T) {
+	const d = 100_000
+	if got := planOf(t, sphereJob[float64](t, "rbf", 2, d)).columns.bytes(); got > 8*(2*d+edge) {
+		t.Errorf("two points are packed in %d bytes", got)
+	}
+}
+
+// BenchmarkIntegers times a product on pixels with each routine for bytes, and in floating point.
+func BenchmarkIntegers(b *testing.B) {
+	const n, d = 6000, 784
+	job := jobOn(b, "rbf:gamma=0.01", conformance.IntegerPoints[float64](conformance.IntegerKinds()[0], n, d, 1))
+	job.Recompute = true
+	v, dst := sphereJob[float64](b, "rbf", n, 1).X, num.NewView[float64](n, 1)
+	run := func(name string, p *plan[float64]) {
+		b.Run(name, func(b *testing.B) { fastest(b, func() error { return p.Apply(b.Context(), dst, v) }) })
+	}
+	b.Run("packing", func(b *testing.B) { fastest(b, func() error { return planOf(b, job).Close() }) })
+	integerPlans(b, job, 0, run)
+	job.X.Data[0] = math.Pi
+	b.Run("packing,general", func(b *testing.B) { fastest(b, func() error { return planOf(b, job).Close() }) })
+	for _, name := range simd.Names()[1:] {
+		if ok, _ := simd.Supported(name); ok {
+			p, err := newPlan(b.Context(), cpu(name), job)
+			if err != nil {
+				b.Fatal(err)
+			}
+			run(name+",general", p.(*plan[float64]))
+		}
+	}
+}
