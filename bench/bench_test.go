@@ -39,7 +39,7 @@ func small(work Work, precision string) Case {
 
 func TestRightAnswersPassAndSlightlyWrongOnesFail(t *testing.T) {
 	for precision, wrong := range map[string]kernel.Kernel{"f64": kernel.RBF(1.0001), "f32": kernel.RBF(1.1)} {
-		for _, work := range []Work{Gram, Apply, Eig, Fit, PCA} {
+		for _, work := range []Work{Gram, Apply, Eig, Fit, PCA, Variance} {
 			w, err := Prepare(t.Context(), small(work, precision), 1)
 			if err != nil {
 				t.Fatal(err)
@@ -149,7 +149,7 @@ func TestNaNIsAWrongAnswer(t *testing.T) {
 		m.Apply(func(int, int, float64) float64 { return math.NaN() }, m)
 		return m
 	}
-	if w.checkGram(nan(w.N, w.N).At) == nil || w.checkProduct(gram.Form{}, w.V, nan(probeCount, 2)) == nil || w.checkPairs(gram.Form{}, []float64{1}, nan(w.N, 1)) == nil {
+	if w.CheckGram(nan(w.N, w.N).At) == nil || w.checkProduct(gram.Form{}, w.V, nan(probeCount, 2)) == nil || w.checkPairs(gram.Form{}, []float64{1}, nan(w.N, 1)) == nil {
 		t.Error("a NaN passed")
 	}
 }

@@ -121,7 +121,8 @@ func (w *Workload) CheckRow(p int, entry func(j int) float64) error {
 	return nil
 }
 
-func (w *Workload) checkGram(entry func(i, j int) float64) error {
+// CheckGram checks that entry gives the probes' rows and columns of K.
+func (w *Workload) CheckGram(entry func(i, j int) float64) error {
 	for p, i := range w.Probes {
 		row, column := func(j int) float64 { return entry(i, j) }, func(j int) float64 { return entry(j, i) }
 		if err := cmp.Or(w.CheckRow(p, row), w.CheckRow(p, column)); err != nil {

@@ -54,7 +54,7 @@ func (l Limits) seconds(precision string, o simd.Operations) float64 {
 // Floor returns the seconds below which these limits allow no run of Gram, Apply or Eig, given the
 // columns of each pass. It is 0 for points that may be multiplied as integers, of which the limits say nothing.
 func (l Limits) Floor(c Case, passes []int) float64 {
-	if c.Source.integers() {
+	if c.Source.integers() && !c.Noisy {
 		return 0
 	}
 	return l.floor(c, c.kernelOperations(), passes)

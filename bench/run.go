@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"runtime/debug"
 	"slices"
@@ -38,7 +39,7 @@ func run[T num.Float](ctx context.Context, w *Workload, x gram.View[T], s gram.S
 	debug.FreeOSMemory() // so that what is allocated next is fresh
 	r := &runner[T]{Workload: w, x: x, settings: s, start: time.Now()}
 	do := map[Work]func(context.Context) error{
-		Gram: r.gram, Apply: r.apply, Eig: r.eig, Fit: r.fit, PCA: r.pca,
+		Gram: r.gram, Apply: r.apply, Eig: r.eig, Fit: r.fit, PCA: r.pca, Variance: r.variance,
 		Laplacian: r.laplacian, Neighbors: r.neighbors, Embedding: r.embedding, SVD: r.svd,
 	}[w.Work]
 	err := do(stopwatch.With(ctx, func(seconds float64) { r.outcome.DeviceSeconds += seconds }))
@@ -107,7 +108,7 @@ func (r *runner[T]) gram(ctx context.Context) error {
 	}
 	entry := func(i, j int) float64 { return float64(k.Row(i)[j]) }
 	r.outcome.Digest = r.GramDigest(entry)
-	return r.checkGram(entry)
+	return r.CheckGram(entry)
 }
 
 func (r *runner[T]) apply(ctx context.Context) error {
@@ -156,20 +157,54 @@ func (r *runner[T]) pca(ctx context.Context) error {
 	return r.checkPairs(result.Form, result.Values, result.Scores)
 }
 
-func (r *runner[T]) fit(ctx context.Context) error {
+func (r *runner[T]) ridgeSettings() *ridge.Settings {
 	s := &ridge.Settings{
-		Ridges: []float64{Ridge}, Product: r.settings.Product, Accuracy: r.settings.Accuracy,
+		Ridges: []float64{cmp.Or(r.Ridge, Ridge)}, Product: r.settings.Product, Accuracy: r.settings.Accuracy,
 		Device: r.settings.Device, Threads: r.settings.Threads, Memory: r.settings.Memory,
 	}
-	result, err := ridge.Fit(ctx, r.Kernel, r.x, ridge.Targets{Values: r.V}, s)
+	if r.Iterative {
+		s.Method = ridge.CG
+	}
+	return s
+}
+
+func (r *runner[T]) fit(ctx context.Context) error {
+	_, err := r.fitTo(ctx, r.V)
+	return err
+}
+
+func (r *runner[T]) fitTo(ctx context.Context, y *mat.Dense) (*ridge.Model[T], error) {
+	result, err := ridge.Fit(ctx, r.Kernel, r.x, ridge.Targets{Values: y}, r.ridgeSettings())
 	if err != nil {
-		return err
+		return nil, err
 	}
 	r.stopClock()
 	alpha := result.Model.Coefficients
 	r.outcome.Device, r.outcome.Form, r.outcome.Digest = result.Device, result.Form, r.atProbes(alpha).RawMatrix().Data
 	fitted := r.atProbes(alpha) // K·α should be y − R·α
-	fitted.Scale(-Ridge, fitted)
-	fitted.Add(fitted, r.atProbes(r.V))
-	return r.checkProduct(result.Form, alpha, fitted)
+	fitted.Scale(-cmp.Or(r.Ridge, Ridge), fitted)
+	fitted.Add(fitted, r.atProbes(y))
+	return result.Model, r.checkProduct(result.Form, alpha, fitted)
+}
+
+// variance fits the probes' rows of K. If α is the fit of row p, the variance there is K(p,p) − row·α.
+func (r *runner[T]) variance(ctx context.Context) error {
+	model, err := r.fitTo(ctx, mat.DenseCopyOf(r.exact.T()))
+	if err != nil {
+		return err
+	}
+	debug.FreeOSMemory()
+	r.start = time.Now()
+	variances, err := model.Variance(ctx, r.x, r.ridgeSettings())
+	if err != nil {
+		return err
+	}
+	r.stopClock()
+	for p, i := range r.Probes {
+		want := r.exact.At(p, i) - mat.Dot(r.exact.RowView(p), model.Coefficients.ColView(p))
+		if err := r.compare(p, variances[i], want, r.entryBound()); err != nil {
+			return err
+		}
+	}
+	return nil
 }

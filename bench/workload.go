@@ -30,6 +30,8 @@ const (
 	Fit   Work = "fit"   // kernel ridge regression
 	PCA   Work = "pca"   // kernel PCA
 
+	Variance Work = "variance" // of a fitted model at its own points; the fit is not timed
+
 	// These make no product with K, and are in f64.
 	Laplacian Work = "laplacian" // the smallest eigenpairs of a graph's Laplacian, from its CSR arrays
 	Neighbors Work = "neighbors" // the Top nearest other points to each
@@ -57,7 +59,12 @@ type Case struct {
 	Top       int           `json:"top,omitzero"`       // eigenpairs or components
 	Recompute bool          `json:"recompute,omitzero"` // an eigensolver never stores K
 
+	Ridge     float64 `json:"ridge,omitzero"`     // in place of the constant Ridge
+	Classes   bool    `json:"classes,omitzero"`   // the targets have a single 1 in each row, as labels give
+	Iterative bool    `json:"iterative,omitzero"` // a fit is by conjugate gradients
+
 	Source Source `json:"source,omitzero"`
+	Noisy  bool   `json:"noisy,omitzero"`  // a little noise makes general numbers of the points
 	Strict bool   `json:"strict,omitzero"` // an eigensolver has its own default in place of Tolerance
 	// ValuesOnly asks Eig for no vectors. Run then has nothing to check, so the caller must check the Digest.
 	ValuesOnly bool `json:"values_only,omitzero"`
@@ -97,7 +104,7 @@ func (c Case) entryBytes() float64 {
 func (c Case) Check() error {
 	hasColumns, hasTop := c.Work == Apply || c.Work == Fit, c.Work == Eig || c.Work == PCA || !c.Work.HasK()
 	switch {
-	case c.Work != Gram && !hasColumns && !hasTop:
+	case c.Work != Gram && c.Work != Variance && !hasColumns && !hasTop:
 		return fault.Input("there is no work %q", c.Work)
 	case c.Precision != "f64" && c.Precision != "f32":
 		return fault.Input("the precision must be f64 or f32, not %q", c.Precision)
@@ -135,7 +142,7 @@ type Workload struct {
 	Case
 	X      num.View[float64] // rounded to the case's precision
 	A      *CSR              // the Laplacian, or the Documents; otherwise nil
-	V      *mat.Dense        // N×Columns standard normal numbers, or nil
+	V      *mat.Dense        // N×Columns standard normal numbers or Classes, or nil
 	Probes []int             // the rows at which answers are checked
 
 	seed           uint64
@@ -165,6 +172,9 @@ func Prepare(ctx context.Context, c Case, seed uint64) (*Workload, error) {
 	if err := c.Source.fill(w.X, seed); err != nil {
 		return nil, err
 	}
+	if c.Noisy {
+		addNoise(w.X, seed)
+	}
 	if c.Work == Laplacian || c.Work == Embedding {
 		w.A, err = neighborLaplacian(ctx, c.Kernel, Points[float64](w))
 		return w, err
@@ -177,7 +187,13 @@ func Prepare(ctx context.Context, c Case, seed uint64) (*Workload, error) {
 	if c.Columns > 0 {
 		random := rand.New(rand.NewPCG(seed, 1))
 		w.V = mat.NewDense(c.N, c.Columns, nil)
-		w.V.Apply(func(int, int, float64) float64 { return random.NormFloat64() }, w.V)
+		if c.Classes {
+			for i := range c.N {
+				w.V.Set(i, i%c.Columns, 1)
+			}
+		} else {
+			w.V.Apply(func(int, int, float64) float64 { return random.NormFloat64() }, w.V)
+		}
 	}
 	if c.ValuesOnly || !c.Work.HasK() {
 		return w, nil

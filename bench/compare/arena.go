@@ -13,6 +13,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/kgpu/kgpu/bench"
+	"github.com/kgpu/kgpu/device"
 	"github.com/kgpu/kgpu/eig"
 	"github.com/kgpu/kgpu/gram"
 	"github.com/kgpu/kgpu/internal/memory"
@@ -33,6 +34,7 @@ type arena struct {
 	rounds   int
 	python   python
 	exact    map[int][]float64 // the reference of valuesError, by N
+	twin     *bench.Workload   // of the row in play
 }
 
 // turn is one run by one contestant.
@@ -52,6 +54,12 @@ func (a *arena) play(ctx context.Context, r row) (*result, error) {
 	w, err := bench.Prepare(ctx, r.Case, seed)
 	if err != nil {
 		return nil, err
+	}
+	if r.twin.N > 0 {
+		if a.twin, err = bench.Prepare(ctx, r.twin, seed); err != nil {
+			return nil, err
+		}
+		defer func() { a.twin = nil }()
 	}
 	best := &result{Date: time.Now().Truncate(time.Second), N: r.N, Limits: a.limits, Times: map[string]timing{}}
 	var first turn
@@ -118,7 +126,7 @@ func (r row) numbersTouched() int {
 	switch {
 	case r.group == "gram" || r.group == "eig" || r.group == "learn" || r.group == "formula":
 		return 3 * r.N * r.N
-	case r.group == "auto" && r.Work != bench.Apply:
+	case (r.group == "auto" || r.group == "integers" || r.group == "cliffs") && r.Work != bench.Apply:
 		return 2 * r.N * r.N
 	case r.group == "nystroem" || r.group == "pca":
 		return 3 * r.N * max(r.D, 256)
@@ -196,8 +204,18 @@ func missedValues(ours, theirs []float64) (missed int, err error) {
 // take gives a contestant a turn, on w or on its own variation of it. rank is that of the first contestant's factor.
 func (a *arena) take(ctx context.Context, r row, name string, w *bench.Workload, rank int) (t turn, err error) {
 	s, other, varied := a.settings, w.Case, true
-	s.Product = r.product(name)
+	s.Product, s.Threads = r.product(name), r.threads
+	if r.device != "" {
+		if s.Device, err = device.Open(r.device); err != nil {
+			return t, err
+		}
+		defer s.Device.Close()
+	}
 	switch name {
+	case twin, general:
+		t, err = a.run(ctx, kgpu, a.twin, s, 0)
+		t.Digest = nil // It has had its own check.
+		return t, err
 	case recomputed:
 		other.Recompute = true
 	case withExp:
@@ -235,7 +253,7 @@ func (a *arena) run(ctx context.Context, name string, w *bench.Workload, s gram.
 		return turn{Outcome: outcome}, err
 	case tenth:
 		return launch(ctx, alone, w, s.Product)
-	case alone, oneRank, twoRanks, exchange:
+	case alone, oneRank, twoRanks, twoThreads, exchange:
 		return launch(ctx, name, w, s.Product)
 	case command, dryRun:
 		return runCommand(ctx, w, name == dryRun)
@@ -244,6 +262,8 @@ func (a *arena) run(ctx context.Context, name string, w *bench.Workload, s gram.
 			return smallCall[float32](ctx, name, w, s)
 		}
 		return smallCall[float64](ctx, name, w, s)
+	case newAndFill, plainLoop:
+		return smallGram(ctx, name, w, s)
 	case spectrum:
 		return timeSpectrum(ctx, w)
 	case gonum:

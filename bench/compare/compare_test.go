@@ -24,6 +24,9 @@ func invented() results {
 		}
 		times[r.contestants[0]] = timing{Seconds: 1, PeakBytes: 1 << 20, Turns: []float64{1}}
 		all[r.name()] = &result{N: r.N, Times: times, Limits: bench.Limits{Flops64: 1e9, Flops32: 1e9}}
+		if hasFloor(r) {
+			all[r.name()].Floor = 0.8
+		}
 	}
 	return all
 }
@@ -44,6 +47,7 @@ func TestRowsHaveDistinctNamesAndEveryComparisonHasRows(t *testing.T) {
 func TestSummaryShowsLossesAndWhatWasNotMeasured(t *testing.T) {
 	all := invented()
 	all["gram exp f32 d=32"].Times[numpy] = timing{Seconds: 0.5}
+	all["ranks rbf f64 d=3 1 column"].Times[twoRanks] = timing{Seconds: 0.5}
 	delete(all, "apply rbf f32 d=3 1 column")
 	delete(all, "learn rbf f32 d=10 pca top 10")
 	for _, want := range []string{
@@ -52,6 +56,9 @@ func TestSummaryShowsLossesAndWhatWasNotMeasured(t *testing.T) {
 		"| eigsh | 3.00–3.00 (3.00) |  |",
 		"| KernelPCA | 3.00 | not measured |",
 		"| Time of expr:exp(t) | exp | 0.33–0.33 (0.33) |",
+		"| Time of K·V | the floor with k | 1.25–1.25 (1.25) |",
+		"| Time for each of 1,000 classes | each of 100 | 0.03 |  |",
+		"| Two ranks | one rank | 0.33–2.00 (median 0.33) |",
 	} {
 		if !strings.Contains(summary(all), want) {
 			t.Errorf("no line %s in\n%s", want, summary(all))
@@ -116,6 +123,53 @@ func TestEachGroupHasItsOwnDate(t *testing.T) {
 	for _, want := range []string{"N = 8192\n\nMeasured on 0001-01-01.", "unit square\n\nMeasured on 2030-01-02.", "Its limits: 1 GFLOP/s", "\n### Low rank\n"} {
 		if !strings.Contains(page, want) {
 			t.Errorf("no %q in\n%s", want, page)
+		}
+	}
+}
+
+func TestEachTableNamesItsMachineAndHasOnlyOne(t *testing.T) {
+	all := invented()
+	for _, r := range all {
+		r.Limits.CPU, r.Limits.Threads, r.Peers, r.Floor = "Old(R) Processor", 2, "OpenBLAS", 0
+	}
+	const name = "apply rbf f64 d=3 1 column"
+	fresh := *all[name]
+	fresh.Limits, fresh.Peers, fresh.Floor = bench.Limits{CPU: "New", Threads: 4, Flops64: 7e9}, "MKL", 0.5
+	all.keep("apply", name, &fresh)
+	page := performancePage(all)
+	for _, want := range []string{
+		"**New, 4 threads.** Measured on 0001-01-01, as `cpu`.\nIts limits: 7 GFLOP/s", "fresh memory.\nThe peers: MKL.\n\n**Old, 2 threads.**",
+		"| tuned PyTorch | 3.00, in 1 of 6 cases | not measured | New, 4 threads |",
+		"| KernelRidge | 3.00 | 3.00 | Old, 2 threads |",
+		"K·V, N = 30000\n\nMeasured on 0001-01-01, on New, 4 threads.\n",
+		"| rbf f64 d=3 1 column | 1000, in 1 MiB | 3000, in 1 MiB | 500 | tuned PyTorch: 3.00 | the floor with k: 2.00 |\n\n",
+		"Eigenpairs, N = 10000\n\nMeasured on 0001-01-01, on Old, 2 threads.\n",
+	} {
+		if !strings.Contains(page, want) {
+			t.Errorf("no %q in\n%s", want, page)
+		}
+	}
+	if count := strings.Count(page, "Floor, ms"); count != 1 {
+		t.Errorf("%d tables have floors", count)
+	}
+}
+
+func TestTwinsArePlayedAndChecked(t *testing.T) {
+	for _, r := range slices.Concat(cliffRows(), integerRows()) {
+		if r.Source == bench.Fashion || r.Source == bench.UnitImages {
+			continue // They may not be installed.
+		}
+		for _, c := range []*bench.Case{&r.Case, &r.twin} {
+			c.N, c.D, c.Columns = min(c.N, 20), min(c.D, 40), min(c.Columns, 3)
+		}
+		got, err := (&arena{rounds: 1}).play(t.Context(), r)
+		if err != nil || len(got.Times) != 2 || got.Floor != 0 {
+			t.Errorf("%s: %+v, %v", r.name(), got, err)
+		}
+		if r.Kernel = kernel.RBF(2); slices.Contains(r.contestants, plainLoop) && r.threads == 0 {
+			if _, err := (&arena{rounds: 1}).play(t.Context(), r); err == nil {
+				t.Error("a plain loop passed for another kernel")
+			}
 		}
 	}
 }

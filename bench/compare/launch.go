@@ -72,7 +72,7 @@ func obey(encoded string) {
 	err := json.Unmarshal([]byte(encoded), &o)
 	if err == nil && o.Job.Call != "" {
 		err = o.replyDense(context.Background())
-	} else if err == nil && o.Contestant != alone {
+	} else if err == nil && o.Contestant != alone && o.Contestant != twoThreads {
 		err = cluster.RunOn(context.Background(), *deviceFlag, o.reply)
 	} else if err == nil {
 		var d *device.Device
@@ -112,6 +112,9 @@ func (o order) reply(ctx context.Context, d *device.Device) error {
 		if t.Outcome, err = w.Run(ctx, s); err == nil {
 			t.PeakBytes, err = bench.PeakResident()
 		}
+	case twoThreads:
+		s.Threads = 2
+		t.Outcome, err = w.Run(ctx, s)
 	default:
 		s.Threads = 1
 		t.Outcome, err = w.Run(ctx, s)

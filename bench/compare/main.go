@@ -20,6 +20,8 @@ import (
 	"github.com/kgpu/kgpu/bench"
 	"github.com/kgpu/kgpu/device"
 	"github.com/kgpu/kgpu/gram"
+	"github.com/kgpu/kgpu/internal/num"
+	"github.com/kgpu/kgpu/internal/simd"
 )
 
 var (
@@ -111,7 +113,11 @@ func runRows(ctx context.Context, rows []row, saved results) error {
 	var failed error
 	for _, r := range rows {
 		start, name := time.Now(), r.name()
-		r.N = max(r.N / *shrinkFlag, 2*r.Top, 1)
+		if ok, reason := simd.Supported(strings.TrimPrefix(r.device, "cpu:")); r.device != "" && !ok {
+			log.Printf("%s: skipped: %s", name, reason)
+			continue
+		}
+		r.N, r.twin.N = max(r.N / *shrinkFlag, 2*r.Top, 1), num.CeilDiv(r.twin.N, *shrinkFlag)
 		if r.group == "nystroem" {
 			r.N = max(r.N, 20000) // On few points kgpu takes no factor, and the peer would have no rank to match.
 		}
@@ -129,7 +135,7 @@ func runRows(ctx context.Context, rows []row, saved results) error {
 			failed = errors.Join(failed, fmt.Errorf("%s: %w", name, err))
 			continue
 		}
-		saved[name] = result
+		saved.keep(r.group, name, result)
 		log.Printf("%-44s %s [%.0f s]", name, result, time.Since(start).Seconds())
 	}
 	return failed

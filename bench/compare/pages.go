@@ -1,12 +1,10 @@
 package main
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -67,15 +65,12 @@ func performancePage(all results) string {
 	page := conditions(rows) + "A cell has the least and the greatest ratio of its cases, and in brackets their geometric mean.\n\n" +
 		summary(all) + "![kgpu's speed as a multiple of each peer's](" + plotFile + ")\n\n"
 	section := func(heading string, own []played) string {
-		if date := distinct(own, dateOf); date != distinct(rows, dateOf) {
-			heading += "\n\nMeasured on " + date + "."
-		}
-		return heading + "\n\n" + details(own)
+		return heading + "\n\n" + caption(own, rows) + details(own)
 	}
 	for _, group := range directGroups {
 		if rows, _ := all.where(inGroup(group)); len(rows) > 0 {
 			heading := headings[group]
-			if group != "spectrum" {
+			if group != "spectrum" && rows[0].title == "" {
 				heading += fmt.Sprintf(", N = %d", rows[0].row.N)
 			}
 			page += section("### "+heading, rows)
@@ -96,7 +91,8 @@ func performancePage(all results) string {
 }
 
 var headings = map[string]string{
-	"gram": "Gram matrices", "apply": "K·V", "eig": "Eigenpairs", "learn": "Ridge regression and PCA",
+	"gram": "Gram matrices", "apply": "K·V", "integers": "Points that are small integers", "cliffs": "Awkward data",
+	"eig": "Eigenpairs", "learn": "Ridge regression and PCA",
 	"kernels": "K·V with each kernel", "formula": "A formula beside the named kernel", "row": "One row of K",
 	"spectrum": "Spectra on the sphere, to degree 200",
 	"scale":    "K·V at ten times the points", "large": "Eigenpairs of a K that cannot be stored", "ranks": "K·V on single-threaded MPI ranks",
@@ -110,46 +106,6 @@ var headings = map[string]string{
 
 	"dsyevd": "Every eigenvalue, beside LAPACK", "footprint": "The memory of `kgpu eig --all`", "gonum": "A gonum program, with linalg and without",
 	"dgemm": "Dgemm", "tiny": "The worst case of each routine, at sizes 2 to 64",
-}
-
-// distinct lists the values that are not empty.
-func distinct(rows []played, of func(played) string) string {
-	set := map[string]bool{}
-	for _, p := range rows {
-		set[of(p)] = true
-	}
-	delete(set, "")
-	return strings.Join(slices.Sorted(maps.Keys(set)), " and ")
-}
-
-func dateOf(p played) string { return p.Date.Format(time.DateOnly) }
-
-// conditions says on what and when the rows were measured. It gives the limits
-// of the latest run that has floors, since those come from them.
-func conditions(rows []played) string {
-	latest := slices.MaxFunc(rows, func(a, b played) int { return a.Date.Compare(b.Date) })
-	if floored := slices.DeleteFunc(slices.Clone(rows), func(p played) bool { return !hasFloor(p.row) }); len(floored) > 0 {
-		latest = slices.MaxFunc(floored, func(a, b played) int { return a.Date.Compare(b.Date) })
-	}
-	l := latest.Limits
-	text := fmt.Sprintf("Measured on %s, on %s, as %s.\n"+
-		"Its limits: %.0f GFLOP/s in f64 and %.0f in f32; %.0f GB/s read, %.0f write, and %.0f into fresh memory.\n",
-		distinct(rows, dateOf),
-		distinct(rows, func(p played) string { return fmt.Sprintf("%d threads of %s", p.Limits.Threads, p.Limits.CPU) }),
-		cmp.Or(distinct(rows, deviceOf), "`cpu`"),
-		l.Flops64/1e9, l.Flops32/1e9, l.Read/1e9, l.Write/1e9, l.Fresh/1e9)
-	if peers := distinct(rows, func(p played) string { return p.Peers }); peers != "" {
-		text += "The peers: " + peers + ".\n"
-	}
-	return text + "\n"
-}
-
-// deviceOf is empty for work that uses no device.
-func deviceOf(p played) string {
-	if p.Device == "" {
-		return ""
-	}
-	return "`" + strings.Trim(strings.TrimPrefix(p.Device, "mpi:1"), "()") + "`"
 }
 
 func table(lines [][]string) string {
@@ -166,19 +122,26 @@ func table(lines [][]string) string {
 // summary has a table of the comparisons of speed, and one of those of cost.
 func summary(all results) string {
 	var text string
+	mixed := all.mixed()
 	for _, cost := range []bool{false, true} {
 		lines := [][]string{append([]string{"Work", comparison{cost: cost}.heading()}, precisions...)}
+		if mixed {
+			lines[0] = append(lines[0], "Machine")
+		}
 		for _, c := range comparisons {
 			if c.cost != cost {
 				continue
 			}
 			cells := []string{c.work, c.against}
 			for _, precision := range precisions {
-				cell := span(c.ratios(all, precision))
+				cell := c.span(c.ratios(all, precision))
 				if cut, _ := all.where(func(r row) bool { return r.Precision == precision && c.covers(r) }); slices.ContainsFunc(cut, played.stopped) {
 					cell += ", or more"
 				}
 				cells = append(cells, cell)
+			}
+			if mixed {
+				cells = append(cells, c.machine(all))
 			}
 			lines = append(lines, cells)
 		}
@@ -188,7 +151,7 @@ func summary(all results) string {
 }
 
 // span sums up the ratios of some cases. It says so if any of those expected failed or was never run.
-func span(ratios []float64, expected int) string {
+func (c comparison) span(ratios []float64, expected int) string {
 	var text string
 	switch {
 	case expected == 0:
@@ -197,6 +160,8 @@ func span(ratios []float64, expected int) string {
 		return "not measured"
 	case len(ratios) == 1:
 		text = fmt.Sprintf("%.2f", ratios[0])
+	case c.median:
+		text = fmt.Sprintf("%.2f–%.2f (median %.2f)", slices.Min(ratios), slices.Max(ratios), median(slices.Sorted(slices.Values(ratios))))
 	default:
 		text = fmt.Sprintf("%.2f–%.2f (%.2f)", slices.Min(ratios), slices.Max(ratios), stat.GeometricMean(ratios, nil))
 	}
@@ -211,7 +176,7 @@ func details(rows []played) string {
 	var contestants []string
 	for _, p := range rows {
 		for _, name := range p.contestants {
-			if !slices.Contains(contestants, name) {
+			if _, ran := p.Times[name]; ran && !slices.Contains(contestants, name) {
 				contestants = append(contestants, name)
 			}
 		}
@@ -220,13 +185,14 @@ func details(rows []played) string {
 	for _, name := range contestants {
 		header = append(header, name+", ms")
 	}
-	if hasFloor(rows[0].row) {
+	if hasFloors(rows) {
 		header = append(header, "Floor, ms")
 	}
-	// The comparisons of one group are all of speed, or all of cost.
-	first := slices.IndexFunc(comparisons, func(c comparison) bool { return c.covers(rows[0].row) })
-	if first >= 0 {
-		header = append(header, comparisons[first].heading())
+	var kinds []bool // of comparison: whether each is of cost
+	for _, c := range comparisons {
+		if !slices.Contains(kinds, c.cost) && slices.ContainsFunc(rows, c.has) {
+			kinds, header = append(kinds, c.cost), append(header, c.heading())
+		}
 	}
 	lines := [][]string{header}
 	for _, p := range rows {
@@ -244,11 +210,11 @@ func details(rows []played) string {
 			}
 			cells = append(cells, cell)
 		}
-		if hasFloor(rows[0].row) {
+		if hasFloors(rows) {
 			cells = append(cells, milliseconds(p.Floor))
 		}
-		if first >= 0 {
-			cells = append(cells, ratiosOf(p))
+		for _, cost := range kinds {
+			cells = append(cells, ratiosOf(p, cost))
 		}
 		lines = append(lines, cells)
 	}
@@ -275,14 +241,14 @@ func (t timing) remarks() (text string) {
 	return text
 }
 
-func ratiosOf(p played) string {
+func ratiosOf(p played, cost bool) string {
 	if p.paired() {
-		median, low, high := pairedRatio(p)
-		return fmt.Sprintf("%s: %.2f (%.2f–%.2f, from %d turns each)", direct, median, low, high, p.Rounds)
+		middle, low, high := pairedRatio(p)
+		return fmt.Sprintf("%s: %.2f (%.2f–%.2f, from %d turns each)", direct, middle, low, high, p.Rounds)
 	}
 	var parts []string
 	for _, c := range comparisons {
-		if c.covers(p.row) {
+		if c.cost == cost && c.has(p) {
 			parts = append(parts, fmt.Sprintf("%s: %.2f", c.against, c.ratio(p)))
 		}
 	}
@@ -301,13 +267,17 @@ func clusterPage(all results) string {
 	if len(rows) == 0 {
 		return ""
 	}
-	lines := [][]string{{"Product", "One rank, ms", "Exchange, ms", "β, GB/s", "Two ranks by the model, ms", "Two ranks measured, ms", "Speed-up"}}
+	lines := [][]string{{"Product", "One rank, ms", "Exchange, ms", "β, GB/s", "Two ranks by the model, ms", "Two ranks measured, ms", "Speed-up", "That of two threads"}}
 	for _, p := range rows {
 		one, two, moving := p.best(oneRank), p.best(twoRanks), p.best(exchange)
+		byThreads := ""
+		if _, ran := p.Times[twoThreads]; ran {
+			byThreads = fmt.Sprintf("%.2f", one/p.best(twoThreads))
+		}
 		lines = append(lines, []string{
 			fmt.Sprintf("%s, N = %d, d = %d, %s", shortName(p.Kernel), p.row.N, p.D, p.Detail()),
 			milliseconds(one), milliseconds(moving), fmt.Sprintf("%.1f", 3*8*float64(p.row.N*p.Columns)/moving/1e9),
-			milliseconds(one/2 + moving), milliseconds(two), fmt.Sprintf("%.2f", one/two),
+			milliseconds(one/2 + moving), milliseconds(two), fmt.Sprintf("%.2f", one/two), byThreads,
 		})
 	}
 	return fmt.Sprintf("Measured on %s with MPICH over shared memory, on %s, one thread to a rank:\n\n%s",

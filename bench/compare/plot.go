@@ -5,6 +5,7 @@ import (
 	"image/color"
 	"io"
 	"slices"
+	"strings"
 
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/plotter"
@@ -26,7 +27,11 @@ func drawPlot(w io.Writer, all results) error {
 				dots[precision] = append(dots[precision], plotter.XY{X: ratio, Y: float64(len(labels)) + offset})
 			}
 		}
-		labels = append(labels, fmt.Sprintf("%s, against %s", c.work, c.against))
+		label := fmt.Sprintf("%s, against %s", c.work, c.against)
+		if cpu, _, _ := strings.Cut(c.machine(all), ","); all.mixed() && cpu != "" {
+			label += " (" + cpu + ")"
+		}
+		labels = append(labels, label)
 	}
 	equal, err := plotter.NewLine(plotter.XYs{{X: 1, Y: -0.5}, {X: 1, Y: float64(len(labels)) - 0.5}})
 	if err != nil {

@@ -16,6 +16,7 @@ type comparison struct {
 	covers        func(row) bool
 	ratio         func(played) float64
 	cost          bool // the ratio is one of time or memory, so that less is better; otherwise it is one of speed
+	median        bool // the cases are summed up by their median
 }
 
 // speedup is how many times as fast as the best of the others a contestant is.
@@ -37,6 +38,19 @@ func gramOf(lowD, highD int, kernels ...string) func(row) bool {
 
 func shareOfPeak(p played) float64 { return p.Flops(nil) / p.best(kgpu) / p.Limits.Peak(p.Precision) }
 
+func overFloor(p played) float64 { return p.best(kgpu) / p.Floor }
+
+func integersOf(device string, sources ...bench.Source) func(row) bool {
+	return func(r row) bool {
+		return r.group == "integers" && r.device == device && slices.Contains(sources, r.Source)
+	}
+}
+
+// cliffsOf covers the cliffs that have that contestant, and Classes or not.
+func cliffsOf(contestant string, classes bool) func(row) bool {
+	return func(r row) bool { return r.Classes == classes && slices.Contains(r.contestants, contestant) }
+}
+
 func costPerLayer(p played) float64 {
 	def, _ := form.Kernel(p.Kernel).Def() // The rows' kernels are valid.
 	return p.best(kgpu) / p.best(withExp) / float64(max(def.Depth, 1))
@@ -48,19 +62,21 @@ func memoryGrowth(p played) float64 {
 
 // pairedRatio returns the median of kgpu's time over the direct product's in the same round, and
 // an interval that holds the true median with about 95% confidence, by the sign test.
-func pairedRatio(p played) (median, low, high float64) {
+func pairedRatio(p played) (middle, low, high float64) {
 	ours, theirs := p.Times[kgpu].Turns, p.Times[direct].Turns
 	n := len(ours)
 	ratios := floats.DivTo(make([]float64, n), ours, theirs)
 	slices.Sort(ratios)
 	outside := max(0, int((float64(n)-1.96*math.Sqrt(float64(n))-1)/2))
-	return (ratios[(n-1)/2] + ratios[n/2]) / 2, ratios[outside], ratios[n-1-outside]
+	return median(ratios), ratios[outside], ratios[n-1-outside]
 }
 
 func medianRatio(p played) float64 {
-	median, _, _ := pairedRatio(p)
-	return median
+	middle, _, _ := pairedRatio(p)
+	return middle
 }
+
+func median(sorted []float64) float64 { return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2 }
 
 func neighborsIn(lowD, highD int) func(row) bool {
 	return func(r row) bool { return r.group == "neighbors" && lowD <= r.D && r.D <= highD }
@@ -74,12 +90,16 @@ var comparisons = []comparison{
 	{work: "Gram, d = 784", against: "the FMA peak", covers: gramOf(784, 784, "poly", "exp", "rbf"), ratio: shareOfPeak},
 	{work: "Gram, exp, d = 32", against: "gonum and math.Exp", covers: func(r row) bool { return r.D == gonumD && slices.Contains(r.contestants, gonum) }, ratio: speedup(kgpu, gonum)},
 	{work: "K·V", against: "tuned PyTorch", covers: inGroup("apply"), ratio: speedup(kgpu, torch)},
+	{work: "Gram and K·V on Fashion-MNIST", against: generalNumbers, covers: integersOf("", bench.Fashion), ratio: speedup(kgpu, general)},
+	{work: "Gram and K·V on Fashion-MNIST, on AVX2", against: generalNumbers, covers: integersOf(avx2, bench.Fashion), ratio: speedup(kgpu, general)},
+	{work: "Gram on unit images and on genotypes", against: generalNumbers, covers: integersOf("", bench.UnitImages, bench.Genotypes), ratio: speedup(kgpu, general)},
 	{work: "Eigenpairs", against: "eigsh", covers: inGroup("eig"), ratio: speedup(kgpu, eigsh)},
 	{work: "Eigenpairs", against: "eigsh on dsymv", covers: inGroup("eig"), ratio: speedup(kgpu, dsymv)},
 	{work: "Eigenpairs, K not stored", against: "eigsh on a stored K", covers: inGroup("eig"), ratio: speedup(recomputed, eigsh)},
 	{work: "Ridge regression", against: "KernelRidge", covers: workIn("learn", bench.Fit), ratio: speedup(kgpu, sklearn)},
 	{work: "Kernel PCA", against: "KernelPCA", covers: workIn("learn", bench.PCA), ratio: speedup(kgpu, sklearn)},
-	{work: "Two ranks", against: "one rank", covers: inGroup("ranks"), ratio: speedup(twoRanks, oneRank)},
+	{work: "Two ranks", against: "one rank", covers: inGroup("ranks"), ratio: speedup(twoRanks, oneRank), median: true},
+	{work: "Two threads", against: "one thread", covers: inGroup("ranks"), ratio: speedup(twoThreads, oneRank), median: true},
 	{work: "Eigenvalues by a factor", against: nystroemSVD, covers: inGroup("nystroem"), ratio: speedup(kgpu, nystroemSVD)},
 	{work: "Eigenvalues by a factor", against: nystroemSquare, covers: inGroup("nystroem"), ratio: speedup(kgpu, nystroemSquare)},
 	{work: "Linear PCA", against: "scikit-learn's PCA", covers: inGroup("pca"), ratio: speedup(kgpu, sklearn)},
@@ -95,6 +115,10 @@ var comparisons = []comparison{
 	{work: "mat.Cholesky on linalg", against: gonumsOwn, covers: calling("gonum", cholesky), ratio: speedup(onLinalg, gonum)},
 	{work: "mat.EigenSym on linalg", against: gonumsOwn, covers: calling("gonum", "EigenSym"), ratio: speedup(onLinalg, gonum)},
 	{work: "Dgemm", against: "the peers' dgemm", covers: inGroup("dgemm"), ratio: speedup(kgpu, dgemm)},
+	{work: "Time of K·V", against: "the floor with k", covers: inGroup("apply"), ratio: overFloor, cost: true},
+	{work: "Time on awkward data", against: "its ordinary twin", covers: cliffsOf(twin, false), ratio: timeForWork, cost: true},
+	{work: "Time for each of 1,000 classes", against: "each of 100", covers: cliffsOf(twin, true), ratio: timeForWork, cost: true},
+	{work: "Time of a matrix of 20 points", against: plainLoop, covers: cliffsOf(plainLoop, false), ratio: speedup(plainLoop, newAndFill), cost: true},
 	{work: "Time of each kernel, per layer", against: "exp", covers: inGroup("kernels"), ratio: costPerLayer, cost: true},
 	{work: "Time of expr:exp(t)", against: "exp", covers: inGroup("formula"), ratio: speedup(withExp, kgpu), cost: true},
 	{work: "Time of one row", against: "reading the points", covers: inGroup("row"), ratio: speedup(reading, oneRow), cost: true},
@@ -113,7 +137,7 @@ var comparisons = []comparison{
 	{work: "Time of each routine of linalg, at its worst size from 2 to 64", against: gonumsOwn, covers: inGroup("tiny"), ratio: speedup(gonum, onLinalg), cost: true},
 }
 
-const gonumsOwn = "gonum's own"
+const gonumsOwn, generalNumbers = "gonum's own", "general numbers"
 
 var precisions = []string{"f64", "f32"}
 
@@ -121,9 +145,22 @@ var precisions = []string{"f64", "f32"}
 func (c comparison) ratios(all results, precision string) (ratios []float64, expected int) {
 	rows, expected := all.where(func(r row) bool { return r.Precision == precision && c.covers(r) })
 	for _, p := range rows {
-		ratios = append(ratios, c.ratio(p))
+		if c.has(p) {
+			ratios = append(ratios, c.ratio(p))
+		}
 	}
 	return ratios, expected
+}
+
+// has reports whether p has this ratio. A saved result may lack the contestant or the floor.
+func (c comparison) has(p played) bool {
+	return c.covers(p.row) && c.ratio(p) > 0 && !math.IsInf(c.ratio(p), 1)
+}
+
+// machine names the one on which the ratios were measured.
+func (c comparison) machine(all results) string {
+	rows, _ := all.where(c.covers)
+	return distinct(rows, machineOf)
 }
 
 // heading says how to read the ratio.

@@ -29,7 +29,7 @@ type result struct {
 	Limits bench.Limits      `json:"limits"`
 	N      int               `json:"n"`
 	Rounds int               `json:"rounds"`
-	Floor  float64           `json:"floor_seconds,omitzero"`
+	Floor  float64           `json:"floor_with_kernel_seconds,omitzero"`
 	Times  map[string]timing `json:"times"`
 }
 
@@ -69,7 +69,7 @@ func (r *result) String() string {
 
 func milliseconds(seconds float64) string {
 	switch {
-	case math.IsInf(seconds, 1):
+	case math.IsInf(seconds, 1), seconds == 0:
 		return ""
 	case seconds < 0.01:
 		return fmt.Sprintf("%.2g", 1e3*seconds)
@@ -96,6 +96,17 @@ func loadResults(directory string) (results, error) {
 		}
 	}
 	return current, nil
+}
+
+// keep adds a result, and drops those of its group that come from another machine,
+// so that no table and no summary mixes machines.
+func (all results) keep(group, name string, r *result) {
+	for _, p := range allRows() {
+		if old := all[p.name()]; p.group == group && old != nil && machine(old.Limits) != machine(r.Limits) {
+			delete(all, p.name())
+		}
+	}
+	all[name] = r
 }
 
 // played is a row with its result.

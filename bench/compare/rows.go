@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/kgpu/kgpu/bench"
 	"github.com/kgpu/kgpu/gram"
@@ -16,7 +17,7 @@ var groups = slices.Concat(directGroups, lowRankGroups, matrixGroups, denseGroup
 
 // In the first of these kgpu has the direct product, and in the second its defaults. The third has no product with K.
 var (
-	directGroups  = []string{"gram", "apply", "eig", "learn", "kernels", "formula", "spectrum", "row", "scale", "large", "ranks"}
+	directGroups  = []string{"gram", "apply", "integers", "cliffs", "eig", "learn", "kernels", "formula", "spectrum", "row", "scale", "large", "ranks"}
 	lowRankGroups = []string{"lowrank", "nystroem", "ridge", "pca", "auto", "estimate"}
 	matrixGroups  = []string{"laplacian", "growth", "neighbors", "embedding", "svd"}
 )
@@ -33,7 +34,12 @@ const (
 	reading    = "reading the points"
 	oneRank    = "one rank"
 	twoRanks   = "two ranks"
+	twoThreads = "two threads"
 	exchange   = "exchange alone"
+	general    = "with a little noise"
+	twin       = "its twin"
+	newAndFill = "New and Fill"
+	plainLoop  = "a plain loop"
 
 	hundredth   = "direct at N/100"
 	withVectors = "kgpu with eigenvectors"
@@ -70,10 +76,19 @@ type row struct {
 	bench.Case
 	contestants []string
 	job         denseJob // in the denseGroups
+
+	// In the groups integers and cliffs:
+	title   string
+	twin    bench.Case
+	device  string // in place of -device
+	threads int
 }
 
 // name is the row's key among the saved results.
 func (r row) name() string {
+	if r.title != "" {
+		return r.group + " " + r.title
+	}
 	if r.dense() {
 		return r.group + " " + r.denseLabel()
 	}
@@ -119,6 +134,8 @@ func (r row) turns(contestant string, rounds int) (fewest, most int) {
 		return 1, 1 // These take long too, and a ratio need not be close.
 	case r.paired():
 		return 4 * rounds, 8 * rounds
+	case r.group == "ranks":
+		return rounds, rounds // Two cores must be undisturbed at once.
 	case r.group == "laplacian":
 		return rounds, rounds // The speed of memory bounds these, and on a shared machine it varies twofold.
 	case r.group == "nystroem" || r.group == "pca":
@@ -136,7 +153,11 @@ func shortName(k kernel.Kernel) string {
 	return k.String()
 }
 
-func allRows() []row {
+func allRows() []row { return slices.Clone(listed()) }
+
+var listed = sync.OnceValue(listRows)
+
+func listRows() []row {
 	var rows []row
 	add := func(group, spec, precision string, c bench.Case, contestants ...string) {
 		c.Kernel, c.Precision = kernel.MustParse(spec), precision
@@ -192,7 +213,7 @@ func allRows() []row {
 	add("scale", "rbf", "f64", bench.Case{Work: bench.Apply, N: 100000, D: 3, Columns: 1}, alone, tenth)
 	add("large", "exp", "f64", bench.Case{Work: bench.Eig, N: 200000, D: 3, Top: 25}, alone)
 	for _, size := range []struct{ d, columns int }{{3, 1}, {3, 16}, {32, 16}} {
-		add("ranks", "rbf", "f64", bench.Case{Work: bench.Apply, N: 30000, D: size.d, Columns: size.columns}, oneRank, twoRanks, exchange)
+		add("ranks", "rbf", "f64", bench.Case{Work: bench.Apply, N: 30000, D: size.d, Columns: size.columns}, oneRank, twoRanks, twoThreads, exchange)
 	}
 	addLowRank(func(group, spec string, c bench.Case, contestants ...string) {
 		c.Strict = true
@@ -201,7 +222,7 @@ func allRows() []row {
 	addMatrices(func(group, spec string, c bench.Case, contestants ...string) {
 		add(group, spec, "f64", c, contestants...)
 	})
-	rows = append(rows, denseRows()...)
+	rows = slices.Concat(rows, integerRows(), cliffRows(), denseRows())
 	slices.SortStableFunc(rows, func(a, b row) int { return slices.Index(groups, a.group) - slices.Index(groups, b.group) })
 	return rows
 }
