@@ -2,6 +2,9 @@ package fallback
 
 import (
 	"context"
+	"errors"
+
+	"gonum.org/v1/gonum/floats"
 
 	"github.com/kgpu/kgpu/internal/backend"
 	"github.com/kgpu/kgpu/internal/num"
@@ -12,10 +15,15 @@ import (
 // the sums out of the cache, and save little.
 const mostColumns = 192
 
-// inGroups clears dst, and calls sweep for each group of columns.
-func (p *plan[T]) inGroups(ctx context.Context, dst, v num.View[float64],
-	sweep func(ctx context.Context, dst num.View[float64], v vectors[T]) error,
-) error {
+// A sweep adds the product of a matrix with v to dst.
+type sweep[T num.Float] func(ctx context.Context, dst num.View[float64], v vectors[T]) error
+
+// inGroups sets dst by a sweep for each group of columns.
+//
+// A short length scale gives subnormal terms, each of which would take an Intel core over a
+// hundred cycles. So they are flushed to zero. That loses nothing, because v is first scaled up
+// by as many bits as a subnormal number has. If the sums then overflow, the sweep is repeated without.
+func (p *plan[T]) inGroups(ctx context.Context, dst, v num.View[float64], do sweep[T]) error {
 	buffer, ok := p.vectors.Get().(*[]T)
 	if !ok {
 		buffer = new([]T)
@@ -30,20 +38,12 @@ func (p *plan[T]) inGroups(ctx context.Context, dst, v num.View[float64],
 		out.Cols, out.Data = in.Cols, dst.Data[first:]
 		l := layoutOf(p.set, in.Cols)
 		*buffer = resized(*buffer, blocks*edge*l.columns())
-		packed, parts := vectors[T]{l, *buffer}, stripes{blocks, max(widestStripe, 256/in.Cols)}
-		outParts := stripes{out.Rows, num.CeilDiv(out.Rows, parts.count())}
-		err := parallel.For(ctx, p.threads, parts.count(), func(_, part int) error {
-			lo, hi := parts.span(part)
-			packed.load(in, lo, hi)
-			for i, end := outParts.span(part); i < end; i++ {
-				clear(out.Row(i))
-			}
-			return nil
+		reporting := backend.WithProgress(ctx, func(done, total int64) {
+			report(int64(first/group)*total+done, int64(num.CeilDiv(v.Cols, group))*total)
 		})
-		if err == nil {
-			err = sweep(backend.WithProgress(ctx, func(done, total int64) {
-				report(int64(first/group)*total+done, int64(num.CeilDiv(v.Cols, group))*total)
-			}), out, packed)
+		err := p.scaledSweep(reporting, out, in, vectors[T]{l, *buffer, 1 / p.precision.Roundoff}, do)
+		if errors.Is(err, errOverflow) {
+			err = p.scaledSweep(backend.WithProgress(ctx, func(int64, int64) {}), out, in, vectors[T]{l, *buffer, 1}, do)
 		}
 		if err != nil {
 			return err
@@ -52,13 +52,62 @@ func (p *plan[T]) inGroups(ctx context.Context, dst, v num.View[float64],
 	return nil
 }
 
+var errOverflow = errors.New("the scaled sums overflow")
+
+// scaledSweep loads v into packed, and sets dst by a sweep. It returns errOverflow
+// if packed is scaled up and the result is not finite.
+func (p *plan[T]) scaledSweep(ctx context.Context, dst, v num.View[float64], packed vectors[T], do sweep[T]) error {
+	parts := stripes{p.columns.blocks(), max(widestStripe, 1024/v.Cols)}
+	err := parallel.For(ctx, p.threads, parts.count(), func(_, part int) error {
+		lo, hi := parts.span(part)
+		packed.load(v, lo, hi)
+		return nil
+	})
+	if err == nil {
+		err = p.inRuns(ctx, dst, func(run []float64) error {
+			clear(run)
+			return nil
+		})
+	}
+	if err == nil {
+		err = do(ctx, dst, packed)
+	}
+	if err != nil || !packed.flushes() {
+		return err
+	}
+	return p.inRuns(ctx, dst, func(run []float64) error {
+		if num.FirstNotFinite(run) >= 0 {
+			return errOverflow
+		}
+		floats.Scale(1/packed.scale, run)
+		return nil
+	})
+}
+
+// inRuns calls do in parallel for runs of neighbouring entries, which together are all of m.
+func (p *plan[T]) inRuns(ctx context.Context, m num.View[float64], do func(run []float64) error) error {
+	bands := stripes{m.Rows, num.CeilDiv(1<<16, m.Cols)} // half a mebibyte, which repays waking a thread
+	return parallel.For(ctx, p.threads, bands.count(), func(_, band int) error {
+		rows := m.Slice(bands.span(band))
+		if m.Stride == m.Cols {
+			return do(rows.Span())
+		}
+		for i := range rows.Rows {
+			if err := do(rows.Row(i)); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
 // Apply reads each tile of the upper triangle once, for both of its products.
 // Each stripe of dst takes the sums of its tasks in their order.
 func (p *plan[T]) Apply(ctx context.Context, dst, v num.View[float64]) error {
 	return p.inGroups(ctx, dst, v, func(ctx context.Context, dst num.View[float64], v vectors[T]) error {
 		schedule, buffer := p.schedule, sumsSize(v.layout, p.schedule.side)
 		busy := int64((len(v.data) + p.threadsFor(buffer)*(workerSize+p.productsSize()+buffer)) * p.precision.Bytes)
-		kept := p.store.startProduct(schedule, p.costs(v.layout), p.memory-busy)
+		kept := p.store.startProduct(schedule, p.costs(v.columns()), p.memory-busy)
 		if kept != nil {
 			backend.ReportStore(ctx)
 		}
@@ -72,13 +121,13 @@ func (p *plan[T]) Apply(ctx context.Context, dst, v num.View[float64]) error {
 				i, j := schedule.task(task)
 				turnOfI, turnOfJ := schedule.turns(i, j)
 				turns.Take(i, turnOfI, func() {
-					s.ofRow.addTo(dst, a.rowLo, a.rowHi)
+					s.ofRow.addTo(p.set, dst, a.rowLo, a.rowHi)
 					if i == j {
-						s.ofColumn.addTo(dst, a.lo, a.hi)
+						s.ofColumn.addTo(p.set, dst, a.lo, a.hi)
 					}
 				})
 				if i != j {
-					turns.Take(j, turnOfJ, func() { s.ofColumn.addTo(dst, a.lo, a.hi) })
+					turns.Take(j, turnOfJ, func() { s.ofColumn.addTo(p.set, dst, a.lo, a.hi) })
 				}
 				return nil
 			})
@@ -102,7 +151,7 @@ func (p *plan[T]) symmetricTask(ctx context.Context, w *worker[T], s *sums[T], a
 			}
 			s.add(t, row, place{block, block - a.lo}, block > rowBlock, ahead)
 		}
-		s.endRow(row, p.height(rowBlock))
+		s.endRow(row)
 	}
 	return nil
 }
@@ -127,10 +176,10 @@ func (p *plan[T]) ApplyAt(ctx context.Context, dst num.View[float64], y num.View
 						}
 						s.add(t, row, place{block: block}, false, nil)
 					}
-					s.endRow(row, cross.height(rowBlock))
+					s.endRow(row)
 				}
 				i, j := schedule.task(task)
-				turns.Take(i, j, func() { s.ofRow.addTo(dst, a.rowLo, a.rowHi) })
+				turns.Take(i, j, func() { s.ofRow.addTo(p.set, dst, a.rowLo, a.rowHi) })
 				return nil
 			})
 		})

@@ -42,22 +42,30 @@ func (p *program[T]) run(set *simd.Set[T], w *worker[T], entries int) {
 		p.runWide(w, entries)
 		return
 	}
+	entries = (entries + simd.Quantum - 1) &^ (simd.Quantum - 1)
+	if len(p.steps) == 1 && p.temporaries == 0 && p.steps[0].a == 0 && p.steps[0].b == 0 {
+		set.Run(p.steps[0].pass, w.tile[:entries], w.tile, w.tile)
+		return
+	}
 	w.temporaries = resized(w.temporaries, p.temporaries*chunk)
 	for lo := 0; lo < entries; lo += chunk {
-		n := min(chunk, num.CeilDiv(entries-lo, simd.Quantum)*simd.Quantum)
-		register := func(r int) []T {
-			switch r {
-			case 0:
-				return w.tile[lo:][:n]
-			case 1:
-				return w.second[lo:][:n]
-			}
-			return w.temporaries[(r-2)*chunk:][:n]
-		}
-		for _, s := range p.steps {
-			set.Run(s.pass, register(s.dst), register(s.a), register(s.b))
+		n := min(chunk, entries-lo)
+		for i := range p.steps {
+			s := &p.steps[i]
+			set.Run(s.pass, w.register(s.dst, lo)[:n], w.register(s.a, lo), w.register(s.b, lo))
 		}
 	}
+}
+
+// register returns the memory of a register, for the chunk that starts at entry lo.
+func (w *worker[T]) register(r, lo int) []T {
+	switch r {
+	case 0:
+		return w.tile[lo:]
+	case 1:
+		return w.second[lo:]
+	}
+	return w.temporaries[(r-inputs)*chunk:]
 }
 
 // widenedProgram returns a program that runs wide, which may be nil, on tiles of T.
@@ -78,7 +86,11 @@ func (p *program[T]) runWide(w *worker[T], entries int) {
 		wide[i], wideSecond[i] = float64(tile[i]), float64(second[i])
 	}
 	p.wide.run(p.wideSet, w.wide, entries)
+	least := num.PrecisionOf[T]().LeastNormal()
 	for i, entry := range wide {
+		if math.Abs(entry) < least { // as a pass in T would flush it
+			entry = 0
+		}
 		tile[i] = T(entry)
 	}
 }
@@ -108,11 +120,15 @@ func compile[T num.Float](def *form.Def, on form.Arguments, unstable form.Instab
 		}
 		bounds, finite := boundsOf(def, on, code)
 		for v, in := range code {
-			if in.op == simd.Exp2 && math.Exp2(math.Abs(in.p)*bounds[in.a].magnitude) < on.Precision.Huge {
+			switch exponent := math.Abs(in.p) * bounds[in.a].magnitude; {
+			case in.op != simd.Exp2:
+			case math.Exp2(exponent) < on.Precision.Huge:
 				code[v].op = simd.Exp2InRange
+			case exponent <= simd.ModerateExponent:
+				code[v].op = simd.Exp2Moderate
 			}
 		}
-		p.allocate(code)
+		p.allocate(code, def.Family == form.Expr)
 		p.allFinite = finite
 		const plainOperations = 1e4 // about what a vector of entries takes by the plain definition: see costs
 		p.operations += plainOperations * unstable.Share
@@ -128,16 +144,26 @@ func (p *program[T]) add(in instruction, dst int) {
 		p.operations += 70
 	case in.op > simd.Exp2:
 		p.operations += 40
-	case in.op == simd.Exp2, in.op == simd.Exp2InRange, in.op == simd.Div, in.op == simd.Sqrt:
+	case in.op >= simd.Exp2InRange, in.op == simd.Div, in.op == simd.Sqrt:
 		p.operations += 18
 	default:
 		p.operations += 3
 	}
 }
 
+// mayFlush reports whether an instruction may give 0 in place of a subnormal number, which
+// is slow to make and to use. An entry of K may be flushed, and the error bound of an
+// expr: formula allows for it in every product and quotient: for those, allowed is set.
+// Named kernels multiply two values only on the way to a smaller one, but rq may
+// divide by a constant that it later multiplies by.
+func mayFlush(in instruction, allowed bool) bool {
+	return in.op == simd.Mul || allowed && (in.op == simd.Div || in.op == simd.Affine && in.q == 0)
+}
+
 // allocate adds the instructions on which the last depends, and gives each
 // result the lowest register that is free. The last result goes to the tile.
-func (p *program[T]) allocate(code []instruction) {
+// enclosed says that the code is that of an expr: formula.
+func (p *program[T]) allocate(code []instruction, enclosed bool) {
 	last := len(code) - 1
 	lastUse := make([]int, len(code))
 	lastUse[last] = len(code)
@@ -163,6 +189,9 @@ func (p *program[T]) allocate(code []instruction) {
 		in := code[v]
 		in.a, in.b = home[in.a], home[in.b]
 		p.add(in, home[v])
+		if s := &p.steps[len(p.steps)-1]; mayFlush(in, enclosed || v == last) {
+			s.pass = s.pass.Flushing()
+		}
 	}
 	p.temporaries = len(busyUntil) - inputs
 }

@@ -57,7 +57,7 @@ type rowCosts struct{ compute, gather, copy, fill, touch float64 }
 func (p *plan[T]) rowCosts(rows int) rowCosts {
 	const gather, copying = 14, 3 // cycles for each entry
 	const touch = 3               // cycles for each byte of fresh pages on a virtual machine, which faults twice for each
-	c, n := p.costs(layout{}), float64(p.columns.raw.Rows)
+	c, n := p.costs(0), float64(p.columns.raw.Rows)
 	points, entries, bytesPerCycle := n*float64(p.pointBytes()), n*float64(rows), 64.0
 	if points > 16<<20 { // past the third cache
 		bytesPerCycle = 8

@@ -18,10 +18,10 @@ type costs struct{ compute, multiply, read float64 }
 // The figure for the plain definition is measured: on a Zen 5 at 2.6 GHz, form.Entry takes
 // about 200 ns, and 7 to 18 ns more for each coordinate. The rates of reading are
 // assumed, and are near those of backend.HostByte.
-func (p *plan[T]) costs(l layout) costs {
+func (p *plan[T]) costs(columns int) costs {
 	const perCycle = 2 // vector instructions
 	lanes, d := effectiveLanes(p.set), float64(p.d)
-	c := costs{compute: 500 + 20*d, multiply: float64(2*l.columns()+3) / (perCycle * lanes)}
+	c := costs{compute: 500 + 20*d, multiply: float64(2*columns+3) / (perCycle * lanes)}
 	if p.program != nil {
 		c.compute = (p.program.operations + p.instructions() + 8) / (perCycle * lanes)
 	}

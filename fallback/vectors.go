@@ -1,75 +1,91 @@
 package fallback
 
 import (
-	"gonum.org/v1/gonum/floats"
+	"math"
 
 	"github.com/kgpu/kgpu/internal/num"
 	"github.com/kgpu/kgpu/internal/simd"
 )
 
-// layout says how columns are multiplied by a tile. The wide ones fill pairs of
-// vectors, and are the columns of the micro-kernel. Of the narrow rest, whole
-// groups are its rows, against the tile's transpose; each of those left over is
-// a matrix-vector product. A group that is mostly there is filled up with zeros.
-type layout struct{ wide, narrow, grouped int }
-
-func layoutOf[T num.Float](set *simd.Set[T], columns int) layout {
-	narrow, group := columns%(2*set.Lanes), set.BlockRows()
-	grouped := (narrow + (group-1)/2) / group * group
-	return layout{columns - narrow, max(narrow, grouped), grouped}
+// layout says how columns are multiplied by a tile. The wide ones lie in strips, whose
+// rows fill vectors. Each of the narrow rest is a matrix-vector product.
+type layout[T num.Float] struct {
+	strips       []simd.Strip[T]
+	wide, narrow int
 }
 
-func (l layout) columns() int { return l.wide + l.narrow }
+// layoutOf fills a strip up with zeros if more than half of it is there.
+func layoutOf[T num.Float](set *simd.Set[T], columns int) layout[T] {
+	unit := set.NarrowestStrip()
+	wide := (columns + (unit-1)/2) / unit * unit
+	return layout[T]{set.Strips(wide), wide, max(0, columns-wide)}
+}
+
+func (l *layout[T]) columns() int { return l.wide + l.narrow }
 
 // vectors is a matrix in a layout, one block of rows after another. A block has
-// its wide columns by rows, and then each narrow column.
+// each of its strips by rows, and then each narrow column.
 type vectors[T num.Float] struct {
-	layout
-	data []T
+	layout[T]
+	data  []T
+	scale float64 // a power of two, by which the matrix has been multiplied
 }
 
-func (v vectors[T]) wideOf(block int) []T { return v.data[block*edge*v.columns():][:edge*v.wide] }
+// flushes reports whether v is so scaled that subnormal numbers are of no account.
+func (v *vectors[T]) flushes() bool { return v.scale > 1 }
 
-// narrowOf returns a narrow column of a block, and all that follows it.
-func (v vectors[T]) narrowOf(block, column int) []T {
-	return v.data[edge*(block*v.columns()+v.wide+column):]
+// from returns the strip or narrow column of a block that starts with the given column, and all that follows it.
+func (v *vectors[T]) from(block, column int) []T { return v.data[edge*(block*v.columns()+column):] }
+
+// pieces yields the first column and the width of each strip and narrow column.
+func (l *layout[T]) pieces(yield func(first, width int) bool) {
+	for i, first := 0, 0; first < l.columns(); i++ {
+		width := 1
+		if i < len(l.strips) {
+			width = l.strips[i].Width
+		}
+		if !yield(first, width) {
+			return
+		}
+		first += width
+	}
 }
 
 // load sets blocks lo to hi−1 from src, and to zero beyond it.
-func (v vectors[T]) load(src num.View[float64], lo, hi int) {
+func (v *vectors[T]) load(src num.View[float64], lo, hi int) {
 	clear(v.data[lo*edge*v.columns() : hi*edge*v.columns()])
-	wide := min(v.wide, src.Cols)
-	for row := lo * edge; row < min(hi*edge, src.Rows); row++ {
-		from, to := src.Row(row), v.wideOf(row / edge)[row%edge*v.wide:][:wide]
-		for j := range to {
-			to[j] = T(from[j])
-		}
-		for j, x := range from[wide:] {
-			v.narrowOf(row/edge, j)[row%edge] = T(x)
+	scale, least := v.scale, 0.0
+	if v.flushes() {
+		least = num.PrecisionOf[T]().LeastNormal() / scale
+	}
+	for block := lo; block < hi; block++ {
+		rows := src.Slice(block*edge, min((block+1)*edge, src.Rows))
+		for first, width := range v.pieces {
+			piece, count := v.from(block, first), min(width, src.Cols-first)
+			for i := range rows.Rows {
+				to := piece[i*width:][:count]
+				for j, x := range rows.Data[i*rows.Stride+first:][:count] {
+					if !(math.Abs(x) < least) {
+						to[j] = T(x * scale)
+					}
+				}
+			}
 		}
 	}
 }
 
 // addTo adds the leading blocks of v to blocks lo to hi−1 of dst.
-func (v vectors[T]) addTo(dst num.View[float64], lo, hi int) {
-	if same, ok := any(v.data).([]float64); ok && v.narrow == 0 && dst.Stride == v.wide {
-		to := dst.Data[lo*edge*v.wide : min(hi*edge, dst.Rows)*v.wide]
-		floats.Add(to, same[:len(to)])
-		return
+func (v *vectors[T]) addTo(set *simd.Set[T], dst num.View[float64], lo, hi int) {
+	step := 1
+	if len(v.strips)+v.narrow == 1 { // the blocks of a single piece have no gap between them
+		step = hi - lo
 	}
-	wide := min(v.wide, dst.Cols)
-	for block := range hi - lo {
-		rows := dst.Slice((lo+block)*edge, min((lo+block+1)*edge, dst.Rows))
-		for i, from := 0, v.wideOf(block); wide > 0 && i < rows.Rows; i++ {
-			to := rows.Row(i)[:wide]
-			for j, x := range from[i*v.wide:][:wide] {
-				to[j] += float64(x)
-			}
-		}
-		for j := range dst.Cols - wide {
-			for i, x := range v.narrowOf(block, j)[:rows.Rows] {
-				rows.Data[i*rows.Stride+wide+j] += float64(x)
-			}
+	for block := lo; block < hi; block += step {
+		rows := dst.Slice(block*edge, min((block+step)*edge, dst.Rows))
+		for first, width := range v.pieces {
+			piece := rows
+			piece.Cols, piece.Data = min(width, dst.Cols-first), rows.Data[first:]
+			set.Accumulate(piece, v.from(block-lo, first), width)
 		}
 	}
 }
@@ -81,18 +97,18 @@ type sums[T num.Float] struct {
 	ofRow, ofColumn vectors[T] // K·v for its rows, and Kᵀ·v for its columns
 	spread          []T        // the narrow sums of the current rows, a vector for each
 	unused          []T        // a block of zeros, and one to write to
-	transposed      []T
 }
 
-func sumsSize(l layout, side int) int {
+func sumsSize[T num.Float](l layout[T], side int) int {
 	return edge * (2*side*l.columns() + l.narrow*simd.MaxLanes + 2)
 }
 
 func newSums[T num.Float](set *simd.Set[T], v vectors[T], side int, w *worker[T]) *sums[T] {
-	buffer := w.buffer
-	clear(buffer)
+	clear(w.buffer)
 	n := side * edge * v.columns()
-	return &sums[T]{set, v, vectors[T]{v.layout, buffer[:n]}, vectors[T]{v.layout, buffer[n : 2*n]}, buffer[2*n+2*edge:], buffer[2*n:][:2*edge], w.second}
+	s := &sums[T]{set, v, v, v, w.buffer[2*n+2*edge:], w.buffer[2*n:][:2*edge]}
+	s.ofRow.data, s.ofColumn.data = w.buffer[:n], w.buffer[n:2*n]
+	return s
 }
 
 // place is a block of points: its number, and its number within the task.
@@ -101,72 +117,31 @@ type place struct{ block, local int }
 // add multiplies by a tile, and by its transpose too if it is mirrored.
 // Meanwhile it prefetches ahead, which is a whole tile or empty.
 func (s *sums[T]) add(t simd.Tile[T], row, column place, mirrored bool, ahead []T) {
-	if wide := s.v.wide; wide > 0 {
-		p := simd.Product[T]{
-			Rows: t.Rows, Cols: wide, Depth: edge, A: t.Data, RowStep: edge, DepthStep: 1,
-			B: s.v.wideOf(column.block), BStride: wide, C: s.ofRow.wideOf(row.local), CStride: wide,
-			Alpha: 1, Add: true, Ahead: ahead[:len(ahead)/2],
+	first, flush := 0, s.v.flushes()
+	for i := range s.v.strips {
+		strip, part := &s.v.strips[i], 0
+		if len(ahead) > 0 {
+			part = len(ahead) / 2 / (len(s.v.strips) - i)
 		}
-		s.set.Multiply(&p)
+		strip.Across(s.ofRow.from(row.local, first), t.Data, s.v.from(column.block, first), ahead[:part], t.Rows, flush)
 		if mirrored {
-			p.RowStep, p.DepthStep, p.Ahead = 1, edge, ahead[len(ahead)/2:]
-			p.B, p.C = s.v.wideOf(row.block), s.ofColumn.wideOf(column.local)
-			s.set.Multiply(&p)
+			strip.Down(s.ofColumn.from(column.local, first), t.Data, s.v.from(row.block, first), ahead[part:2*part], flush)
 		}
-		ahead = nil
+		first, ahead = first+strip.Width, ahead[2*part:]
 	}
-	for j := s.addGroups(t, row, column, mirrored, &ahead); j < s.v.narrow; j++ {
+	for j := range s.v.narrow {
 		ofRow, columnSums := s.unused[:edge], s.unused[edge:]
 		if mirrored {
-			ofRow, columnSums = s.v.narrowOf(row.block, j), s.ofColumn.narrowOf(column.local, j)
+			ofRow, columnSums = s.v.from(row.block, first+j), s.ofColumn.from(column.local, first+j)
 		}
-		s.set.BothWays(t, ofRow, s.v.narrowOf(column.block, j), s.spread[j*edge*s.set.Lanes:], columnSums, ahead)
+		s.set.BothWays(t.Data, ofRow, s.v.from(column.block, first+j), s.spread[j*edge*s.set.Lanes:], columnSums, ahead, t.Rows, flush)
 		ahead = nil
 	}
 }
 
-// grouped returns how many narrow columns go in groups for a tile of the given
-// height. Transposing does not pay for a few rows.
-func (s *sums[T]) grouped(rows int) int {
-	if rows < edge/3 {
-		return 0
-	}
-	return s.v.grouped
-}
-
-// addGroups is add for the grouped columns, and returns their number. It takes
-// over the prefetching if there are any.
-func (s *sums[T]) addGroups(t simd.Tile[T], row, column place, mirrored bool, ahead *[]T) int {
-	grouped, next := s.grouped(t.Rows), *ahead
-	if grouped == 0 {
-		return 0
-	}
-	s.set.Transpose(s.transposed, edge, t.Data[:tileSize])
-	p := simd.Product[T]{
-		Rows: grouped, Cols: edge, Depth: edge, A: s.v.narrowOf(column.block, 0), RowStep: edge, DepthStep: 1,
-		B: s.transposed, BStride: edge, C: s.ofRow.narrowOf(row.local, 0), CStride: edge,
-		Alpha: 1, Add: true, Ahead: next[:len(next)/2],
-	}
-	s.set.Multiply(&p)
-	if mirrored {
-		p.A, p.B, p.C, p.Ahead = s.v.narrowOf(row.block, 0), t.Data, s.ofColumn.narrowOf(column.local, 0), next[len(next)/2:]
-		s.set.Multiply(&p)
-	}
-	*ahead = nil
-	return grouped
-}
-
-// endRow completes the sums of a block with the given number of rows.
-func (s *sums[T]) endRow(row place, rows int) {
-	for j := s.grouped(rows); j < s.v.narrow; j++ {
-		totals, spread := s.ofRow.narrowOf(row.local, j)[:rows], s.spread[j*edge*s.set.Lanes:][:rows*s.set.Lanes]
-		for i := range totals {
-			var sum T
-			for lanes := spread[i*s.set.Lanes:][:s.set.Lanes]; len(lanes) >= 4; lanes = lanes[4:] {
-				sum += (lanes[0] + lanes[1]) + (lanes[2] + lanes[3])
-			}
-			totals[i] = sum
-		}
-		clear(spread)
+// endRow completes the sums of a block.
+func (s *sums[T]) endRow(row place) {
+	for j := range s.v.narrow {
+		s.set.AddLanes(s.ofRow.from(row.local, s.v.wide+j), s.spread[j*edge*s.set.Lanes:])
 	}
 }

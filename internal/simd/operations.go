@@ -33,7 +33,7 @@ func (s *Set[T]) Operations(pass Pass[T]) Operations {
 		return Operations{}
 	case s.asm == nil, pass.op == Min, pass.op == Max, pass.op == Affine && pass.p == 1:
 		return Operations{AnyUnit: 1}
-	case pass.op == Exp2:
+	case pass.op == Exp2, pass.op == Exp2Moderate:
 		return s.asm.operations[Exp2InRange]
 	}
 	return s.asm.operations[pass.op]

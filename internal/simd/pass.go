@@ -7,7 +7,7 @@ import (
 	"github.com/kgpu/kgpu/internal/num"
 )
 
-type pass[T num.Float] func(dst, a, b *T, n int, p, q, r T)
+type pass[T num.Float] func(dst, a, b *T, n, flush int, p, q, r T)
 
 // Op is an elementwise function of a and b, with parameters P and Q. It is
 // accurate to a few units in the last place. Where it cannot be, it gives NaN
@@ -27,10 +27,11 @@ const (
 	Affine // P·a + Q
 	Abs
 	Sqrt
-	Above       // a if a > P, else NaN
-	Beyond      // a if |a| > P, else NaN
-	Exp2InRange // Exp2 for results that are certainly normal numbers
-	Exp2        // 2^(P·a); results below the least normal number may be 0
+	Above        // a if a > P, else NaN
+	Beyond       // a if |a| > P, else NaN
+	Exp2InRange  // Exp2 for results that are certainly normal numbers
+	Exp2Moderate // Exp2 for |P·a| ≤ ModerateExponent
+	Exp2         // 2^(P·a); results below the least normal number may be 0
 	Tanh
 	Log // −Inf at 0
 	Sin
@@ -46,21 +47,31 @@ const (
 	passCount
 )
 
+// ModerateExponent is the limit of Exp2Moderate. float32 has room for it beside the bits that pick from a table.
+const ModerateExponent = 1 << 16
+
 // Pass is an Op with its parameters.
 type Pass[T num.Float] struct {
 	op      Op
+	flush   bool
 	p, q, r T
 }
 
 // NewPass returns op with the parameters P and Q.
 func NewPass[T num.Float](op Op, p, q float64) Pass[T] {
-	if op != Exp2 {
-		return Pass[T]{op, T(p), T(q), 0}
+	if op != Exp2 && op != Exp2Moderate {
+		return Pass[T]{op, false, T(p), T(q), 0}
 	}
 	// The assembly clamps a to where the result becomes 0 and +Inf.
 	largest := float64(math.Ilogb(num.PrecisionOf[T]().Max))
 	lo, hi := -largest/p, (largest+1)/p
-	return Pass[T]{op, T(p), T(min(lo, hi)), T(max(lo, hi))}
+	return Pass[T]{op, true, T(p), T(min(lo, hi)), T(max(lo, hi))}
+}
+
+// Flushing returns a pass that may give 0 in place of a subnormal result, where that is quicker.
+func (p Pass[T]) Flushing() Pass[T] {
+	p.flush = true
+	return p
 }
 
 // Run sets dst[i] from a[i] and b[i]. The length of dst is a multiple of
@@ -71,7 +82,7 @@ func (s *Set[T]) Run(pass Pass[T], dst, a, b []T) {
 		panic("simd: bad length of pass")
 	}
 	if s.asm != nil {
-		s.asm.passes[pass.op](&dst[0], &a[0], &b[0], len(dst), pass.p, pass.q, pass.r)
+		s.asm.passes[pass.op](&dst[0], &a[0], &b[0], len(dst), flag(pass.flush), pass.p, pass.q, pass.r)
 		return
 	}
 	p, q := float64(pass.p), float64(pass.q)
@@ -107,28 +118,29 @@ func keepIf(ok bool, a float64) float64 {
 }
 
 var plainPasses = [passCount]func(a, b, p, q float64) float64{
-	Add:         func(a, b, _, _ float64) float64 { return a + b },
-	Sub:         func(a, b, _, _ float64) float64 { return a - b },
-	Mul:         func(a, b, _, _ float64) float64 { return a * b },
-	Div:         func(a, b, _, _ float64) float64 { return a / b },
-	Min:         func(a, b, _, _ float64) float64 { return min(a, b) },
-	Max:         func(a, b, _, _ float64) float64 { return max(a, b) },
-	Affine:      func(a, _, p, q float64) float64 { return p*a + q },
-	Above:       func(a, _, p, _ float64) float64 { return keepIf(a > p, a) },
-	Beyond:      func(a, _, p, _ float64) float64 { return keepIf(math.Abs(a) > p, a) },
-	Exp2:        exp2,
-	Exp2InRange: exp2,
-	Abs:         unary(math.Abs),
-	Sqrt:        unary(math.Sqrt),
-	Tanh:        unary(math.Tanh),
-	Log:         unary(math.Log),
-	Sin:         unary(math.Sin),
-	Cos:         unary(math.Cos),
-	Acos:        func(a, _, _, _ float64) float64 { return math.Atan2(math.Sqrt((1-a)*(1+a)), a) },
-	Asin:        func(a, _, _, _ float64) float64 { return math.Atan2(a, math.Sqrt((1-a)*(1+a))) },
-	ArcCos0:     func(a, _, _, _ float64) float64 { return signedGap(a).ArcCos(0) },
-	ArcCos1:     func(a, _, _, _ float64) float64 { return signedGap(a).ArcCos(1) },
-	ArcCos2:     func(a, _, _, _ float64) float64 { return signedGap(a).ArcCos(2) },
+	Add:          func(a, b, _, _ float64) float64 { return a + b },
+	Sub:          func(a, b, _, _ float64) float64 { return a - b },
+	Mul:          func(a, b, _, _ float64) float64 { return a * b },
+	Div:          func(a, b, _, _ float64) float64 { return a / b },
+	Min:          func(a, b, _, _ float64) float64 { return min(a, b) },
+	Max:          func(a, b, _, _ float64) float64 { return max(a, b) },
+	Affine:       func(a, _, p, q float64) float64 { return p*a + q },
+	Above:        func(a, _, p, _ float64) float64 { return keepIf(a > p, a) },
+	Beyond:       func(a, _, p, _ float64) float64 { return keepIf(math.Abs(a) > p, a) },
+	Exp2:         exp2,
+	Exp2Moderate: exp2,
+	Exp2InRange:  exp2,
+	Abs:          unary(math.Abs),
+	Sqrt:         unary(math.Sqrt),
+	Tanh:         unary(math.Tanh),
+	Log:          unary(math.Log),
+	Sin:          unary(math.Sin),
+	Cos:          unary(math.Cos),
+	Acos:         func(a, _, _, _ float64) float64 { return math.Atan2(math.Sqrt((1-a)*(1+a)), a) },
+	Asin:         func(a, _, _, _ float64) float64 { return math.Atan2(a, math.Sqrt((1-a)*(1+a))) },
+	ArcCos0:      func(a, _, _, _ float64) float64 { return signedGap(a).ArcCos(0) },
+	ArcCos1:      func(a, _, _, _ float64) float64 { return signedGap(a).ArcCos(1) },
+	ArcCos2:      func(a, _, _, _ float64) float64 { return signedGap(a).ArcCos(2) },
 	NTK: func(a, _, _, _ float64) float64 {
 		angle := signedGap(a)
 		return angle.Cos*angle.ArcCos(0) + angle.ArcCos(1)

@@ -27,14 +27,6 @@ type Product[T num.Float] struct {
 	Ahead []T
 }
 
-// BlockRows returns the number of rows that is fastest for full-width panels.
-func (s *Set[T]) BlockRows() int {
-	if s.asm == nil {
-		return 2
-	}
-	return s.asm.rows[2]
-}
-
 // Multiply computes p.
 func (s *Set[T]) Multiply(p *Product[T]) {
 	_ = p.A[(p.Rows-1)*p.RowStep+(p.Depth-1)*p.DepthStep]

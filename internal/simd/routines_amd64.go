@@ -43,7 +43,21 @@ func avx2F64() *routines[float64] {
 	r.gaps = avx2F64Gaps
 	r.chords = avx2F64Chords
 	r.weigh = avx2F64Weigh
+	r.across[1].kernel = avx2F64Across1kernel
+	r.across[1].steps = 192
+	r.across[2].kernel = avx2F64Across2kernel
+	r.across[2].steps = 384
+	r.across[3].kernel = avx2F64Across3kernel
+	r.across[3].steps = 576
+	r.down[1].kernel = avx2F64Down1kernel
+	r.down[1].steps = 192
+	r.down[2].kernel = avx2F64Down2kernel
+	r.down[2].steps = 384
+	r.down[3].kernel = avx2F64Down3kernel
+	r.down[3].steps = 576
 	r.bothWays = avx2F64BothWays
+	r.addLanes = avx2F64AddLanes
+	r.accumulate = avx2F64Accumulate
 	r.transpose = avx2F64Transpose
 	r.paste = avx2F64Paste
 	r.stream = avx2F64Stream
@@ -64,6 +78,7 @@ func avx2F64() *routines[float64] {
 	r.passes[Beyond] = avx2F64PassesBeyond
 	r.passes[Exp2InRange] = avx2F64PassesExp2InRange
 	r.passes[Exp2] = avx2F64PassesExp2
+	r.passes[Exp2Moderate] = r.passes[Exp2]
 	r.passes[Tanh] = avx2F64PassesTanh
 	r.passes[Log] = avx2F64PassesLog
 	r.passes[Sin] = avx2F64PassesSin
@@ -134,7 +149,21 @@ func avx2F32() *routines[float32] {
 	r.gaps = avx2F32Gaps
 	r.chords = avx2F32Chords
 	r.weigh = avx2F32Weigh
+	r.across[1].kernel = avx2F32Across1kernel
+	r.across[1].steps = 192
+	r.across[2].kernel = avx2F32Across2kernel
+	r.across[2].steps = 384
+	r.across[3].kernel = avx2F32Across3kernel
+	r.across[3].steps = 576
+	r.down[1].kernel = avx2F32Down1kernel
+	r.down[1].steps = 192
+	r.down[2].kernel = avx2F32Down2kernel
+	r.down[2].steps = 384
+	r.down[3].kernel = avx2F32Down3kernel
+	r.down[3].steps = 576
 	r.bothWays = avx2F32BothWays
+	r.addLanes = avx2F32AddLanes
+	r.accumulate = avx2F32Accumulate
 	r.transpose = avx2F32Transpose
 	r.paste = avx2F32Paste
 	r.stream = avx2F32Stream
@@ -155,6 +184,7 @@ func avx2F32() *routines[float32] {
 	r.passes[Beyond] = avx2F32PassesBeyond
 	r.passes[Exp2InRange] = avx2F32PassesExp2InRange
 	r.passes[Exp2] = avx2F32PassesExp2
+	r.passes[Exp2Moderate] = r.passes[Exp2]
 	r.passes[Tanh] = avx2F32PassesTanh
 	r.passes[Log] = avx2F32PassesLog
 	r.passes[Sin] = avx2F32PassesSin
@@ -214,7 +244,25 @@ func avx512F64() *routines[float64] {
 	r.gaps = avx512F64Gaps
 	r.chords = avx512F64Chords
 	r.weigh = avx512F64Weigh
+	r.across[1].kernel = avx512F64Across1kernel
+	r.across[1].steps = 96
+	r.across[2].kernel = avx512F64Across2kernel
+	r.across[2].steps = 192
+	r.across[3].kernel = avx512F64Across3kernel
+	r.across[3].steps = 288
+	r.down[1].kernel = avx512F64Down1kernel
+	r.down[1].steps = 96
+	r.down[2].kernel = avx512F64Down2kernel
+	r.down[2].steps = 192
+	r.down[3].kernel = avx512F64Down3kernel
+	r.down[3].steps = 288
+	r.across[0].kernel = avx512F64Across0kernel
+	r.across[0].steps = 48
+	r.down[0].kernel = avx512F64Down0kernel
+	r.down[0].steps = 24
 	r.bothWays = avx512F64BothWays
+	r.addLanes = avx512F64AddLanes
+	r.accumulate = avx512F64Accumulate
 	r.transpose = avx512F64Transpose
 	r.paste = avx512F64Paste
 	r.stream = avx512F64Stream
@@ -235,6 +283,7 @@ func avx512F64() *routines[float64] {
 	r.passes[Beyond] = avx512F64PassesBeyond
 	r.passes[Exp2InRange] = avx512F64PassesExp2InRange
 	r.passes[Exp2] = avx512F64PassesExp2
+	r.passes[Exp2Moderate] = r.passes[Exp2InRange]
 	r.passes[Tanh] = avx512F64PassesTanh
 	r.passes[Log] = avx512F64PassesLog
 	r.passes[Sin] = avx512F64PassesSin
@@ -305,7 +354,25 @@ func avx512F32() *routines[float32] {
 	r.gaps = avx512F32Gaps
 	r.chords = avx512F32Chords
 	r.weigh = avx512F32Weigh
+	r.across[1].kernel = avx512F32Across1kernel
+	r.across[1].steps = 96
+	r.across[2].kernel = avx512F32Across2kernel
+	r.across[2].steps = 192
+	r.across[3].kernel = avx512F32Across3kernel
+	r.across[3].steps = 288
+	r.down[1].kernel = avx512F32Down1kernel
+	r.down[1].steps = 96
+	r.down[2].kernel = avx512F32Down2kernel
+	r.down[2].steps = 192
+	r.down[3].kernel = avx512F32Down3kernel
+	r.down[3].steps = 288
+	r.across[0].kernel = avx512F32Across0kernel
+	r.across[0].steps = 48
+	r.down[0].kernel = avx512F32Down0kernel
+	r.down[0].steps = 24
 	r.bothWays = avx512F32BothWays
+	r.addLanes = avx512F32AddLanes
+	r.accumulate = avx512F32Accumulate
 	r.transpose = avx512F32Transpose
 	r.paste = avx512F32Paste
 	r.stream = avx512F32Stream
@@ -326,6 +393,7 @@ func avx512F32() *routines[float32] {
 	r.passes[Beyond] = avx512F32PassesBeyond
 	r.passes[Exp2InRange] = avx512F32PassesExp2InRange
 	r.passes[Exp2] = avx512F32PassesExp2
+	r.passes[Exp2Moderate] = r.passes[Exp2InRange]
 	r.passes[Tanh] = avx512F32PassesTanh
 	r.passes[Log] = avx512F32PassesLog
 	r.passes[Sin] = avx512F32PassesSin
@@ -437,7 +505,31 @@ func avx2F64Chords(tile *float64, ofRow *float64, ofColumn *float64, least *floa
 func avx2F64Weigh(tile *float64, ofRow *float64, ofColumn *float64, least *float64, rows int, rowBytes int)
 
 //go:noescape
-func avx2F64BothWays(tile *float64, ofRow *float64, ofColumn *float64, rowSums *float64, columnSums *float64, ahead *float64, rows int, rowBytes int, aheadStep int)
+func avx2F64Across1kernel(tile *float64, v *float64, sums *float64, ahead *float64, aheadStep int, rows int, flush int)
+
+//go:noescape
+func avx2F64Across2kernel(tile *float64, v *float64, sums *float64, ahead *float64, aheadStep int, rows int, flush int)
+
+//go:noescape
+func avx2F64Across3kernel(tile *float64, v *float64, sums *float64, ahead *float64, aheadStep int, rows int, flush int)
+
+//go:noescape
+func avx2F64Down1kernel(tile *float64, v *float64, sums *float64, ahead *float64, aheadStep int, rows int, flush int)
+
+//go:noescape
+func avx2F64Down2kernel(tile *float64, v *float64, sums *float64, ahead *float64, aheadStep int, rows int, flush int)
+
+//go:noescape
+func avx2F64Down3kernel(tile *float64, v *float64, sums *float64, ahead *float64, aheadStep int, rows int, flush int)
+
+//go:noescape
+func avx2F64BothWays(tile *float64, ofRow *float64, ofColumn *float64, rowSums *float64, columnSums *float64, ahead *float64, rows int, flush int)
+
+//go:noescape
+func avx2F64AddLanes(totals *float64, spread *float64, rows int)
+
+//go:noescape
+func avx2F64Accumulate(dst *float64, src *float64, rows int, cols int, dstStride int, srcStride int)
 
 //go:noescape
 func avx2F64Transpose(dst *float64, tile *float64, dstStride int, rows int)
@@ -461,79 +553,79 @@ func avx2F64Sum(lanes *float64, x *float64, n int)
 func avx2F64Separation(lanes *float64, x *float64, y *float64, n int, p float64, q float64)
 
 //go:noescape
-func avx2F64PassesAdd(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func avx2F64PassesAdd(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func avx2F64PassesSub(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func avx2F64PassesSub(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func avx2F64PassesMul(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func avx2F64PassesMul(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func avx2F64PassesDiv(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func avx2F64PassesDiv(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func avx2F64PassesMin(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func avx2F64PassesMin(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func avx2F64PassesMax(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func avx2F64PassesMax(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func avx2F64PassesAffine(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func avx2F64PassesAffine(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func avx2F64PassesAbs(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func avx2F64PassesAbs(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func avx2F64PassesSqrt(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func avx2F64PassesSqrt(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func avx2F64PassesAbove(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func avx2F64PassesAbove(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func avx2F64PassesBeyond(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func avx2F64PassesBeyond(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func avx2F64PassesExp2InRange(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func avx2F64PassesExp2InRange(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func avx2F64PassesExp2(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func avx2F64PassesExp2(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func avx2F64PassesTanh(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func avx2F64PassesTanh(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func avx2F64PassesLog(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func avx2F64PassesLog(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func avx2F64PassesSin(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func avx2F64PassesSin(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func avx2F64PassesCos(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func avx2F64PassesCos(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func avx2F64PassesAcos(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func avx2F64PassesAcos(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func avx2F64PassesAsin(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func avx2F64PassesAsin(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func avx2F64PassesArcCos0(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func avx2F64PassesArcCos0(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func avx2F64PassesArcCos1(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func avx2F64PassesArcCos1(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func avx2F64PassesArcCos2(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func avx2F64PassesArcCos2(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func avx2F64PassesNTK(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func avx2F64PassesNTK(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func avx2F64PassesNTKFirst(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func avx2F64PassesNTKFirst(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func avx2F64PassesNTKNext(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func avx2F64PassesNTKNext(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
 func avx2F64Sift(marks *float64, tile *float64, rowBase *float64, rowBar *float64, columnBase *float64, columnBar *float64, rows int, stride int)
@@ -662,7 +754,31 @@ func avx2F32Chords(tile *float32, ofRow *float32, ofColumn *float32, least *floa
 func avx2F32Weigh(tile *float32, ofRow *float32, ofColumn *float32, least *float32, rows int, rowBytes int)
 
 //go:noescape
-func avx2F32BothWays(tile *float32, ofRow *float32, ofColumn *float32, rowSums *float32, columnSums *float32, ahead *float32, rows int, rowBytes int, aheadStep int)
+func avx2F32Across1kernel(tile *float32, v *float32, sums *float32, ahead *float32, aheadStep int, rows int, flush int)
+
+//go:noescape
+func avx2F32Across2kernel(tile *float32, v *float32, sums *float32, ahead *float32, aheadStep int, rows int, flush int)
+
+//go:noescape
+func avx2F32Across3kernel(tile *float32, v *float32, sums *float32, ahead *float32, aheadStep int, rows int, flush int)
+
+//go:noescape
+func avx2F32Down1kernel(tile *float32, v *float32, sums *float32, ahead *float32, aheadStep int, rows int, flush int)
+
+//go:noescape
+func avx2F32Down2kernel(tile *float32, v *float32, sums *float32, ahead *float32, aheadStep int, rows int, flush int)
+
+//go:noescape
+func avx2F32Down3kernel(tile *float32, v *float32, sums *float32, ahead *float32, aheadStep int, rows int, flush int)
+
+//go:noescape
+func avx2F32BothWays(tile *float32, ofRow *float32, ofColumn *float32, rowSums *float32, columnSums *float32, ahead *float32, rows int, flush int)
+
+//go:noescape
+func avx2F32AddLanes(totals *float32, spread *float32, rows int)
+
+//go:noescape
+func avx2F32Accumulate(dst *float64, src *float32, rows int, cols int, dstStride int, srcStride int)
 
 //go:noescape
 func avx2F32Transpose(dst *float32, tile *float32, dstStride int, rows int)
@@ -686,79 +802,79 @@ func avx2F32Sum(lanes *float32, x *float32, n int)
 func avx2F32Separation(lanes *float32, x *float32, y *float32, n int, p float32, q float32)
 
 //go:noescape
-func avx2F32PassesAdd(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func avx2F32PassesAdd(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func avx2F32PassesSub(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func avx2F32PassesSub(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func avx2F32PassesMul(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func avx2F32PassesMul(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func avx2F32PassesDiv(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func avx2F32PassesDiv(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func avx2F32PassesMin(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func avx2F32PassesMin(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func avx2F32PassesMax(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func avx2F32PassesMax(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func avx2F32PassesAffine(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func avx2F32PassesAffine(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func avx2F32PassesAbs(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func avx2F32PassesAbs(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func avx2F32PassesSqrt(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func avx2F32PassesSqrt(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func avx2F32PassesAbove(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func avx2F32PassesAbove(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func avx2F32PassesBeyond(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func avx2F32PassesBeyond(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func avx2F32PassesExp2InRange(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func avx2F32PassesExp2InRange(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func avx2F32PassesExp2(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func avx2F32PassesExp2(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func avx2F32PassesTanh(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func avx2F32PassesTanh(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func avx2F32PassesLog(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func avx2F32PassesLog(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func avx2F32PassesSin(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func avx2F32PassesSin(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func avx2F32PassesCos(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func avx2F32PassesCos(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func avx2F32PassesAcos(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func avx2F32PassesAcos(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func avx2F32PassesAsin(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func avx2F32PassesAsin(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func avx2F32PassesArcCos0(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func avx2F32PassesArcCos0(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func avx2F32PassesArcCos1(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func avx2F32PassesArcCos1(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func avx2F32PassesArcCos2(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func avx2F32PassesArcCos2(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func avx2F32PassesNTK(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func avx2F32PassesNTK(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func avx2F32PassesNTKFirst(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func avx2F32PassesNTKFirst(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func avx2F32PassesNTKNext(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func avx2F32PassesNTKNext(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
 func avx2F32Sift(marks *float32, tile *float32, rowBase *float32, rowBar *float32, columnBase *float32, columnBar *float32, rows int, stride int)
@@ -863,7 +979,37 @@ func avx512F64Chords(tile *float64, ofRow *float64, ofColumn *float64, least *fl
 func avx512F64Weigh(tile *float64, ofRow *float64, ofColumn *float64, least *float64, rows int, rowBytes int)
 
 //go:noescape
-func avx512F64BothWays(tile *float64, ofRow *float64, ofColumn *float64, rowSums *float64, columnSums *float64, ahead *float64, rows int, rowBytes int, aheadStep int)
+func avx512F64Across1kernel(tile *float64, v *float64, sums *float64, ahead *float64, aheadStep int, rows int, flush int)
+
+//go:noescape
+func avx512F64Across2kernel(tile *float64, v *float64, sums *float64, ahead *float64, aheadStep int, rows int, flush int)
+
+//go:noescape
+func avx512F64Across3kernel(tile *float64, v *float64, sums *float64, ahead *float64, aheadStep int, rows int, flush int)
+
+//go:noescape
+func avx512F64Down1kernel(tile *float64, v *float64, sums *float64, ahead *float64, aheadStep int, rows int, flush int)
+
+//go:noescape
+func avx512F64Down2kernel(tile *float64, v *float64, sums *float64, ahead *float64, aheadStep int, rows int, flush int)
+
+//go:noescape
+func avx512F64Down3kernel(tile *float64, v *float64, sums *float64, ahead *float64, aheadStep int, rows int, flush int)
+
+//go:noescape
+func avx512F64Across0kernel(tile *float64, v *float64, sums *float64, ahead *float64, aheadStep int, rows int, flush int)
+
+//go:noescape
+func avx512F64Down0kernel(tile *float64, v *float64, sums *float64, ahead *float64, aheadStep int, rows int, flush int)
+
+//go:noescape
+func avx512F64BothWays(tile *float64, ofRow *float64, ofColumn *float64, rowSums *float64, columnSums *float64, ahead *float64, rows int, flush int)
+
+//go:noescape
+func avx512F64AddLanes(totals *float64, spread *float64, rows int)
+
+//go:noescape
+func avx512F64Accumulate(dst *float64, src *float64, rows int, cols int, dstStride int, srcStride int)
 
 //go:noescape
 func avx512F64Transpose(dst *float64, tile *float64, dstStride int, rows int)
@@ -887,79 +1033,79 @@ func avx512F64Sum(lanes *float64, x *float64, n int)
 func avx512F64Separation(lanes *float64, x *float64, y *float64, n int, p float64, q float64)
 
 //go:noescape
-func avx512F64PassesAdd(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func avx512F64PassesAdd(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func avx512F64PassesSub(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func avx512F64PassesSub(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func avx512F64PassesMul(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func avx512F64PassesMul(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func avx512F64PassesDiv(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func avx512F64PassesDiv(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func avx512F64PassesMin(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func avx512F64PassesMin(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func avx512F64PassesMax(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func avx512F64PassesMax(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func avx512F64PassesAffine(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func avx512F64PassesAffine(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func avx512F64PassesAbs(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func avx512F64PassesAbs(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func avx512F64PassesSqrt(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func avx512F64PassesSqrt(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func avx512F64PassesAbove(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func avx512F64PassesAbove(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func avx512F64PassesBeyond(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func avx512F64PassesBeyond(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func avx512F64PassesExp2InRange(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func avx512F64PassesExp2InRange(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func avx512F64PassesExp2(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func avx512F64PassesExp2(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func avx512F64PassesTanh(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func avx512F64PassesTanh(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func avx512F64PassesLog(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func avx512F64PassesLog(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func avx512F64PassesSin(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func avx512F64PassesSin(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func avx512F64PassesCos(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func avx512F64PassesCos(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func avx512F64PassesAcos(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func avx512F64PassesAcos(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func avx512F64PassesAsin(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func avx512F64PassesAsin(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func avx512F64PassesArcCos0(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func avx512F64PassesArcCos0(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func avx512F64PassesArcCos1(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func avx512F64PassesArcCos1(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func avx512F64PassesArcCos2(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func avx512F64PassesArcCos2(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func avx512F64PassesNTK(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func avx512F64PassesNTK(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func avx512F64PassesNTKFirst(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func avx512F64PassesNTKFirst(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func avx512F64PassesNTKNext(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func avx512F64PassesNTKNext(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
 func avx512F64Sift(marks *float64, tile *float64, rowBase *float64, rowBar *float64, columnBase *float64, columnBar *float64, rows int, stride int)
@@ -1088,7 +1234,37 @@ func avx512F32Chords(tile *float32, ofRow *float32, ofColumn *float32, least *fl
 func avx512F32Weigh(tile *float32, ofRow *float32, ofColumn *float32, least *float32, rows int, rowBytes int)
 
 //go:noescape
-func avx512F32BothWays(tile *float32, ofRow *float32, ofColumn *float32, rowSums *float32, columnSums *float32, ahead *float32, rows int, rowBytes int, aheadStep int)
+func avx512F32Across1kernel(tile *float32, v *float32, sums *float32, ahead *float32, aheadStep int, rows int, flush int)
+
+//go:noescape
+func avx512F32Across2kernel(tile *float32, v *float32, sums *float32, ahead *float32, aheadStep int, rows int, flush int)
+
+//go:noescape
+func avx512F32Across3kernel(tile *float32, v *float32, sums *float32, ahead *float32, aheadStep int, rows int, flush int)
+
+//go:noescape
+func avx512F32Down1kernel(tile *float32, v *float32, sums *float32, ahead *float32, aheadStep int, rows int, flush int)
+
+//go:noescape
+func avx512F32Down2kernel(tile *float32, v *float32, sums *float32, ahead *float32, aheadStep int, rows int, flush int)
+
+//go:noescape
+func avx512F32Down3kernel(tile *float32, v *float32, sums *float32, ahead *float32, aheadStep int, rows int, flush int)
+
+//go:noescape
+func avx512F32Across0kernel(tile *float32, v *float32, sums *float32, ahead *float32, aheadStep int, rows int, flush int)
+
+//go:noescape
+func avx512F32Down0kernel(tile *float32, v *float32, sums *float32, ahead *float32, aheadStep int, rows int, flush int)
+
+//go:noescape
+func avx512F32BothWays(tile *float32, ofRow *float32, ofColumn *float32, rowSums *float32, columnSums *float32, ahead *float32, rows int, flush int)
+
+//go:noescape
+func avx512F32AddLanes(totals *float32, spread *float32, rows int)
+
+//go:noescape
+func avx512F32Accumulate(dst *float64, src *float32, rows int, cols int, dstStride int, srcStride int)
 
 //go:noescape
 func avx512F32Transpose(dst *float32, tile *float32, dstStride int, rows int)
@@ -1112,79 +1288,79 @@ func avx512F32Sum(lanes *float32, x *float32, n int)
 func avx512F32Separation(lanes *float32, x *float32, y *float32, n int, p float32, q float32)
 
 //go:noescape
-func avx512F32PassesAdd(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func avx512F32PassesAdd(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func avx512F32PassesSub(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func avx512F32PassesSub(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func avx512F32PassesMul(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func avx512F32PassesMul(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func avx512F32PassesDiv(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func avx512F32PassesDiv(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func avx512F32PassesMin(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func avx512F32PassesMin(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func avx512F32PassesMax(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func avx512F32PassesMax(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func avx512F32PassesAffine(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func avx512F32PassesAffine(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func avx512F32PassesAbs(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func avx512F32PassesAbs(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func avx512F32PassesSqrt(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func avx512F32PassesSqrt(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func avx512F32PassesAbove(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func avx512F32PassesAbove(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func avx512F32PassesBeyond(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func avx512F32PassesBeyond(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func avx512F32PassesExp2InRange(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func avx512F32PassesExp2InRange(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func avx512F32PassesExp2(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func avx512F32PassesExp2(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func avx512F32PassesTanh(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func avx512F32PassesTanh(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func avx512F32PassesLog(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func avx512F32PassesLog(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func avx512F32PassesSin(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func avx512F32PassesSin(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func avx512F32PassesCos(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func avx512F32PassesCos(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func avx512F32PassesAcos(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func avx512F32PassesAcos(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func avx512F32PassesAsin(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func avx512F32PassesAsin(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func avx512F32PassesArcCos0(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func avx512F32PassesArcCos0(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func avx512F32PassesArcCos1(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func avx512F32PassesArcCos1(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func avx512F32PassesArcCos2(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func avx512F32PassesArcCos2(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func avx512F32PassesNTK(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func avx512F32PassesNTK(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func avx512F32PassesNTKFirst(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func avx512F32PassesNTKFirst(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func avx512F32PassesNTKNext(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func avx512F32PassesNTKNext(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
 func avx512F32Sift(marks *float32, tile *float32, rowBase *float32, rowBar *float32, columnBase *float32, columnBar *float32, rows int, stride int)
@@ -1266,8 +1442,8 @@ var avx512F64Operations = [passCount]Operations{
 	Sqrt:        {AnyUnit: 1, Rooter: 1},
 	Above:       {AnyUnit: 2},
 	Beyond:      {AnyUnit: 3},
-	Exp2InRange: {AnyUnit: 13, Multiplier: 9},
-	Exp2:        {AnyUnit: 15, Multiplier: 9},
+	Exp2InRange: {AnyUnit: 12, Multiplier: 9},
+	Exp2:        {AnyUnit: 14, Multiplier: 9},
 	Tanh:        {AnyUnit: 21, Multiplier: 14, Divider: 1},
 	Log:         {AnyUnit: 26, Multiplier: 11, Divider: 1},
 	Sin:         {AnyUnit: 21, Multiplier: 14},
@@ -1294,8 +1470,8 @@ var avx512F32Operations = [passCount]Operations{
 	Sqrt:        {AnyUnit: 1, Rooter: 1},
 	Above:       {AnyUnit: 2},
 	Beyond:      {AnyUnit: 3},
-	Exp2InRange: {AnyUnit: 9, Multiplier: 5},
-	Exp2:        {AnyUnit: 11, Multiplier: 5},
+	Exp2InRange: {AnyUnit: 8, Multiplier: 5},
+	Exp2:        {AnyUnit: 10, Multiplier: 5},
 	Tanh:        {AnyUnit: 16, Multiplier: 9, Divider: 1},
 	Log:         {AnyUnit: 23, Multiplier: 8, Divider: 1},
 	Sin:         {AnyUnit: 17, Multiplier: 10},

@@ -5483,64 +5483,1112 @@ row:
 	VZEROUPPER
 	RET
 
-// func avx2F64BothWays(tile *float64, ofRow *float64, ofColumn *float64, rowSums *float64, columnSums *float64, ahead *float64, rows int, rowBytes int, aheadStep int)
+// func avx2F64Across1kernel(tile *float64, v *float64, sums *float64, ahead *float64, aheadStep int, rows int, flush int)
 // Requires: AVX, FMA3, MMX+
-TEXT ·avx2F64BothWays(SB), NOSPLIT, $0-72
-	MOVQ ofColumn+16(FP), CX
-	MOVQ columnSums+32(FP), SI
-	MOVQ ahead+40(FP), DI
-	MOVQ aheadStep+64(FP), R8
-	MOVQ tile+0(FP), R9
-	MOVQ rowBytes+56(FP), R12
-	MOVQ R12, R11
+TEXT ·avx2F64Across1kernel(SB), NOSPLIT, $0-56
+	MOVQ     tile+0(FP), AX
+	MOVQ     v+8(FP), BX
+	MOVQ     sums+16(FP), CX
+	MOVQ     ahead+24(FP), DX
+	MOVQ     aheadStep+32(FP), SI
+	MOVQ     rows+40(FP), DI
+	MOVQ     flush+48(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
 
+flushing:
+block:
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	VXORPD Y2, Y2, Y2
+	VXORPD Y3, Y3, Y3
+	VXORPD Y4, Y4, Y4
+	VXORPD Y5, Y5, Y5
+	VXORPD Y6, Y6, Y6
+	VXORPD Y7, Y7, Y7
+	VXORPD Y8, Y8, Y8
+	VXORPD Y9, Y9, Y9
+	VXORPD Y10, Y10, Y10
+	VXORPD Y11, Y11, Y11
+	MOVQ   AX, R8
+	MOVQ   BX, R9
+	XORQ   R10, R10
+	ADDQ   $+48, R10
+	TESTQ  SI, SI
+	JZ     step
+
+fetchingStep:
+	VMOVUPS      (R9), Y13
+	VBROADCASTSD (R8), Y12
+	VFMADD231PD  Y13, Y12, Y0
+	VBROADCASTSD 384(R8), Y12
+	VFMADD231PD  Y13, Y12, Y1
+	VBROADCASTSD 768(R8), Y12
+	VFMADD231PD  Y13, Y12, Y2
+	VBROADCASTSD 1152(R8), Y12
+	VFMADD231PD  Y13, Y12, Y3
+	VBROADCASTSD 1536(R8), Y12
+	VFMADD231PD  Y13, Y12, Y4
+	VBROADCASTSD 1920(R8), Y12
+	VFMADD231PD  Y13, Y12, Y5
+	VBROADCASTSD 2304(R8), Y12
+	VFMADD231PD  Y13, Y12, Y6
+	VBROADCASTSD 2688(R8), Y12
+	VFMADD231PD  Y13, Y12, Y7
+	VBROADCASTSD 3072(R8), Y12
+	VFMADD231PD  Y13, Y12, Y8
+	VBROADCASTSD 3456(R8), Y12
+	VFMADD231PD  Y13, Y12, Y9
+	VBROADCASTSD 3840(R8), Y12
+	VFMADD231PD  Y13, Y12, Y10
+	VBROADCASTSD 4224(R8), Y12
+	VFMADD231PD  Y13, Y12, Y11
+	ADDQ         $+8, R8
+	ADDQ         $+32, R9
+	PREFETCHT1   (DX)
+	ADDQ         SI, DX
+	SUBQ         $+1, R10
+	JG           fetchingStep
+	JMP          output
+
+step:
+	VMOVUPS      (R9), Y13
+	VBROADCASTSD (R8), Y12
+	VFMADD231PD  Y13, Y12, Y0
+	VBROADCASTSD 384(R8), Y12
+	VFMADD231PD  Y13, Y12, Y1
+	VBROADCASTSD 768(R8), Y12
+	VFMADD231PD  Y13, Y12, Y2
+	VBROADCASTSD 1152(R8), Y12
+	VFMADD231PD  Y13, Y12, Y3
+	VBROADCASTSD 1536(R8), Y12
+	VFMADD231PD  Y13, Y12, Y4
+	VBROADCASTSD 1920(R8), Y12
+	VFMADD231PD  Y13, Y12, Y5
+	VBROADCASTSD 2304(R8), Y12
+	VFMADD231PD  Y13, Y12, Y6
+	VBROADCASTSD 2688(R8), Y12
+	VFMADD231PD  Y13, Y12, Y7
+	VBROADCASTSD 3072(R8), Y12
+	VFMADD231PD  Y13, Y12, Y8
+	VBROADCASTSD 3456(R8), Y12
+	VFMADD231PD  Y13, Y12, Y9
+	VBROADCASTSD 3840(R8), Y12
+	VFMADD231PD  Y13, Y12, Y10
+	VBROADCASTSD 4224(R8), Y12
+	VFMADD231PD  Y13, Y12, Y11
+	ADDQ         $+8, R8
+	ADDQ         $+32, R9
+	SUBQ         $+1, R10
+	JG           step
+
+output:
+	VMOVUPS  (CX), Y12
+	VADDPD   Y12, Y0, Y0
+	VMOVUPS  Y0, (CX)
+	VMOVUPS  32(CX), Y12
+	VADDPD   Y12, Y1, Y1
+	VMOVUPS  Y1, 32(CX)
+	VMOVUPS  64(CX), Y12
+	VADDPD   Y12, Y2, Y2
+	VMOVUPS  Y2, 64(CX)
+	VMOVUPS  96(CX), Y12
+	VADDPD   Y12, Y3, Y3
+	VMOVUPS  Y3, 96(CX)
+	VMOVUPS  128(CX), Y12
+	VADDPD   Y12, Y4, Y4
+	VMOVUPS  Y4, 128(CX)
+	VMOVUPS  160(CX), Y12
+	VADDPD   Y12, Y5, Y5
+	VMOVUPS  Y5, 160(CX)
+	VMOVUPS  192(CX), Y12
+	VADDPD   Y12, Y6, Y6
+	VMOVUPS  Y6, 192(CX)
+	VMOVUPS  224(CX), Y12
+	VADDPD   Y12, Y7, Y7
+	VMOVUPS  Y7, 224(CX)
+	VMOVUPS  256(CX), Y12
+	VADDPD   Y12, Y8, Y8
+	VMOVUPS  Y8, 256(CX)
+	VMOVUPS  288(CX), Y12
+	VADDPD   Y12, Y9, Y9
+	VMOVUPS  Y9, 288(CX)
+	VMOVUPS  320(CX), Y12
+	VADDPD   Y12, Y10, Y10
+	VMOVUPS  Y10, 320(CX)
+	VMOVUPS  352(CX), Y12
+	VADDPD   Y12, Y11, Y11
+	VMOVUPS  Y11, 352(CX)
+	ADDQ     $+384, CX
+	ADDQ     $+4608, AX
+	SUBQ     $+12, DI
+	JG       block
+	MOVQ     flush+48(FP), R13
+	TESTQ    R13, R13
+	JZ       restored
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 72(R13)
+
+restored:
+	VZEROUPPER
+	RET
+
+// func avx2F64Across2kernel(tile *float64, v *float64, sums *float64, ahead *float64, aheadStep int, rows int, flush int)
+// Requires: AVX, FMA3, MMX+
+TEXT ·avx2F64Across2kernel(SB), NOSPLIT, $0-56
+	MOVQ     tile+0(FP), AX
+	MOVQ     v+8(FP), BX
+	MOVQ     sums+16(FP), CX
+	MOVQ     ahead+24(FP), DX
+	MOVQ     aheadStep+32(FP), SI
+	MOVQ     rows+40(FP), DI
+	MOVQ     flush+48(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
+
+flushing:
+block:
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	VXORPD Y2, Y2, Y2
+	VXORPD Y3, Y3, Y3
+	VXORPD Y4, Y4, Y4
+	VXORPD Y5, Y5, Y5
+	VXORPD Y6, Y6, Y6
+	VXORPD Y7, Y7, Y7
+	VXORPD Y8, Y8, Y8
+	VXORPD Y9, Y9, Y9
+	VXORPD Y10, Y10, Y10
+	VXORPD Y11, Y11, Y11
+	MOVQ   AX, R8
+	MOVQ   BX, R9
+	XORQ   R10, R10
+	ADDQ   $+48, R10
+	TESTQ  SI, SI
+	JZ     step
+
+fetchingStep:
+	VMOVUPS      (R9), Y13
+	VMOVUPS      32(R9), Y14
+	VBROADCASTSD (R8), Y12
+	VFMADD231PD  Y13, Y12, Y0
+	VFMADD231PD  Y14, Y12, Y1
+	VBROADCASTSD 384(R8), Y12
+	VFMADD231PD  Y13, Y12, Y2
+	VFMADD231PD  Y14, Y12, Y3
+	VBROADCASTSD 768(R8), Y12
+	VFMADD231PD  Y13, Y12, Y4
+	VFMADD231PD  Y14, Y12, Y5
+	VBROADCASTSD 1152(R8), Y12
+	VFMADD231PD  Y13, Y12, Y6
+	VFMADD231PD  Y14, Y12, Y7
+	VBROADCASTSD 1536(R8), Y12
+	VFMADD231PD  Y13, Y12, Y8
+	VFMADD231PD  Y14, Y12, Y9
+	VBROADCASTSD 1920(R8), Y12
+	VFMADD231PD  Y13, Y12, Y10
+	VFMADD231PD  Y14, Y12, Y11
+	ADDQ         $+8, R8
+	ADDQ         $+64, R9
+	PREFETCHT1   (DX)
+	ADDQ         SI, DX
+	SUBQ         $+1, R10
+	JG           fetchingStep
+	JMP          output
+
+step:
+	VMOVUPS      (R9), Y13
+	VMOVUPS      32(R9), Y14
+	VBROADCASTSD (R8), Y12
+	VFMADD231PD  Y13, Y12, Y0
+	VFMADD231PD  Y14, Y12, Y1
+	VBROADCASTSD 384(R8), Y12
+	VFMADD231PD  Y13, Y12, Y2
+	VFMADD231PD  Y14, Y12, Y3
+	VBROADCASTSD 768(R8), Y12
+	VFMADD231PD  Y13, Y12, Y4
+	VFMADD231PD  Y14, Y12, Y5
+	VBROADCASTSD 1152(R8), Y12
+	VFMADD231PD  Y13, Y12, Y6
+	VFMADD231PD  Y14, Y12, Y7
+	VBROADCASTSD 1536(R8), Y12
+	VFMADD231PD  Y13, Y12, Y8
+	VFMADD231PD  Y14, Y12, Y9
+	VBROADCASTSD 1920(R8), Y12
+	VFMADD231PD  Y13, Y12, Y10
+	VFMADD231PD  Y14, Y12, Y11
+	ADDQ         $+8, R8
+	ADDQ         $+64, R9
+	SUBQ         $+1, R10
+	JG           step
+
+output:
+	VMOVUPS  (CX), Y12
+	VADDPD   Y12, Y0, Y0
+	VMOVUPS  Y0, (CX)
+	VMOVUPS  32(CX), Y12
+	VADDPD   Y12, Y1, Y1
+	VMOVUPS  Y1, 32(CX)
+	VMOVUPS  64(CX), Y12
+	VADDPD   Y12, Y2, Y2
+	VMOVUPS  Y2, 64(CX)
+	VMOVUPS  96(CX), Y12
+	VADDPD   Y12, Y3, Y3
+	VMOVUPS  Y3, 96(CX)
+	VMOVUPS  128(CX), Y12
+	VADDPD   Y12, Y4, Y4
+	VMOVUPS  Y4, 128(CX)
+	VMOVUPS  160(CX), Y12
+	VADDPD   Y12, Y5, Y5
+	VMOVUPS  Y5, 160(CX)
+	VMOVUPS  192(CX), Y12
+	VADDPD   Y12, Y6, Y6
+	VMOVUPS  Y6, 192(CX)
+	VMOVUPS  224(CX), Y12
+	VADDPD   Y12, Y7, Y7
+	VMOVUPS  Y7, 224(CX)
+	VMOVUPS  256(CX), Y12
+	VADDPD   Y12, Y8, Y8
+	VMOVUPS  Y8, 256(CX)
+	VMOVUPS  288(CX), Y12
+	VADDPD   Y12, Y9, Y9
+	VMOVUPS  Y9, 288(CX)
+	VMOVUPS  320(CX), Y12
+	VADDPD   Y12, Y10, Y10
+	VMOVUPS  Y10, 320(CX)
+	VMOVUPS  352(CX), Y12
+	VADDPD   Y12, Y11, Y11
+	VMOVUPS  Y11, 352(CX)
+	ADDQ     $+384, CX
+	ADDQ     $+2304, AX
+	SUBQ     $+6, DI
+	JG       block
+	MOVQ     flush+48(FP), R13
+	TESTQ    R13, R13
+	JZ       restored
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 72(R13)
+
+restored:
+	VZEROUPPER
+	RET
+
+// func avx2F64Across3kernel(tile *float64, v *float64, sums *float64, ahead *float64, aheadStep int, rows int, flush int)
+// Requires: AVX, FMA3, MMX+
+TEXT ·avx2F64Across3kernel(SB), NOSPLIT, $0-56
+	MOVQ     tile+0(FP), AX
+	MOVQ     v+8(FP), BX
+	MOVQ     sums+16(FP), CX
+	MOVQ     ahead+24(FP), DX
+	MOVQ     aheadStep+32(FP), SI
+	MOVQ     rows+40(FP), DI
+	MOVQ     flush+48(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
+
+flushing:
+block:
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	VXORPD Y2, Y2, Y2
+	VXORPD Y3, Y3, Y3
+	VXORPD Y4, Y4, Y4
+	VXORPD Y5, Y5, Y5
+	VXORPD Y6, Y6, Y6
+	VXORPD Y7, Y7, Y7
+	VXORPD Y8, Y8, Y8
+	VXORPD Y9, Y9, Y9
+	VXORPD Y10, Y10, Y10
+	VXORPD Y11, Y11, Y11
+	MOVQ   AX, R8
+	MOVQ   BX, R9
+	XORQ   R10, R10
+	ADDQ   $+48, R10
+	TESTQ  SI, SI
+	JZ     step
+
+fetchingStep:
+	VMOVUPS      (R9), Y13
+	VMOVUPS      32(R9), Y14
+	VMOVUPS      64(R9), Y15
+	VBROADCASTSD (R8), Y12
+	VFMADD231PD  Y13, Y12, Y0
+	VFMADD231PD  Y14, Y12, Y1
+	VFMADD231PD  Y15, Y12, Y2
+	VBROADCASTSD 384(R8), Y12
+	VFMADD231PD  Y13, Y12, Y3
+	VFMADD231PD  Y14, Y12, Y4
+	VFMADD231PD  Y15, Y12, Y5
+	VBROADCASTSD 768(R8), Y12
+	VFMADD231PD  Y13, Y12, Y6
+	VFMADD231PD  Y14, Y12, Y7
+	VFMADD231PD  Y15, Y12, Y8
+	VBROADCASTSD 1152(R8), Y12
+	VFMADD231PD  Y13, Y12, Y9
+	VFMADD231PD  Y14, Y12, Y10
+	VFMADD231PD  Y15, Y12, Y11
+	ADDQ         $+8, R8
+	ADDQ         $+96, R9
+	PREFETCHT1   (DX)
+	ADDQ         SI, DX
+	SUBQ         $+1, R10
+	JG           fetchingStep
+	JMP          output
+
+step:
+	VMOVUPS      (R9), Y13
+	VMOVUPS      32(R9), Y14
+	VMOVUPS      64(R9), Y15
+	VBROADCASTSD (R8), Y12
+	VFMADD231PD  Y13, Y12, Y0
+	VFMADD231PD  Y14, Y12, Y1
+	VFMADD231PD  Y15, Y12, Y2
+	VBROADCASTSD 384(R8), Y12
+	VFMADD231PD  Y13, Y12, Y3
+	VFMADD231PD  Y14, Y12, Y4
+	VFMADD231PD  Y15, Y12, Y5
+	VBROADCASTSD 768(R8), Y12
+	VFMADD231PD  Y13, Y12, Y6
+	VFMADD231PD  Y14, Y12, Y7
+	VFMADD231PD  Y15, Y12, Y8
+	VBROADCASTSD 1152(R8), Y12
+	VFMADD231PD  Y13, Y12, Y9
+	VFMADD231PD  Y14, Y12, Y10
+	VFMADD231PD  Y15, Y12, Y11
+	ADDQ         $+8, R8
+	ADDQ         $+96, R9
+	SUBQ         $+1, R10
+	JG           step
+
+output:
+	VMOVUPS  (CX), Y12
+	VADDPD   Y12, Y0, Y0
+	VMOVUPS  Y0, (CX)
+	VMOVUPS  32(CX), Y12
+	VADDPD   Y12, Y1, Y1
+	VMOVUPS  Y1, 32(CX)
+	VMOVUPS  64(CX), Y12
+	VADDPD   Y12, Y2, Y2
+	VMOVUPS  Y2, 64(CX)
+	VMOVUPS  96(CX), Y12
+	VADDPD   Y12, Y3, Y3
+	VMOVUPS  Y3, 96(CX)
+	VMOVUPS  128(CX), Y12
+	VADDPD   Y12, Y4, Y4
+	VMOVUPS  Y4, 128(CX)
+	VMOVUPS  160(CX), Y12
+	VADDPD   Y12, Y5, Y5
+	VMOVUPS  Y5, 160(CX)
+	VMOVUPS  192(CX), Y12
+	VADDPD   Y12, Y6, Y6
+	VMOVUPS  Y6, 192(CX)
+	VMOVUPS  224(CX), Y12
+	VADDPD   Y12, Y7, Y7
+	VMOVUPS  Y7, 224(CX)
+	VMOVUPS  256(CX), Y12
+	VADDPD   Y12, Y8, Y8
+	VMOVUPS  Y8, 256(CX)
+	VMOVUPS  288(CX), Y12
+	VADDPD   Y12, Y9, Y9
+	VMOVUPS  Y9, 288(CX)
+	VMOVUPS  320(CX), Y12
+	VADDPD   Y12, Y10, Y10
+	VMOVUPS  Y10, 320(CX)
+	VMOVUPS  352(CX), Y12
+	VADDPD   Y12, Y11, Y11
+	VMOVUPS  Y11, 352(CX)
+	ADDQ     $+384, CX
+	ADDQ     $+1536, AX
+	SUBQ     $+4, DI
+	JG       block
+	MOVQ     flush+48(FP), R13
+	TESTQ    R13, R13
+	JZ       restored
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 72(R13)
+
+restored:
+	VZEROUPPER
+	RET
+
+// func avx2F64Down1kernel(tile *float64, v *float64, sums *float64, ahead *float64, aheadStep int, rows int, flush int)
+// Requires: AVX, FMA3, MMX+
+TEXT ·avx2F64Down1kernel(SB), NOSPLIT, $0-56
+	MOVQ     tile+0(FP), AX
+	MOVQ     v+8(FP), BX
+	MOVQ     sums+16(FP), CX
+	MOVQ     ahead+24(FP), DX
+	MOVQ     aheadStep+32(FP), SI
+	MOVQ     rows+40(FP), DI
+	MOVQ     flush+48(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
+
+flushing:
+block:
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	VXORPD Y2, Y2, Y2
+	VXORPD Y3, Y3, Y3
+	VXORPD Y4, Y4, Y4
+	VXORPD Y5, Y5, Y5
+	VXORPD Y6, Y6, Y6
+	VXORPD Y7, Y7, Y7
+	VXORPD Y8, Y8, Y8
+	VXORPD Y9, Y9, Y9
+	VXORPD Y10, Y10, Y10
+	VXORPD Y11, Y11, Y11
+	MOVQ   AX, R8
+	MOVQ   BX, R9
+	XORQ   R10, R10
+	ADDQ   $+48, R10
+	TESTQ  SI, SI
+	JZ     step
+
+fetchingStep:
+	VMOVUPS      (R9), Y13
+	VBROADCASTSD (R8), Y12
+	VFMADD231PD  Y13, Y12, Y0
+	VBROADCASTSD 8(R8), Y12
+	VFMADD231PD  Y13, Y12, Y1
+	VBROADCASTSD 16(R8), Y12
+	VFMADD231PD  Y13, Y12, Y2
+	VBROADCASTSD 24(R8), Y12
+	VFMADD231PD  Y13, Y12, Y3
+	VBROADCASTSD 32(R8), Y12
+	VFMADD231PD  Y13, Y12, Y4
+	VBROADCASTSD 40(R8), Y12
+	VFMADD231PD  Y13, Y12, Y5
+	VBROADCASTSD 48(R8), Y12
+	VFMADD231PD  Y13, Y12, Y6
+	VBROADCASTSD 56(R8), Y12
+	VFMADD231PD  Y13, Y12, Y7
+	VBROADCASTSD 64(R8), Y12
+	VFMADD231PD  Y13, Y12, Y8
+	VBROADCASTSD 72(R8), Y12
+	VFMADD231PD  Y13, Y12, Y9
+	VBROADCASTSD 80(R8), Y12
+	VFMADD231PD  Y13, Y12, Y10
+	VBROADCASTSD 88(R8), Y12
+	VFMADD231PD  Y13, Y12, Y11
+	ADDQ         $+384, R8
+	ADDQ         $+32, R9
+	PREFETCHT1   (DX)
+	ADDQ         SI, DX
+	SUBQ         $+1, R10
+	JG           fetchingStep
+	JMP          output
+
+step:
+	VMOVUPS      (R9), Y13
+	VBROADCASTSD (R8), Y12
+	VFMADD231PD  Y13, Y12, Y0
+	VBROADCASTSD 8(R8), Y12
+	VFMADD231PD  Y13, Y12, Y1
+	VBROADCASTSD 16(R8), Y12
+	VFMADD231PD  Y13, Y12, Y2
+	VBROADCASTSD 24(R8), Y12
+	VFMADD231PD  Y13, Y12, Y3
+	VBROADCASTSD 32(R8), Y12
+	VFMADD231PD  Y13, Y12, Y4
+	VBROADCASTSD 40(R8), Y12
+	VFMADD231PD  Y13, Y12, Y5
+	VBROADCASTSD 48(R8), Y12
+	VFMADD231PD  Y13, Y12, Y6
+	VBROADCASTSD 56(R8), Y12
+	VFMADD231PD  Y13, Y12, Y7
+	VBROADCASTSD 64(R8), Y12
+	VFMADD231PD  Y13, Y12, Y8
+	VBROADCASTSD 72(R8), Y12
+	VFMADD231PD  Y13, Y12, Y9
+	VBROADCASTSD 80(R8), Y12
+	VFMADD231PD  Y13, Y12, Y10
+	VBROADCASTSD 88(R8), Y12
+	VFMADD231PD  Y13, Y12, Y11
+	ADDQ         $+384, R8
+	ADDQ         $+32, R9
+	SUBQ         $+1, R10
+	JG           step
+
+output:
+	VMOVUPS  (CX), Y12
+	VADDPD   Y12, Y0, Y0
+	VMOVUPS  Y0, (CX)
+	VMOVUPS  32(CX), Y12
+	VADDPD   Y12, Y1, Y1
+	VMOVUPS  Y1, 32(CX)
+	VMOVUPS  64(CX), Y12
+	VADDPD   Y12, Y2, Y2
+	VMOVUPS  Y2, 64(CX)
+	VMOVUPS  96(CX), Y12
+	VADDPD   Y12, Y3, Y3
+	VMOVUPS  Y3, 96(CX)
+	VMOVUPS  128(CX), Y12
+	VADDPD   Y12, Y4, Y4
+	VMOVUPS  Y4, 128(CX)
+	VMOVUPS  160(CX), Y12
+	VADDPD   Y12, Y5, Y5
+	VMOVUPS  Y5, 160(CX)
+	VMOVUPS  192(CX), Y12
+	VADDPD   Y12, Y6, Y6
+	VMOVUPS  Y6, 192(CX)
+	VMOVUPS  224(CX), Y12
+	VADDPD   Y12, Y7, Y7
+	VMOVUPS  Y7, 224(CX)
+	VMOVUPS  256(CX), Y12
+	VADDPD   Y12, Y8, Y8
+	VMOVUPS  Y8, 256(CX)
+	VMOVUPS  288(CX), Y12
+	VADDPD   Y12, Y9, Y9
+	VMOVUPS  Y9, 288(CX)
+	VMOVUPS  320(CX), Y12
+	VADDPD   Y12, Y10, Y10
+	VMOVUPS  Y10, 320(CX)
+	VMOVUPS  352(CX), Y12
+	VADDPD   Y12, Y11, Y11
+	VMOVUPS  Y11, 352(CX)
+	ADDQ     $+384, CX
+	ADDQ     $+96, AX
+	SUBQ     $+12, DI
+	JG       block
+	MOVQ     flush+48(FP), R13
+	TESTQ    R13, R13
+	JZ       restored
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 72(R13)
+
+restored:
+	VZEROUPPER
+	RET
+
+// func avx2F64Down2kernel(tile *float64, v *float64, sums *float64, ahead *float64, aheadStep int, rows int, flush int)
+// Requires: AVX, FMA3, MMX+
+TEXT ·avx2F64Down2kernel(SB), NOSPLIT, $0-56
+	MOVQ     tile+0(FP), AX
+	MOVQ     v+8(FP), BX
+	MOVQ     sums+16(FP), CX
+	MOVQ     ahead+24(FP), DX
+	MOVQ     aheadStep+32(FP), SI
+	MOVQ     rows+40(FP), DI
+	MOVQ     flush+48(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
+
+flushing:
+block:
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	VXORPD Y2, Y2, Y2
+	VXORPD Y3, Y3, Y3
+	VXORPD Y4, Y4, Y4
+	VXORPD Y5, Y5, Y5
+	VXORPD Y6, Y6, Y6
+	VXORPD Y7, Y7, Y7
+	VXORPD Y8, Y8, Y8
+	VXORPD Y9, Y9, Y9
+	VXORPD Y10, Y10, Y10
+	VXORPD Y11, Y11, Y11
+	MOVQ   AX, R8
+	MOVQ   BX, R9
+	XORQ   R10, R10
+	ADDQ   $+48, R10
+	TESTQ  SI, SI
+	JZ     step
+
+fetchingStep:
+	VMOVUPS      (R9), Y13
+	VMOVUPS      32(R9), Y14
+	VBROADCASTSD (R8), Y12
+	VFMADD231PD  Y13, Y12, Y0
+	VFMADD231PD  Y14, Y12, Y1
+	VBROADCASTSD 8(R8), Y12
+	VFMADD231PD  Y13, Y12, Y2
+	VFMADD231PD  Y14, Y12, Y3
+	VBROADCASTSD 16(R8), Y12
+	VFMADD231PD  Y13, Y12, Y4
+	VFMADD231PD  Y14, Y12, Y5
+	VBROADCASTSD 24(R8), Y12
+	VFMADD231PD  Y13, Y12, Y6
+	VFMADD231PD  Y14, Y12, Y7
+	VBROADCASTSD 32(R8), Y12
+	VFMADD231PD  Y13, Y12, Y8
+	VFMADD231PD  Y14, Y12, Y9
+	VBROADCASTSD 40(R8), Y12
+	VFMADD231PD  Y13, Y12, Y10
+	VFMADD231PD  Y14, Y12, Y11
+	ADDQ         $+384, R8
+	ADDQ         $+64, R9
+	PREFETCHT1   (DX)
+	ADDQ         SI, DX
+	SUBQ         $+1, R10
+	JG           fetchingStep
+	JMP          output
+
+step:
+	VMOVUPS      (R9), Y13
+	VMOVUPS      32(R9), Y14
+	VBROADCASTSD (R8), Y12
+	VFMADD231PD  Y13, Y12, Y0
+	VFMADD231PD  Y14, Y12, Y1
+	VBROADCASTSD 8(R8), Y12
+	VFMADD231PD  Y13, Y12, Y2
+	VFMADD231PD  Y14, Y12, Y3
+	VBROADCASTSD 16(R8), Y12
+	VFMADD231PD  Y13, Y12, Y4
+	VFMADD231PD  Y14, Y12, Y5
+	VBROADCASTSD 24(R8), Y12
+	VFMADD231PD  Y13, Y12, Y6
+	VFMADD231PD  Y14, Y12, Y7
+	VBROADCASTSD 32(R8), Y12
+	VFMADD231PD  Y13, Y12, Y8
+	VFMADD231PD  Y14, Y12, Y9
+	VBROADCASTSD 40(R8), Y12
+	VFMADD231PD  Y13, Y12, Y10
+	VFMADD231PD  Y14, Y12, Y11
+	ADDQ         $+384, R8
+	ADDQ         $+64, R9
+	SUBQ         $+1, R10
+	JG           step
+
+output:
+	VMOVUPS  (CX), Y12
+	VADDPD   Y12, Y0, Y0
+	VMOVUPS  Y0, (CX)
+	VMOVUPS  32(CX), Y12
+	VADDPD   Y12, Y1, Y1
+	VMOVUPS  Y1, 32(CX)
+	VMOVUPS  64(CX), Y12
+	VADDPD   Y12, Y2, Y2
+	VMOVUPS  Y2, 64(CX)
+	VMOVUPS  96(CX), Y12
+	VADDPD   Y12, Y3, Y3
+	VMOVUPS  Y3, 96(CX)
+	VMOVUPS  128(CX), Y12
+	VADDPD   Y12, Y4, Y4
+	VMOVUPS  Y4, 128(CX)
+	VMOVUPS  160(CX), Y12
+	VADDPD   Y12, Y5, Y5
+	VMOVUPS  Y5, 160(CX)
+	VMOVUPS  192(CX), Y12
+	VADDPD   Y12, Y6, Y6
+	VMOVUPS  Y6, 192(CX)
+	VMOVUPS  224(CX), Y12
+	VADDPD   Y12, Y7, Y7
+	VMOVUPS  Y7, 224(CX)
+	VMOVUPS  256(CX), Y12
+	VADDPD   Y12, Y8, Y8
+	VMOVUPS  Y8, 256(CX)
+	VMOVUPS  288(CX), Y12
+	VADDPD   Y12, Y9, Y9
+	VMOVUPS  Y9, 288(CX)
+	VMOVUPS  320(CX), Y12
+	VADDPD   Y12, Y10, Y10
+	VMOVUPS  Y10, 320(CX)
+	VMOVUPS  352(CX), Y12
+	VADDPD   Y12, Y11, Y11
+	VMOVUPS  Y11, 352(CX)
+	ADDQ     $+384, CX
+	ADDQ     $+48, AX
+	SUBQ     $+6, DI
+	JG       block
+	MOVQ     flush+48(FP), R13
+	TESTQ    R13, R13
+	JZ       restored
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 72(R13)
+
+restored:
+	VZEROUPPER
+	RET
+
+// func avx2F64Down3kernel(tile *float64, v *float64, sums *float64, ahead *float64, aheadStep int, rows int, flush int)
+// Requires: AVX, FMA3, MMX+
+TEXT ·avx2F64Down3kernel(SB), NOSPLIT, $0-56
+	MOVQ     tile+0(FP), AX
+	MOVQ     v+8(FP), BX
+	MOVQ     sums+16(FP), CX
+	MOVQ     ahead+24(FP), DX
+	MOVQ     aheadStep+32(FP), SI
+	MOVQ     rows+40(FP), DI
+	MOVQ     flush+48(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
+
+flushing:
+block:
+	VXORPD Y0, Y0, Y0
+	VXORPD Y1, Y1, Y1
+	VXORPD Y2, Y2, Y2
+	VXORPD Y3, Y3, Y3
+	VXORPD Y4, Y4, Y4
+	VXORPD Y5, Y5, Y5
+	VXORPD Y6, Y6, Y6
+	VXORPD Y7, Y7, Y7
+	VXORPD Y8, Y8, Y8
+	VXORPD Y9, Y9, Y9
+	VXORPD Y10, Y10, Y10
+	VXORPD Y11, Y11, Y11
+	MOVQ   AX, R8
+	MOVQ   BX, R9
+	XORQ   R10, R10
+	ADDQ   $+48, R10
+	TESTQ  SI, SI
+	JZ     step
+
+fetchingStep:
+	VMOVUPS      (R9), Y13
+	VMOVUPS      32(R9), Y14
+	VMOVUPS      64(R9), Y15
+	VBROADCASTSD (R8), Y12
+	VFMADD231PD  Y13, Y12, Y0
+	VFMADD231PD  Y14, Y12, Y1
+	VFMADD231PD  Y15, Y12, Y2
+	VBROADCASTSD 8(R8), Y12
+	VFMADD231PD  Y13, Y12, Y3
+	VFMADD231PD  Y14, Y12, Y4
+	VFMADD231PD  Y15, Y12, Y5
+	VBROADCASTSD 16(R8), Y12
+	VFMADD231PD  Y13, Y12, Y6
+	VFMADD231PD  Y14, Y12, Y7
+	VFMADD231PD  Y15, Y12, Y8
+	VBROADCASTSD 24(R8), Y12
+	VFMADD231PD  Y13, Y12, Y9
+	VFMADD231PD  Y14, Y12, Y10
+	VFMADD231PD  Y15, Y12, Y11
+	ADDQ         $+384, R8
+	ADDQ         $+96, R9
+	PREFETCHT1   (DX)
+	ADDQ         SI, DX
+	SUBQ         $+1, R10
+	JG           fetchingStep
+	JMP          output
+
+step:
+	VMOVUPS      (R9), Y13
+	VMOVUPS      32(R9), Y14
+	VMOVUPS      64(R9), Y15
+	VBROADCASTSD (R8), Y12
+	VFMADD231PD  Y13, Y12, Y0
+	VFMADD231PD  Y14, Y12, Y1
+	VFMADD231PD  Y15, Y12, Y2
+	VBROADCASTSD 8(R8), Y12
+	VFMADD231PD  Y13, Y12, Y3
+	VFMADD231PD  Y14, Y12, Y4
+	VFMADD231PD  Y15, Y12, Y5
+	VBROADCASTSD 16(R8), Y12
+	VFMADD231PD  Y13, Y12, Y6
+	VFMADD231PD  Y14, Y12, Y7
+	VFMADD231PD  Y15, Y12, Y8
+	VBROADCASTSD 24(R8), Y12
+	VFMADD231PD  Y13, Y12, Y9
+	VFMADD231PD  Y14, Y12, Y10
+	VFMADD231PD  Y15, Y12, Y11
+	ADDQ         $+384, R8
+	ADDQ         $+96, R9
+	SUBQ         $+1, R10
+	JG           step
+
+output:
+	VMOVUPS  (CX), Y12
+	VADDPD   Y12, Y0, Y0
+	VMOVUPS  Y0, (CX)
+	VMOVUPS  32(CX), Y12
+	VADDPD   Y12, Y1, Y1
+	VMOVUPS  Y1, 32(CX)
+	VMOVUPS  64(CX), Y12
+	VADDPD   Y12, Y2, Y2
+	VMOVUPS  Y2, 64(CX)
+	VMOVUPS  96(CX), Y12
+	VADDPD   Y12, Y3, Y3
+	VMOVUPS  Y3, 96(CX)
+	VMOVUPS  128(CX), Y12
+	VADDPD   Y12, Y4, Y4
+	VMOVUPS  Y4, 128(CX)
+	VMOVUPS  160(CX), Y12
+	VADDPD   Y12, Y5, Y5
+	VMOVUPS  Y5, 160(CX)
+	VMOVUPS  192(CX), Y12
+	VADDPD   Y12, Y6, Y6
+	VMOVUPS  Y6, 192(CX)
+	VMOVUPS  224(CX), Y12
+	VADDPD   Y12, Y7, Y7
+	VMOVUPS  Y7, 224(CX)
+	VMOVUPS  256(CX), Y12
+	VADDPD   Y12, Y8, Y8
+	VMOVUPS  Y8, 256(CX)
+	VMOVUPS  288(CX), Y12
+	VADDPD   Y12, Y9, Y9
+	VMOVUPS  Y9, 288(CX)
+	VMOVUPS  320(CX), Y12
+	VADDPD   Y12, Y10, Y10
+	VMOVUPS  Y10, 320(CX)
+	VMOVUPS  352(CX), Y12
+	VADDPD   Y12, Y11, Y11
+	VMOVUPS  Y11, 352(CX)
+	ADDQ     $+384, CX
+	ADDQ     $+32, AX
+	SUBQ     $+4, DI
+	JG       block
+	MOVQ     flush+48(FP), R13
+	TESTQ    R13, R13
+	JZ       restored
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 72(R13)
+
+restored:
+	VZEROUPPER
+	RET
+
+// func avx2F64BothWays(tile *float64, ofRow *float64, ofColumn *float64, rowSums *float64, columnSums *float64, ahead *float64, rows int, flush int)
+// Requires: AVX, FMA3, MMX+
+TEXT ·avx2F64BothWays(SB), NOSPLIT, $0-64
+	MOVQ     tile+0(FP), AX
+	MOVQ     ofColumn+16(FP), BX
+	MOVQ     columnSums+32(FP), CX
+	MOVQ     ahead+40(FP), DX
+	XORQ     R10, R10
+	ADDQ     $+384, R10
+	MOVQ     flush+56(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
+
+flushing:
 panel:
-	MOVQ    R9, AX
-	MOVQ    rows+48(FP), R10
-	MOVQ    ofRow+8(FP), BX
-	MOVQ    rowSums+24(FP), DX
-	VMOVUPS (CX), Y0
-	VXORPD  Y3, Y3, Y3
-	VMOVUPS 32(CX), Y1
-	VXORPD  Y4, Y4, Y4
-	VMOVUPS 64(CX), Y2
-	VXORPD  Y5, Y5, Y5
+	MOVQ    AX, SI
+	MOVQ    ofRow+8(FP), DI
+	MOVQ    rowSums+24(FP), R8
+	MOVQ    rows+48(FP), R9
+	VMOVUPS (BX), Y3
+	VXORPD  Y6, Y6, Y6
+	VXORPD  Y9, Y9, Y9
+	VMOVUPS 32(BX), Y4
+	VXORPD  Y7, Y7, Y7
+	VXORPD  Y10, Y10, Y10
+	VMOVUPS 64(BX), Y5
+	VXORPD  Y8, Y8, Y8
+	VXORPD  Y11, Y11, Y11
+	TESTQ   DX, DX
+	JZ      rows
+
+fetchingRows:
+	VBROADCASTSD (DI), Y1
+	VMOVUPS      (R8), Y2
+	VMOVUPS      (SI), Y0
+	VFMADD231PD  Y1, Y0, Y6
+	VFMADD231PD  Y3, Y0, Y2
+	PREFETCHT1   (DX)
+	VMOVUPS      32(SI), Y0
+	VFMADD231PD  Y1, Y0, Y7
+	VFMADD231PD  Y4, Y0, Y2
+	VMOVUPS      64(SI), Y0
+	VFMADD231PD  Y1, Y0, Y8
+	VFMADD231PD  Y5, Y0, Y2
+	PREFETCHT1   64(DX)
+	VMOVUPS      Y2, (R8)
+	VBROADCASTSD 8(DI), Y1
+	VMOVUPS      32(R8), Y2
+	VMOVUPS      384(SI), Y0
+	VFMADD231PD  Y1, Y0, Y9
+	VFMADD231PD  Y3, Y0, Y2
+	VMOVUPS      416(SI), Y0
+	VFMADD231PD  Y1, Y0, Y10
+	VFMADD231PD  Y4, Y0, Y2
+	PREFETCHT1   128(DX)
+	VMOVUPS      448(SI), Y0
+	VFMADD231PD  Y1, Y0, Y11
+	VFMADD231PD  Y5, Y0, Y2
+	VMOVUPS      Y2, 32(R8)
+	VBROADCASTSD 16(DI), Y1
+	VMOVUPS      64(R8), Y2
+	VMOVUPS      768(SI), Y0
+	VFMADD231PD  Y1, Y0, Y6
+	VFMADD231PD  Y3, Y0, Y2
+	PREFETCHT1   192(DX)
+	VMOVUPS      800(SI), Y0
+	VFMADD231PD  Y1, Y0, Y7
+	VFMADD231PD  Y4, Y0, Y2
+	VMOVUPS      832(SI), Y0
+	VFMADD231PD  Y1, Y0, Y8
+	VFMADD231PD  Y5, Y0, Y2
+	PREFETCHT1   256(DX)
+	VMOVUPS      Y2, 64(R8)
+	VBROADCASTSD 24(DI), Y1
+	VMOVUPS      96(R8), Y2
+	VMOVUPS      1152(SI), Y0
+	VFMADD231PD  Y1, Y0, Y9
+	VFMADD231PD  Y3, Y0, Y2
+	VMOVUPS      1184(SI), Y0
+	VFMADD231PD  Y1, Y0, Y10
+	VFMADD231PD  Y4, Y0, Y2
+	PREFETCHT1   320(DX)
+	VMOVUPS      1216(SI), Y0
+	VFMADD231PD  Y1, Y0, Y11
+	VFMADD231PD  Y5, Y0, Y2
+	VMOVUPS      Y2, 96(R8)
+	ADDQ         $+1536, SI
+	ADDQ         $+32, DI
+	ADDQ         $+128, R8
+	ADDQ         $+384, DX
+	SUBQ         $+4, R9
+	JG           fetchingRows
+	JMP          output
+
+rows:
+	VBROADCASTSD (DI), Y1
+	VMOVUPS      (R8), Y2
+	VMOVUPS      (SI), Y0
+	VFMADD231PD  Y1, Y0, Y6
+	VFMADD231PD  Y3, Y0, Y2
+	VMOVUPS      32(SI), Y0
+	VFMADD231PD  Y1, Y0, Y7
+	VFMADD231PD  Y4, Y0, Y2
+	VMOVUPS      64(SI), Y0
+	VFMADD231PD  Y1, Y0, Y8
+	VFMADD231PD  Y5, Y0, Y2
+	VMOVUPS      Y2, (R8)
+	VBROADCASTSD 8(DI), Y1
+	VMOVUPS      32(R8), Y2
+	VMOVUPS      384(SI), Y0
+	VFMADD231PD  Y1, Y0, Y9
+	VFMADD231PD  Y3, Y0, Y2
+	VMOVUPS      416(SI), Y0
+	VFMADD231PD  Y1, Y0, Y10
+	VFMADD231PD  Y4, Y0, Y2
+	VMOVUPS      448(SI), Y0
+	VFMADD231PD  Y1, Y0, Y11
+	VFMADD231PD  Y5, Y0, Y2
+	VMOVUPS      Y2, 32(R8)
+	VBROADCASTSD 16(DI), Y1
+	VMOVUPS      64(R8), Y2
+	VMOVUPS      768(SI), Y0
+	VFMADD231PD  Y1, Y0, Y6
+	VFMADD231PD  Y3, Y0, Y2
+	VMOVUPS      800(SI), Y0
+	VFMADD231PD  Y1, Y0, Y7
+	VFMADD231PD  Y4, Y0, Y2
+	VMOVUPS      832(SI), Y0
+	VFMADD231PD  Y1, Y0, Y8
+	VFMADD231PD  Y5, Y0, Y2
+	VMOVUPS      Y2, 64(R8)
+	VBROADCASTSD 24(DI), Y1
+	VMOVUPS      96(R8), Y2
+	VMOVUPS      1152(SI), Y0
+	VFMADD231PD  Y1, Y0, Y9
+	VFMADD231PD  Y3, Y0, Y2
+	VMOVUPS      1184(SI), Y0
+	VFMADD231PD  Y1, Y0, Y10
+	VFMADD231PD  Y4, Y0, Y2
+	VMOVUPS      1216(SI), Y0
+	VFMADD231PD  Y1, Y0, Y11
+	VFMADD231PD  Y5, Y0, Y2
+	VMOVUPS      Y2, 96(R8)
+	ADDQ         $+1536, SI
+	ADDQ         $+32, DI
+	ADDQ         $+128, R8
+	SUBQ         $+4, R9
+	JG           rows
+
+output:
+	VADDPD   Y9, Y6, Y0
+	VMOVUPS  (CX), Y1
+	VADDPD   Y1, Y0, Y0
+	VMOVUPS  Y0, (CX)
+	VADDPD   Y10, Y7, Y0
+	VMOVUPS  32(CX), Y1
+	VADDPD   Y1, Y0, Y0
+	VMOVUPS  Y0, 32(CX)
+	VADDPD   Y11, Y8, Y0
+	VMOVUPS  64(CX), Y1
+	VADDPD   Y1, Y0, Y0
+	VMOVUPS  Y0, 64(CX)
+	ADDQ     $+96, AX
+	ADDQ     $+96, BX
+	ADDQ     $+96, CX
+	SUBQ     $+96, R10
+	JG       panel
+	MOVQ     flush+56(FP), R13
+	TESTQ    R13, R13
+	JZ       restored
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 72(R13)
+
+restored:
+	VZEROUPPER
+	RET
+
+// func avx2F64AddLanes(totals *float64, spread *float64, rows int)
+// Requires: AVX
+TEXT ·avx2F64AddLanes(SB), NOSPLIT, $0-24
+	MOVQ   totals+0(FP), AX
+	MOVQ   spread+8(FP), BX
+	MOVQ   rows+16(FP), CX
+	VXORPD Y5, Y5, Y5
+
+rows:
+	VBROADCASTF128 (BX), Y0
+	VINSERTF128    $0x01, 64(BX), Y0, Y0
+	VBROADCASTF128 16(BX), Y4
+	VINSERTF128    $0x01, 80(BX), Y4, Y4
+	VADDPD         Y4, Y0, Y0
+	VBROADCASTF128 32(BX), Y1
+	VINSERTF128    $0x01, 96(BX), Y1, Y1
+	VBROADCASTF128 48(BX), Y4
+	VINSERTF128    $0x01, 112(BX), Y4, Y4
+	VADDPD         Y4, Y1, Y1
+	VUNPCKHPD      Y1, Y0, Y4
+	VUNPCKLPD      Y1, Y0, Y0
+	VADDPD         Y4, Y0, Y0
+	VMOVUPS        Y0, (AX)
+	VMOVUPS        Y5, (BX)
+	VMOVUPS        Y5, 32(BX)
+	VMOVUPS        Y5, 64(BX)
+	VMOVUPS        Y5, 96(BX)
+	ADDQ           $+32, AX
+	ADDQ           $+128, BX
+	SUBQ           $+4, CX
+	JG             rows
+	VZEROUPPER
+	RET
+
+// func avx2F64Accumulate(dst *float64, src *float64, rows int, cols int, dstStride int, srcStride int)
+// Requires: AVX
+TEXT ·avx2F64Accumulate(SB), NOSPLIT, $0-48
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), BX
+	MOVQ rows+16(FP), CX
 
 row:
-	VBROADCASTSD (BX), Y9
-	VMOVUPS      (DX), Y10
-	VMOVUPS      (AX), Y6
-	VFMADD231PD  Y9, Y6, Y3
-	VFMADD231PD  Y0, Y6, Y10
-	PREFETCHT1   (DI)
-	VMOVUPS      32(AX), Y7
-	VFMADD231PD  Y9, Y7, Y4
-	VFMADD231PD  Y1, Y7, Y10
-	PREFETCHT1   64(DI)
-	VMOVUPS      64(AX), Y8
-	VFMADD231PD  Y9, Y8, Y5
-	VFMADD231PD  Y2, Y8, Y10
-	VMOVUPS      Y10, (DX)
-	ADDQ         $+8, BX
-	ADDQ         $+32, DX
-	ADDQ         R8, DI
-	ADDQ         R12, AX
-	SUBQ         $+1, R10
-	JG           row
-	VMOVUPS      (SI), Y6
-	VADDPD       Y3, Y6, Y6
-	VMOVUPS      Y6, (SI)
-	VMOVUPS      32(SI), Y6
-	VADDPD       Y4, Y6, Y6
-	VMOVUPS      Y6, 32(SI)
-	VMOVUPS      64(SI), Y6
-	VADDPD       Y5, Y6, Y6
-	VMOVUPS      Y6, 64(SI)
-	ADDQ         $+96, CX
-	ADDQ         $+96, SI
-	ADDQ         $+96, R9
-	SUBQ         $+96, R11
-	JG           panel
+	MOVQ AX, DX
+	MOVQ BX, SI
+	MOVQ cols+24(FP), DI
+
+vector:
+	VMOVUPS (DX), Y0
+	VMOVUPS (SI), Y1
+	VADDPD  Y1, Y0, Y0
+	VMOVUPS Y0, (DX)
+	ADDQ    $+32, DX
+	ADDQ    $+32, SI
+	SUBQ    $+4, DI
+	JG      vector
+	ADDQ    dstStride+32(FP), AX
+	ADDQ    srcStride+40(FP), BX
+	SUBQ    $+1, CX
+	JG      row
 	VZEROUPPER
 	RET
 
@@ -5844,151 +6892,209 @@ loop:
 	VZEROUPPER
 	RET
 
-// func avx2F64PassesAdd(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+// func avx2F64PassesAdd(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 // Requires: AVX
-TEXT ·avx2F64PassesAdd(SB), NOSPLIT, $0-56
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants64+0(SB), SI
+TEXT ·avx2F64PassesAdd(SB), NOSPLIT, $0-64
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants64+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
 
+flushing:
 loop:
-	VMOVUPS (BX), Y0
-	VMOVUPS 32(BX), Y1
-	VMOVUPS 64(BX), Y2
-	VMOVUPS 96(BX), Y3
-	VMOVUPS (CX), Y4
-	VMOVUPS 32(CX), Y5
-	VMOVUPS 64(CX), Y6
-	VMOVUPS 96(CX), Y7
-	VADDPD  Y4, Y0, Y0
-	VADDPD  Y5, Y1, Y1
-	VADDPD  Y6, Y2, Y2
-	VADDPD  Y7, Y3, Y3
-	VMOVUPS Y0, (AX)
-	VMOVUPS Y1, 32(AX)
-	VMOVUPS Y2, 64(AX)
-	VMOVUPS Y3, 96(AX)
-	ADDQ    $+128, AX
-	ADDQ    $+128, BX
-	ADDQ    $+128, CX
-	SUBQ    $+16, DX
-	JG      loop
+	VMOVUPS  (BX), Y0
+	VMOVUPS  32(BX), Y1
+	VMOVUPS  64(BX), Y2
+	VMOVUPS  96(BX), Y3
+	VMOVUPS  (CX), Y4
+	VMOVUPS  32(CX), Y5
+	VMOVUPS  64(CX), Y6
+	VMOVUPS  96(CX), Y7
+	VADDPD   Y4, Y0, Y0
+	VADDPD   Y5, Y1, Y1
+	VADDPD   Y6, Y2, Y2
+	VADDPD   Y7, Y3, Y3
+	VMOVUPS  Y0, (AX)
+	VMOVUPS  Y1, 32(AX)
+	VMOVUPS  Y2, 64(AX)
+	VMOVUPS  Y3, 96(AX)
+	ADDQ     $+128, AX
+	ADDQ     $+128, BX
+	ADDQ     $+128, CX
+	SUBQ     $+16, DX
+	JG       loop
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       restored
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 72(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx2F64PassesSub(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+// func avx2F64PassesSub(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 // Requires: AVX
-TEXT ·avx2F64PassesSub(SB), NOSPLIT, $0-56
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants64+0(SB), SI
+TEXT ·avx2F64PassesSub(SB), NOSPLIT, $0-64
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants64+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
 
+flushing:
 loop:
-	VMOVUPS (BX), Y0
-	VMOVUPS 32(BX), Y1
-	VMOVUPS 64(BX), Y2
-	VMOVUPS 96(BX), Y3
-	VMOVUPS (CX), Y4
-	VMOVUPS 32(CX), Y5
-	VMOVUPS 64(CX), Y6
-	VMOVUPS 96(CX), Y7
-	VSUBPD  Y4, Y0, Y0
-	VSUBPD  Y5, Y1, Y1
-	VSUBPD  Y6, Y2, Y2
-	VSUBPD  Y7, Y3, Y3
-	VMOVUPS Y0, (AX)
-	VMOVUPS Y1, 32(AX)
-	VMOVUPS Y2, 64(AX)
-	VMOVUPS Y3, 96(AX)
-	ADDQ    $+128, AX
-	ADDQ    $+128, BX
-	ADDQ    $+128, CX
-	SUBQ    $+16, DX
-	JG      loop
+	VMOVUPS  (BX), Y0
+	VMOVUPS  32(BX), Y1
+	VMOVUPS  64(BX), Y2
+	VMOVUPS  96(BX), Y3
+	VMOVUPS  (CX), Y4
+	VMOVUPS  32(CX), Y5
+	VMOVUPS  64(CX), Y6
+	VMOVUPS  96(CX), Y7
+	VSUBPD   Y4, Y0, Y0
+	VSUBPD   Y5, Y1, Y1
+	VSUBPD   Y6, Y2, Y2
+	VSUBPD   Y7, Y3, Y3
+	VMOVUPS  Y0, (AX)
+	VMOVUPS  Y1, 32(AX)
+	VMOVUPS  Y2, 64(AX)
+	VMOVUPS  Y3, 96(AX)
+	ADDQ     $+128, AX
+	ADDQ     $+128, BX
+	ADDQ     $+128, CX
+	SUBQ     $+16, DX
+	JG       loop
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       restored
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 72(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx2F64PassesMul(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+// func avx2F64PassesMul(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 // Requires: AVX
-TEXT ·avx2F64PassesMul(SB), NOSPLIT, $0-56
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants64+0(SB), SI
+TEXT ·avx2F64PassesMul(SB), NOSPLIT, $0-64
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants64+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
 
+flushing:
 loop:
-	VMOVUPS (BX), Y0
-	VMOVUPS 32(BX), Y1
-	VMOVUPS 64(BX), Y2
-	VMOVUPS 96(BX), Y3
-	VMOVUPS (CX), Y4
-	VMOVUPS 32(CX), Y5
-	VMOVUPS 64(CX), Y6
-	VMOVUPS 96(CX), Y7
-	VMULPD  Y4, Y0, Y0
-	VMULPD  Y5, Y1, Y1
-	VMULPD  Y6, Y2, Y2
-	VMULPD  Y7, Y3, Y3
-	VMOVUPS Y0, (AX)
-	VMOVUPS Y1, 32(AX)
-	VMOVUPS Y2, 64(AX)
-	VMOVUPS Y3, 96(AX)
-	ADDQ    $+128, AX
-	ADDQ    $+128, BX
-	ADDQ    $+128, CX
-	SUBQ    $+16, DX
-	JG      loop
+	VMOVUPS  (BX), Y0
+	VMOVUPS  32(BX), Y1
+	VMOVUPS  64(BX), Y2
+	VMOVUPS  96(BX), Y3
+	VMOVUPS  (CX), Y4
+	VMOVUPS  32(CX), Y5
+	VMOVUPS  64(CX), Y6
+	VMOVUPS  96(CX), Y7
+	VMULPD   Y4, Y0, Y0
+	VMULPD   Y5, Y1, Y1
+	VMULPD   Y6, Y2, Y2
+	VMULPD   Y7, Y3, Y3
+	VMOVUPS  Y0, (AX)
+	VMOVUPS  Y1, 32(AX)
+	VMOVUPS  Y2, 64(AX)
+	VMOVUPS  Y3, 96(AX)
+	ADDQ     $+128, AX
+	ADDQ     $+128, BX
+	ADDQ     $+128, CX
+	SUBQ     $+16, DX
+	JG       loop
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       restored
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 72(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx2F64PassesDiv(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+// func avx2F64PassesDiv(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 // Requires: AVX
-TEXT ·avx2F64PassesDiv(SB), NOSPLIT, $0-56
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants64+0(SB), SI
+TEXT ·avx2F64PassesDiv(SB), NOSPLIT, $0-64
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants64+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
 
+flushing:
 loop:
-	VMOVUPS (BX), Y0
-	VMOVUPS 32(BX), Y1
-	VMOVUPS 64(BX), Y2
-	VMOVUPS 96(BX), Y3
-	VMOVUPS (CX), Y4
-	VMOVUPS 32(CX), Y5
-	VMOVUPS 64(CX), Y6
-	VMOVUPS 96(CX), Y7
-	VDIVPD  Y4, Y0, Y0
-	VDIVPD  Y5, Y1, Y1
-	VDIVPD  Y6, Y2, Y2
-	VDIVPD  Y7, Y3, Y3
-	VMOVUPS Y0, (AX)
-	VMOVUPS Y1, 32(AX)
-	VMOVUPS Y2, 64(AX)
-	VMOVUPS Y3, 96(AX)
-	ADDQ    $+128, AX
-	ADDQ    $+128, BX
-	ADDQ    $+128, CX
-	SUBQ    $+16, DX
-	JG      loop
+	VMOVUPS  (BX), Y0
+	VMOVUPS  32(BX), Y1
+	VMOVUPS  64(BX), Y2
+	VMOVUPS  96(BX), Y3
+	VMOVUPS  (CX), Y4
+	VMOVUPS  32(CX), Y5
+	VMOVUPS  64(CX), Y6
+	VMOVUPS  96(CX), Y7
+	VDIVPD   Y4, Y0, Y0
+	VDIVPD   Y5, Y1, Y1
+	VDIVPD   Y6, Y2, Y2
+	VDIVPD   Y7, Y3, Y3
+	VMOVUPS  Y0, (AX)
+	VMOVUPS  Y1, 32(AX)
+	VMOVUPS  Y2, 64(AX)
+	VMOVUPS  Y3, 96(AX)
+	ADDQ     $+128, AX
+	ADDQ     $+128, BX
+	ADDQ     $+128, CX
+	SUBQ     $+16, DX
+	JG       loop
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       restored
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 72(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx2F64PassesMin(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+// func avx2F64PassesMin(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 // Requires: AVX, FMA3
-TEXT ·avx2F64PassesMin(SB), NOSPLIT, $0-56
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants64+0(SB), SI
+TEXT ·avx2F64PassesMin(SB), NOSPLIT, $0-64
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants64+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y1
@@ -6002,7 +7108,7 @@ loop:
 	VMINPD       Y5, Y1, Y5
 	VMINPD       Y6, Y2, Y6
 	VMINPD       Y7, Y3, Y7
-	VBROADCASTSD 64(SI), Y8
+	VBROADCASTSD 80(SI), Y8
 	VFMADD231PD  Y8, Y0, Y4
 	VFMADD231PD  Y8, Y1, Y5
 	VFMADD231PD  Y8, Y2, Y6
@@ -6016,18 +7122,31 @@ loop:
 	ADDQ         $+128, CX
 	SUBQ         $+16, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants64+0(SB), R13
+	VLDMXCSR     72(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx2F64PassesMax(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+// func avx2F64PassesMax(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 // Requires: AVX, FMA3
-TEXT ·avx2F64PassesMax(SB), NOSPLIT, $0-56
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants64+0(SB), SI
+TEXT ·avx2F64PassesMax(SB), NOSPLIT, $0-64
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants64+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y1
@@ -6041,7 +7160,7 @@ loop:
 	VMAXPD       Y5, Y1, Y5
 	VMAXPD       Y6, Y2, Y6
 	VMAXPD       Y7, Y3, Y7
-	VBROADCASTSD 64(SI), Y8
+	VBROADCASTSD 80(SI), Y8
 	VFMADD231PD  Y8, Y0, Y4
 	VFMADD231PD  Y8, Y1, Y5
 	VFMADD231PD  Y8, Y2, Y6
@@ -6055,18 +7174,31 @@ loop:
 	ADDQ         $+128, CX
 	SUBQ         $+16, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants64+0(SB), R13
+	VLDMXCSR     72(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx2F64PassesAffine(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+// func avx2F64PassesAffine(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 // Requires: AVX, FMA3
-TEXT ·avx2F64PassesAffine(SB), NOSPLIT, $0-56
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants64+0(SB), SI
+TEXT ·avx2F64PassesAffine(SB), NOSPLIT, $0-64
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants64+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y1
@@ -6076,8 +7208,8 @@ loop:
 	VMOVUPS      160(BX), Y5
 	VMOVUPS      192(BX), Y6
 	VMOVUPS      224(BX), Y7
-	VBROADCASTSD p+32(FP), Y8
-	VBROADCASTSD q+40(FP), Y9
+	VBROADCASTSD p+40(FP), Y8
+	VBROADCASTSD q+48(FP), Y9
 	VFMADD213PD  Y9, Y8, Y0
 	VFMADD213PD  Y9, Y8, Y1
 	VFMADD213PD  Y9, Y8, Y2
@@ -6099,18 +7231,31 @@ loop:
 	ADDQ         $+256, CX
 	SUBQ         $+32, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants64+0(SB), R13
+	VLDMXCSR     72(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx2F64PassesAbs(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+// func avx2F64PassesAbs(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 // Requires: AVX
-TEXT ·avx2F64PassesAbs(SB), NOSPLIT, $0-56
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants64+0(SB), SI
+TEXT ·avx2F64PassesAbs(SB), NOSPLIT, $0-64
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants64+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y1
@@ -6142,60 +7287,86 @@ loop:
 	ADDQ         $+256, CX
 	SUBQ         $+32, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants64+0(SB), R13
+	VLDMXCSR     72(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx2F64PassesSqrt(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+// func avx2F64PassesSqrt(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 // Requires: AVX
-TEXT ·avx2F64PassesSqrt(SB), NOSPLIT, $0-56
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants64+0(SB), SI
+TEXT ·avx2F64PassesSqrt(SB), NOSPLIT, $0-64
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants64+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
 
+flushing:
 loop:
-	VMOVUPS (BX), Y0
-	VMOVUPS 32(BX), Y1
-	VMOVUPS 64(BX), Y2
-	VMOVUPS 96(BX), Y3
-	VMOVUPS 128(BX), Y4
-	VMOVUPS 160(BX), Y5
-	VMOVUPS 192(BX), Y6
-	VMOVUPS 224(BX), Y7
-	VSQRTPD Y0, Y0
-	VSQRTPD Y1, Y1
-	VSQRTPD Y2, Y2
-	VSQRTPD Y3, Y3
-	VSQRTPD Y4, Y4
-	VSQRTPD Y5, Y5
-	VSQRTPD Y6, Y6
-	VSQRTPD Y7, Y7
-	VMOVUPS Y0, (AX)
-	VMOVUPS Y1, 32(AX)
-	VMOVUPS Y2, 64(AX)
-	VMOVUPS Y3, 96(AX)
-	VMOVUPS Y4, 128(AX)
-	VMOVUPS Y5, 160(AX)
-	VMOVUPS Y6, 192(AX)
-	VMOVUPS Y7, 224(AX)
-	ADDQ    $+256, AX
-	ADDQ    $+256, BX
-	ADDQ    $+256, CX
-	SUBQ    $+32, DX
-	JG      loop
+	VMOVUPS  (BX), Y0
+	VMOVUPS  32(BX), Y1
+	VMOVUPS  64(BX), Y2
+	VMOVUPS  96(BX), Y3
+	VMOVUPS  128(BX), Y4
+	VMOVUPS  160(BX), Y5
+	VMOVUPS  192(BX), Y6
+	VMOVUPS  224(BX), Y7
+	VSQRTPD  Y0, Y0
+	VSQRTPD  Y1, Y1
+	VSQRTPD  Y2, Y2
+	VSQRTPD  Y3, Y3
+	VSQRTPD  Y4, Y4
+	VSQRTPD  Y5, Y5
+	VSQRTPD  Y6, Y6
+	VSQRTPD  Y7, Y7
+	VMOVUPS  Y0, (AX)
+	VMOVUPS  Y1, 32(AX)
+	VMOVUPS  Y2, 64(AX)
+	VMOVUPS  Y3, 96(AX)
+	VMOVUPS  Y4, 128(AX)
+	VMOVUPS  Y5, 160(AX)
+	VMOVUPS  Y6, 192(AX)
+	VMOVUPS  Y7, 224(AX)
+	ADDQ     $+256, AX
+	ADDQ     $+256, BX
+	ADDQ     $+256, CX
+	SUBQ     $+32, DX
+	JG       loop
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       restored
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 72(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx2F64PassesAbove(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+// func avx2F64PassesAbove(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 // Requires: AVX
-TEXT ·avx2F64PassesAbove(SB), NOSPLIT, $0-56
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants64+0(SB), SI
+TEXT ·avx2F64PassesAbove(SB), NOSPLIT, $0-64
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants64+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y1
@@ -6205,8 +7376,8 @@ loop:
 	VMOVUPS      160(BX), Y5
 	VMOVUPS      192(BX), Y6
 	VMOVUPS      224(BX), Y7
-	VBROADCASTSD p+32(FP), Y8
-	VBROADCASTSD 72(SI), Y9
+	VBROADCASTSD p+40(FP), Y8
+	VBROADCASTSD 88(SI), Y9
 	VCMPPD       $0x11, Y0, Y8, Y15
 	VBLENDVPS    Y15, Y0, Y9, Y0
 	VCMPPD       $0x11, Y1, Y8, Y15
@@ -6236,30 +7407,43 @@ loop:
 	ADDQ         $+256, CX
 	SUBQ         $+32, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants64+0(SB), R13
+	VLDMXCSR     72(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx2F64PassesBeyond(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+// func avx2F64PassesBeyond(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 // Requires: AVX
-TEXT ·avx2F64PassesBeyond(SB), NOSPLIT, $0-56
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants64+0(SB), SI
+TEXT ·avx2F64PassesBeyond(SB), NOSPLIT, $0-64
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants64+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y1
 	VMOVUPS      64(BX), Y2
 	VMOVUPS      96(BX), Y3
-	VBROADCASTSD p+32(FP), Y4
+	VBROADCASTSD p+40(FP), Y4
 	VBROADCASTSD 40(SI), Y5
 	VANDPD       Y5, Y0, Y6
 	VANDPD       Y5, Y1, Y7
 	VANDPD       Y5, Y2, Y8
 	VANDPD       Y5, Y3, Y9
-	VBROADCASTSD 72(SI), Y10
+	VBROADCASTSD 88(SI), Y10
 	VCMPPD       $0x11, Y6, Y4, Y15
 	VBLENDVPS    Y15, Y0, Y10, Y6
 	VCMPPD       $0x11, Y7, Y4, Y15
@@ -6277,25 +7461,38 @@ loop:
 	ADDQ         $+128, CX
 	SUBQ         $+16, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants64+0(SB), R13
+	VLDMXCSR     72(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx2F64PassesExp2InRange(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+// func avx2F64PassesExp2InRange(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 // Requires: AVX, AVX2, FMA3
-TEXT ·avx2F64PassesExp2InRange(SB), NOSPLIT, $0-56
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants64+0(SB), SI
+TEXT ·avx2F64PassesExp2InRange(SB), NOSPLIT, $0-64
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants64+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y1
 	VMOVUPS      64(BX), Y2
 	VMOVUPS      96(BX), Y3
-	VBROADCASTSD p+32(FP), Y4
-	VBROADCASTSD 80(SI), Y5
+	VBROADCASTSD p+40(FP), Y4
+	VBROADCASTSD 96(SI), Y5
 	VMOVAPS      Y5, Y6
 	VFMADD231PD  Y4, Y0, Y6
 	VMOVAPS      Y5, Y7
@@ -6304,12 +7501,12 @@ loop:
 	VFMADD231PD  Y4, Y2, Y8
 	VMOVAPS      Y5, Y9
 	VFMADD231PD  Y4, Y3, Y9
-	VBROADCASTSD 80(SI), Y10
+	VBROADCASTSD 96(SI), Y10
 	VSUBPD       Y6, Y10, Y11
 	VSUBPD       Y7, Y10, Y12
 	VSUBPD       Y8, Y10, Y13
 	VSUBPD       Y9, Y10, Y14
-	VBROADCASTSD p+32(FP), Y4
+	VBROADCASTSD p+40(FP), Y4
 	VFMADD231PD  Y4, Y0, Y11
 	VFMADD231PD  Y4, Y1, Y12
 	VFMADD231PD  Y4, Y2, Y13
@@ -6318,8 +7515,8 @@ loop:
 	VPSLLQ       $0x34, Y7, Y7
 	VPSLLQ       $0x34, Y8, Y8
 	VPSLLQ       $0x34, Y9, Y9
-	VBROADCASTSD 88(SI), Y5
-	VBROADCASTSD 96(SI), Y10
+	VBROADCASTSD 104(SI), Y5
+	VBROADCASTSD 112(SI), Y10
 	VMOVAPS      Y10, Y0
 	VFMADD231PD  Y11, Y5, Y0
 	VMOVAPS      Y10, Y1
@@ -6328,47 +7525,47 @@ loop:
 	VFMADD231PD  Y13, Y5, Y2
 	VMOVAPS      Y10, Y3
 	VFMADD231PD  Y14, Y5, Y3
-	VBROADCASTSD 104(SI), Y4
+	VBROADCASTSD 120(SI), Y4
 	VFMADD213PD  Y4, Y11, Y0
 	VFMADD213PD  Y4, Y12, Y1
 	VFMADD213PD  Y4, Y13, Y2
 	VFMADD213PD  Y4, Y14, Y3
-	VBROADCASTSD 112(SI), Y5
+	VBROADCASTSD 128(SI), Y5
 	VFMADD213PD  Y5, Y11, Y0
 	VFMADD213PD  Y5, Y12, Y1
 	VFMADD213PD  Y5, Y13, Y2
 	VFMADD213PD  Y5, Y14, Y3
-	VBROADCASTSD 120(SI), Y10
+	VBROADCASTSD 136(SI), Y10
 	VFMADD213PD  Y10, Y11, Y0
 	VFMADD213PD  Y10, Y12, Y1
 	VFMADD213PD  Y10, Y13, Y2
 	VFMADD213PD  Y10, Y14, Y3
-	VBROADCASTSD 128(SI), Y4
+	VBROADCASTSD 144(SI), Y4
 	VFMADD213PD  Y4, Y11, Y0
 	VFMADD213PD  Y4, Y12, Y1
 	VFMADD213PD  Y4, Y13, Y2
 	VFMADD213PD  Y4, Y14, Y3
-	VBROADCASTSD 136(SI), Y5
+	VBROADCASTSD 152(SI), Y5
 	VFMADD213PD  Y5, Y11, Y0
 	VFMADD213PD  Y5, Y12, Y1
 	VFMADD213PD  Y5, Y13, Y2
 	VFMADD213PD  Y5, Y14, Y3
-	VBROADCASTSD 144(SI), Y10
+	VBROADCASTSD 160(SI), Y10
 	VFMADD213PD  Y10, Y11, Y0
 	VFMADD213PD  Y10, Y12, Y1
 	VFMADD213PD  Y10, Y13, Y2
 	VFMADD213PD  Y10, Y14, Y3
-	VBROADCASTSD 152(SI), Y4
+	VBROADCASTSD 168(SI), Y4
 	VFMADD213PD  Y4, Y11, Y0
 	VFMADD213PD  Y4, Y12, Y1
 	VFMADD213PD  Y4, Y13, Y2
 	VFMADD213PD  Y4, Y14, Y3
-	VBROADCASTSD 160(SI), Y5
+	VBROADCASTSD 176(SI), Y5
 	VFMADD213PD  Y5, Y11, Y0
 	VFMADD213PD  Y5, Y12, Y1
 	VFMADD213PD  Y5, Y13, Y2
 	VFMADD213PD  Y5, Y14, Y3
-	VBROADCASTSD 168(SI), Y10
+	VBROADCASTSD 184(SI), Y10
 	VFMADD213PD  Y10, Y11, Y0
 	VFMADD213PD  Y10, Y12, Y1
 	VFMADD213PD  Y10, Y13, Y2
@@ -6391,25 +7588,38 @@ loop:
 	ADDQ         $+128, CX
 	SUBQ         $+16, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants64+0(SB), R13
+	VLDMXCSR     72(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx2F64PassesExp2(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+// func avx2F64PassesExp2(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 // Requires: AVX, AVX2, FMA3
-TEXT ·avx2F64PassesExp2(SB), NOSPLIT, $0-56
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants64+0(SB), SI
+TEXT ·avx2F64PassesExp2(SB), NOSPLIT, $0-64
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants64+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y1
 	VMOVUPS      64(BX), Y2
 	VMOVUPS      96(BX), Y3
-	VBROADCASTSD r+48(FP), Y4
-	VBROADCASTSD q+40(FP), Y5
+	VBROADCASTSD r+56(FP), Y4
+	VBROADCASTSD q+48(FP), Y5
 	VMAXPD       Y0, Y5, Y0
 	VMAXPD       Y1, Y5, Y1
 	VMAXPD       Y2, Y5, Y2
@@ -6418,8 +7628,8 @@ loop:
 	VMINPD       Y1, Y4, Y1
 	VMINPD       Y2, Y4, Y2
 	VMINPD       Y3, Y4, Y3
-	VBROADCASTSD p+32(FP), Y6
-	VBROADCASTSD 80(SI), Y7
+	VBROADCASTSD p+40(FP), Y6
+	VBROADCASTSD 96(SI), Y7
 	VMOVAPS      Y7, Y8
 	VFMADD231PD  Y6, Y0, Y8
 	VMOVAPS      Y7, Y9
@@ -6428,12 +7638,12 @@ loop:
 	VFMADD231PD  Y6, Y2, Y10
 	VMOVAPS      Y7, Y11
 	VFMADD231PD  Y6, Y3, Y11
-	VBROADCASTSD 80(SI), Y12
+	VBROADCASTSD 96(SI), Y12
 	VSUBPD       Y8, Y12, Y13
 	VSUBPD       Y9, Y12, Y14
 	VSUBPD       Y10, Y12, Y5
 	VSUBPD       Y11, Y12, Y4
-	VBROADCASTSD p+32(FP), Y6
+	VBROADCASTSD p+40(FP), Y6
 	VFMADD231PD  Y6, Y0, Y13
 	VFMADD231PD  Y6, Y1, Y14
 	VFMADD231PD  Y6, Y2, Y5
@@ -6442,8 +7652,8 @@ loop:
 	VPSLLQ       $0x34, Y9, Y9
 	VPSLLQ       $0x34, Y10, Y10
 	VPSLLQ       $0x34, Y11, Y11
-	VBROADCASTSD 88(SI), Y7
-	VBROADCASTSD 96(SI), Y12
+	VBROADCASTSD 104(SI), Y7
+	VBROADCASTSD 112(SI), Y12
 	VMOVAPS      Y12, Y0
 	VFMADD231PD  Y13, Y7, Y0
 	VMOVAPS      Y12, Y1
@@ -6452,47 +7662,47 @@ loop:
 	VFMADD231PD  Y5, Y7, Y2
 	VMOVAPS      Y12, Y3
 	VFMADD231PD  Y4, Y7, Y3
-	VBROADCASTSD 104(SI), Y6
+	VBROADCASTSD 120(SI), Y6
 	VFMADD213PD  Y6, Y13, Y0
 	VFMADD213PD  Y6, Y14, Y1
 	VFMADD213PD  Y6, Y5, Y2
 	VFMADD213PD  Y6, Y4, Y3
-	VBROADCASTSD 112(SI), Y7
+	VBROADCASTSD 128(SI), Y7
 	VFMADD213PD  Y7, Y13, Y0
 	VFMADD213PD  Y7, Y14, Y1
 	VFMADD213PD  Y7, Y5, Y2
 	VFMADD213PD  Y7, Y4, Y3
-	VBROADCASTSD 120(SI), Y12
+	VBROADCASTSD 136(SI), Y12
 	VFMADD213PD  Y12, Y13, Y0
 	VFMADD213PD  Y12, Y14, Y1
 	VFMADD213PD  Y12, Y5, Y2
 	VFMADD213PD  Y12, Y4, Y3
-	VBROADCASTSD 128(SI), Y6
+	VBROADCASTSD 144(SI), Y6
 	VFMADD213PD  Y6, Y13, Y0
 	VFMADD213PD  Y6, Y14, Y1
 	VFMADD213PD  Y6, Y5, Y2
 	VFMADD213PD  Y6, Y4, Y3
-	VBROADCASTSD 136(SI), Y7
+	VBROADCASTSD 152(SI), Y7
 	VFMADD213PD  Y7, Y13, Y0
 	VFMADD213PD  Y7, Y14, Y1
 	VFMADD213PD  Y7, Y5, Y2
 	VFMADD213PD  Y7, Y4, Y3
-	VBROADCASTSD 144(SI), Y12
+	VBROADCASTSD 160(SI), Y12
 	VFMADD213PD  Y12, Y13, Y0
 	VFMADD213PD  Y12, Y14, Y1
 	VFMADD213PD  Y12, Y5, Y2
 	VFMADD213PD  Y12, Y4, Y3
-	VBROADCASTSD 152(SI), Y6
+	VBROADCASTSD 168(SI), Y6
 	VFMADD213PD  Y6, Y13, Y0
 	VFMADD213PD  Y6, Y14, Y1
 	VFMADD213PD  Y6, Y5, Y2
 	VFMADD213PD  Y6, Y4, Y3
-	VBROADCASTSD 160(SI), Y7
+	VBROADCASTSD 176(SI), Y7
 	VFMADD213PD  Y7, Y13, Y0
 	VFMADD213PD  Y7, Y14, Y1
 	VFMADD213PD  Y7, Y5, Y2
 	VFMADD213PD  Y7, Y4, Y3
-	VBROADCASTSD 168(SI), Y12
+	VBROADCASTSD 184(SI), Y12
 	VFMADD213PD  Y12, Y13, Y0
 	VFMADD213PD  Y12, Y14, Y1
 	VFMADD213PD  Y12, Y5, Y2
@@ -6515,25 +7725,38 @@ loop:
 	ADDQ         $+128, CX
 	SUBQ         $+16, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants64+0(SB), R13
+	VLDMXCSR     72(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx2F64PassesTanh(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+// func avx2F64PassesTanh(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 // Requires: AVX, AVX2, FMA3
-TEXT ·avx2F64PassesTanh(SB), NOSPLIT, $0-56
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants64+0(SB), SI
+TEXT ·avx2F64PassesTanh(SB), NOSPLIT, $0-64
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants64+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y1
 	VMOVUPS      64(BX), Y2
 	VMOVUPS      96(BX), Y3
-	VBROADCASTSD 176(SI), Y4
-	VBROADCASTSD 184(SI), Y5
+	VBROADCASTSD 192(SI), Y4
+	VBROADCASTSD 200(SI), Y5
 	VMAXPD       Y0, Y5, Y0
 	VMAXPD       Y1, Y5, Y1
 	VMAXPD       Y2, Y5, Y2
@@ -6542,8 +7765,8 @@ loop:
 	VMINPD       Y1, Y4, Y1
 	VMINPD       Y2, Y4, Y2
 	VMINPD       Y3, Y4, Y3
-	VBROADCASTSD 192(SI), Y6
-	VBROADCASTSD 80(SI), Y7
+	VBROADCASTSD 208(SI), Y6
+	VBROADCASTSD 96(SI), Y7
 	VMOVAPS      Y7, Y8
 	VFMADD231PD  Y6, Y0, Y8
 	VMOVAPS      Y7, Y9
@@ -6552,12 +7775,12 @@ loop:
 	VFMADD231PD  Y6, Y2, Y10
 	VMOVAPS      Y7, Y11
 	VFMADD231PD  Y6, Y3, Y11
-	VBROADCASTSD 80(SI), Y12
+	VBROADCASTSD 96(SI), Y12
 	VSUBPD       Y8, Y12, Y13
 	VSUBPD       Y9, Y12, Y14
 	VSUBPD       Y10, Y12, Y5
 	VSUBPD       Y11, Y12, Y4
-	VBROADCASTSD 192(SI), Y6
+	VBROADCASTSD 208(SI), Y6
 	VFMADD231PD  Y6, Y0, Y13
 	VFMADD231PD  Y6, Y1, Y14
 	VFMADD231PD  Y6, Y2, Y5
@@ -6566,8 +7789,8 @@ loop:
 	VPSLLQ       $0x34, Y9, Y9
 	VPSLLQ       $0x34, Y10, Y10
 	VPSLLQ       $0x34, Y11, Y11
-	VBROADCASTSD 88(SI), Y7
-	VBROADCASTSD 96(SI), Y12
+	VBROADCASTSD 104(SI), Y7
+	VBROADCASTSD 112(SI), Y12
 	VMOVAPS      Y12, Y0
 	VFMADD231PD  Y13, Y7, Y0
 	VMOVAPS      Y12, Y1
@@ -6576,47 +7799,47 @@ loop:
 	VFMADD231PD  Y5, Y7, Y2
 	VMOVAPS      Y12, Y3
 	VFMADD231PD  Y4, Y7, Y3
-	VBROADCASTSD 104(SI), Y6
+	VBROADCASTSD 120(SI), Y6
 	VFMADD213PD  Y6, Y13, Y0
 	VFMADD213PD  Y6, Y14, Y1
 	VFMADD213PD  Y6, Y5, Y2
 	VFMADD213PD  Y6, Y4, Y3
-	VBROADCASTSD 112(SI), Y7
+	VBROADCASTSD 128(SI), Y7
 	VFMADD213PD  Y7, Y13, Y0
 	VFMADD213PD  Y7, Y14, Y1
 	VFMADD213PD  Y7, Y5, Y2
 	VFMADD213PD  Y7, Y4, Y3
-	VBROADCASTSD 120(SI), Y12
+	VBROADCASTSD 136(SI), Y12
 	VFMADD213PD  Y12, Y13, Y0
 	VFMADD213PD  Y12, Y14, Y1
 	VFMADD213PD  Y12, Y5, Y2
 	VFMADD213PD  Y12, Y4, Y3
-	VBROADCASTSD 128(SI), Y6
+	VBROADCASTSD 144(SI), Y6
 	VFMADD213PD  Y6, Y13, Y0
 	VFMADD213PD  Y6, Y14, Y1
 	VFMADD213PD  Y6, Y5, Y2
 	VFMADD213PD  Y6, Y4, Y3
-	VBROADCASTSD 136(SI), Y7
+	VBROADCASTSD 152(SI), Y7
 	VFMADD213PD  Y7, Y13, Y0
 	VFMADD213PD  Y7, Y14, Y1
 	VFMADD213PD  Y7, Y5, Y2
 	VFMADD213PD  Y7, Y4, Y3
-	VBROADCASTSD 144(SI), Y12
+	VBROADCASTSD 160(SI), Y12
 	VFMADD213PD  Y12, Y13, Y0
 	VFMADD213PD  Y12, Y14, Y1
 	VFMADD213PD  Y12, Y5, Y2
 	VFMADD213PD  Y12, Y4, Y3
-	VBROADCASTSD 152(SI), Y6
+	VBROADCASTSD 168(SI), Y6
 	VFMADD213PD  Y6, Y13, Y0
 	VFMADD213PD  Y6, Y14, Y1
 	VFMADD213PD  Y6, Y5, Y2
 	VFMADD213PD  Y6, Y4, Y3
-	VBROADCASTSD 160(SI), Y7
+	VBROADCASTSD 176(SI), Y7
 	VFMADD213PD  Y7, Y13, Y0
 	VFMADD213PD  Y7, Y14, Y1
 	VFMADD213PD  Y7, Y5, Y2
 	VFMADD213PD  Y7, Y4, Y3
-	VBROADCASTSD 168(SI), Y12
+	VBROADCASTSD 184(SI), Y12
 	VFMADD213PD  Y12, Y13, Y0
 	VFMADD213PD  Y12, Y14, Y1
 	VFMADD213PD  Y12, Y5, Y2
@@ -6652,22 +7875,35 @@ loop:
 	ADDQ         $+128, CX
 	SUBQ         $+16, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants64+0(SB), R13
+	VLDMXCSR     72(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx2F64PassesLog(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+// func avx2F64PassesLog(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 // Requires: AVX, AVX2, FMA3
-TEXT ·avx2F64PassesLog(SB), NOSPLIT, $0-56
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants64+0(SB), SI
+TEXT ·avx2F64PassesLog(SB), NOSPLIT, $0-64
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants64+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y1
-	VBROADCASTSD 200(SI), Y2
+	VBROADCASTSD 216(SI), Y2
 	VMULPD       Y2, Y0, Y3
 	VMULPD       Y2, Y1, Y4
 	VBROADCASTSD 24(SI), Y5
@@ -6688,48 +7924,48 @@ loop:
 	VDIVPD       Y8, Y11, Y11
 	VMULPD       Y10, Y10, Y13
 	VMULPD       Y11, Y11, Y14
-	VBROADCASTSD 208(SI), Y2
-	VBROADCASTSD 216(SI), Y5
+	VBROADCASTSD 224(SI), Y2
+	VBROADCASTSD 232(SI), Y5
 	VMOVAPS      Y5, Y6
 	VFMADD231PD  Y13, Y2, Y6
 	VMOVAPS      Y5, Y9
 	VFMADD231PD  Y14, Y2, Y9
-	VBROADCASTSD 224(SI), Y12
+	VBROADCASTSD 240(SI), Y12
 	VFMADD213PD  Y12, Y13, Y6
 	VFMADD213PD  Y12, Y14, Y9
-	VBROADCASTSD 232(SI), Y7
+	VBROADCASTSD 248(SI), Y7
 	VFMADD213PD  Y7, Y13, Y6
 	VFMADD213PD  Y7, Y14, Y9
-	VBROADCASTSD 240(SI), Y8
+	VBROADCASTSD 256(SI), Y8
 	VFMADD213PD  Y8, Y13, Y6
 	VFMADD213PD  Y8, Y14, Y9
-	VBROADCASTSD 248(SI), Y2
+	VBROADCASTSD 264(SI), Y2
 	VFMADD213PD  Y2, Y13, Y6
 	VFMADD213PD  Y2, Y14, Y9
-	VBROADCASTSD 256(SI), Y5
+	VBROADCASTSD 272(SI), Y5
 	VFMADD213PD  Y5, Y13, Y6
 	VFMADD213PD  Y5, Y14, Y9
 	VMULPD       Y6, Y10, Y10
 	VMULPD       Y9, Y11, Y11
 	VPSRLQ       $0x34, Y3, Y3
 	VPSRLQ       $0x34, Y4, Y4
-	VBROADCASTSD 264(SI), Y12
+	VBROADCASTSD 280(SI), Y12
 	VORPD        Y12, Y3, Y3
 	VORPD        Y12, Y4, Y4
-	VBROADCASTSD 272(SI), Y7
+	VBROADCASTSD 288(SI), Y7
 	VSUBPD       Y7, Y3, Y3
 	VSUBPD       Y7, Y4, Y4
-	VBROADCASTSD 168(SI), Y8
+	VBROADCASTSD 184(SI), Y8
 	VFMADD231PD  Y8, Y3, Y10
 	VFMADD231PD  Y8, Y4, Y11
-	VBROADCASTSD 280(SI), Y2
-	VBROADCASTSD 72(SI), Y13
+	VBROADCASTSD 296(SI), Y2
+	VBROADCASTSD 88(SI), Y13
 	VCMPPD       $0x11, Y2, Y0, Y15
 	VBLENDVPS    Y15, Y10, Y13, Y10
 	VCMPPD       $0x11, Y2, Y1, Y15
 	VBLENDVPS    Y15, Y11, Y13, Y11
-	VBROADCASTSD 288(SI), Y14
-	VBROADCASTSD 72(SI), Y5
+	VBROADCASTSD 304(SI), Y14
+	VBROADCASTSD 88(SI), Y5
 	VCMPPD       $0x11, Y0, Y14, Y15
 	VBLENDVPS    Y15, Y10, Y5, Y10
 	VCMPPD       $0x11, Y1, Y14, Y15
@@ -6737,8 +7973,8 @@ loop:
 	VBROADCASTSD 40(SI), Y6
 	VANDPD       Y6, Y0, Y0
 	VANDPD       Y6, Y1, Y1
-	VBROADCASTSD 296(SI), Y9
-	VBROADCASTSD 304(SI), Y12
+	VBROADCASTSD 312(SI), Y9
+	VBROADCASTSD 320(SI), Y12
 	VCMPPD       $0x11, Y9, Y0, Y15
 	VBLENDVPS    Y15, Y12, Y10, Y0
 	VCMPPD       $0x11, Y9, Y1, Y15
@@ -6750,39 +7986,52 @@ loop:
 	ADDQ         $+64, CX
 	SUBQ         $+8, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants64+0(SB), R13
+	VLDMXCSR     72(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx2F64PassesSin(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+// func avx2F64PassesSin(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 // Requires: AVX, AVX2, FMA3
-TEXT ·avx2F64PassesSin(SB), NOSPLIT, $0-56
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants64+0(SB), SI
+TEXT ·avx2F64PassesSin(SB), NOSPLIT, $0-64
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants64+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y1
-	VBROADCASTSD 312(SI), Y2
+	VBROADCASTSD 328(SI), Y2
 	VMULPD       Y2, Y0, Y3
 	VMULPD       Y2, Y1, Y4
-	VBROADCASTSD 320(SI), Y5
+	VBROADCASTSD 336(SI), Y5
 	VADDPD       Y5, Y3, Y3
 	VADDPD       Y5, Y4, Y4
-	VBROADCASTSD 320(SI), Y6
+	VBROADCASTSD 336(SI), Y6
 	VSUBPD       Y6, Y3, Y7
 	VSUBPD       Y6, Y4, Y8
-	VBROADCASTSD 328(SI), Y9
+	VBROADCASTSD 344(SI), Y9
 	VMOVAPS      Y0, Y10
 	VFMADD231PD  Y9, Y7, Y10
 	VMOVAPS      Y1, Y11
 	VFMADD231PD  Y9, Y8, Y11
-	VBROADCASTSD 336(SI), Y12
+	VBROADCASTSD 352(SI), Y12
 	VFMADD231PD  Y12, Y7, Y10
 	VFMADD231PD  Y12, Y8, Y11
-	VBROADCASTSD 344(SI), Y13
+	VBROADCASTSD 360(SI), Y13
 	VFMADD231PD  Y13, Y7, Y10
 	VFMADD231PD  Y13, Y8, Y11
 	VPSLLQ       $0x3f, Y3, Y3
@@ -6791,28 +8040,28 @@ loop:
 	VXORPD       Y4, Y11, Y11
 	VMULPD       Y10, Y10, Y14
 	VMULPD       Y11, Y11, Y2
-	VBROADCASTSD 352(SI), Y5
-	VBROADCASTSD 360(SI), Y6
+	VBROADCASTSD 368(SI), Y5
+	VBROADCASTSD 376(SI), Y6
 	VMOVAPS      Y6, Y9
 	VFMADD231PD  Y14, Y5, Y9
 	VMOVAPS      Y6, Y12
 	VFMADD231PD  Y2, Y5, Y12
-	VBROADCASTSD 368(SI), Y7
+	VBROADCASTSD 384(SI), Y7
 	VFMADD213PD  Y7, Y14, Y9
 	VFMADD213PD  Y7, Y2, Y12
-	VBROADCASTSD 376(SI), Y8
+	VBROADCASTSD 392(SI), Y8
 	VFMADD213PD  Y8, Y14, Y9
 	VFMADD213PD  Y8, Y2, Y12
-	VBROADCASTSD 384(SI), Y13
+	VBROADCASTSD 400(SI), Y13
 	VFMADD213PD  Y13, Y14, Y9
 	VFMADD213PD  Y13, Y2, Y12
-	VBROADCASTSD 392(SI), Y3
+	VBROADCASTSD 408(SI), Y3
 	VFMADD213PD  Y3, Y14, Y9
 	VFMADD213PD  Y3, Y2, Y12
-	VBROADCASTSD 400(SI), Y4
+	VBROADCASTSD 416(SI), Y4
 	VFMADD213PD  Y4, Y14, Y9
 	VFMADD213PD  Y4, Y2, Y12
-	VBROADCASTSD 408(SI), Y5
+	VBROADCASTSD 424(SI), Y5
 	VFMADD213PD  Y5, Y14, Y9
 	VFMADD213PD  Y5, Y2, Y12
 	VBROADCASTSD 32(SI), Y6
@@ -6823,8 +8072,8 @@ loop:
 	VBROADCASTSD 40(SI), Y7
 	VANDPD       Y7, Y0, Y0
 	VANDPD       Y7, Y1, Y1
-	VBROADCASTSD 416(SI), Y8
-	VBROADCASTSD 72(SI), Y13
+	VBROADCASTSD 432(SI), Y8
+	VBROADCASTSD 88(SI), Y13
 	VCMPPD       $0x11, Y8, Y0, Y15
 	VBLENDVPS    Y15, Y10, Y13, Y0
 	VCMPPD       $0x11, Y8, Y1, Y15
@@ -6836,45 +8085,58 @@ loop:
 	ADDQ         $+64, CX
 	SUBQ         $+8, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants64+0(SB), R13
+	VLDMXCSR     72(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx2F64PassesCos(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+// func avx2F64PassesCos(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 // Requires: AVX, AVX2, FMA3
-TEXT ·avx2F64PassesCos(SB), NOSPLIT, $0-56
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants64+0(SB), SI
+TEXT ·avx2F64PassesCos(SB), NOSPLIT, $0-64
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants64+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y1
-	VBROADCASTSD 312(SI), Y2
+	VBROADCASTSD 328(SI), Y2
 	VMULPD       Y2, Y0, Y3
 	VMULPD       Y2, Y1, Y4
-	VBROADCASTSD 424(SI), Y5
+	VBROADCASTSD 440(SI), Y5
 	VADDPD       Y5, Y3, Y3
 	VADDPD       Y5, Y4, Y4
-	VBROADCASTSD 320(SI), Y6
+	VBROADCASTSD 336(SI), Y6
 	VADDPD       Y6, Y3, Y3
 	VADDPD       Y6, Y4, Y4
-	VBROADCASTSD 320(SI), Y7
+	VBROADCASTSD 336(SI), Y7
 	VSUBPD       Y7, Y3, Y8
 	VSUBPD       Y7, Y4, Y9
-	VBROADCASTSD 424(SI), Y10
+	VBROADCASTSD 440(SI), Y10
 	VSUBPD       Y10, Y8, Y8
 	VSUBPD       Y10, Y9, Y9
-	VBROADCASTSD 328(SI), Y11
+	VBROADCASTSD 344(SI), Y11
 	VMOVAPS      Y0, Y12
 	VFMADD231PD  Y11, Y8, Y12
 	VMOVAPS      Y1, Y13
 	VFMADD231PD  Y11, Y9, Y13
-	VBROADCASTSD 336(SI), Y14
+	VBROADCASTSD 352(SI), Y14
 	VFMADD231PD  Y14, Y8, Y12
 	VFMADD231PD  Y14, Y9, Y13
-	VBROADCASTSD 344(SI), Y2
+	VBROADCASTSD 360(SI), Y2
 	VFMADD231PD  Y2, Y8, Y12
 	VFMADD231PD  Y2, Y9, Y13
 	VPSLLQ       $0x3f, Y3, Y3
@@ -6883,28 +8145,28 @@ loop:
 	VXORPD       Y4, Y13, Y13
 	VMULPD       Y12, Y12, Y5
 	VMULPD       Y13, Y13, Y6
-	VBROADCASTSD 352(SI), Y7
-	VBROADCASTSD 360(SI), Y10
+	VBROADCASTSD 368(SI), Y7
+	VBROADCASTSD 376(SI), Y10
 	VMOVAPS      Y10, Y11
 	VFMADD231PD  Y5, Y7, Y11
 	VMOVAPS      Y10, Y14
 	VFMADD231PD  Y6, Y7, Y14
-	VBROADCASTSD 368(SI), Y8
+	VBROADCASTSD 384(SI), Y8
 	VFMADD213PD  Y8, Y5, Y11
 	VFMADD213PD  Y8, Y6, Y14
-	VBROADCASTSD 376(SI), Y9
+	VBROADCASTSD 392(SI), Y9
 	VFMADD213PD  Y9, Y5, Y11
 	VFMADD213PD  Y9, Y6, Y14
-	VBROADCASTSD 384(SI), Y2
+	VBROADCASTSD 400(SI), Y2
 	VFMADD213PD  Y2, Y5, Y11
 	VFMADD213PD  Y2, Y6, Y14
-	VBROADCASTSD 392(SI), Y3
+	VBROADCASTSD 408(SI), Y3
 	VFMADD213PD  Y3, Y5, Y11
 	VFMADD213PD  Y3, Y6, Y14
-	VBROADCASTSD 400(SI), Y4
+	VBROADCASTSD 416(SI), Y4
 	VFMADD213PD  Y4, Y5, Y11
 	VFMADD213PD  Y4, Y6, Y14
-	VBROADCASTSD 408(SI), Y7
+	VBROADCASTSD 424(SI), Y7
 	VFMADD213PD  Y7, Y5, Y11
 	VFMADD213PD  Y7, Y6, Y14
 	VBROADCASTSD 32(SI), Y10
@@ -6915,8 +8177,8 @@ loop:
 	VBROADCASTSD 40(SI), Y8
 	VANDPD       Y8, Y0, Y0
 	VANDPD       Y8, Y1, Y1
-	VBROADCASTSD 416(SI), Y9
-	VBROADCASTSD 72(SI), Y2
+	VBROADCASTSD 432(SI), Y9
+	VBROADCASTSD 88(SI), Y2
 	VCMPPD       $0x11, Y9, Y0, Y15
 	VBLENDVPS    Y15, Y12, Y2, Y0
 	VCMPPD       $0x11, Y9, Y1, Y15
@@ -6928,18 +8190,31 @@ loop:
 	ADDQ         $+64, CX
 	SUBQ         $+8, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants64+0(SB), R13
+	VLDMXCSR     72(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx2F64PassesAcos(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+// func avx2F64PassesAcos(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 // Requires: AVX, FMA3
-TEXT ·avx2F64PassesAcos(SB), NOSPLIT, $0-56
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants64+0(SB), SI
+TEXT ·avx2F64PassesAcos(SB), NOSPLIT, $0-64
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants64+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y1
@@ -6951,64 +8226,64 @@ loop:
 	VSUBPD       Y5, Y2, Y5
 	VSQRTPD      Y4, Y6
 	VSQRTPD      Y5, Y7
-	VBROADCASTSD 432(SI), Y8
-	VBROADCASTSD 440(SI), Y9
+	VBROADCASTSD 448(SI), Y8
+	VBROADCASTSD 456(SI), Y9
 	VMOVAPS      Y9, Y10
 	VFMADD231PD  Y4, Y8, Y10
 	VMOVAPS      Y9, Y11
 	VFMADD231PD  Y5, Y8, Y11
-	VBROADCASTSD 448(SI), Y12
+	VBROADCASTSD 464(SI), Y12
 	VFMADD213PD  Y12, Y4, Y10
 	VFMADD213PD  Y12, Y5, Y11
-	VBROADCASTSD 456(SI), Y13
+	VBROADCASTSD 472(SI), Y13
 	VFMADD213PD  Y13, Y4, Y10
 	VFMADD213PD  Y13, Y5, Y11
-	VBROADCASTSD 464(SI), Y14
+	VBROADCASTSD 480(SI), Y14
 	VFMADD213PD  Y14, Y4, Y10
 	VFMADD213PD  Y14, Y5, Y11
-	VBROADCASTSD 472(SI), Y3
+	VBROADCASTSD 488(SI), Y3
 	VFMADD213PD  Y3, Y4, Y10
 	VFMADD213PD  Y3, Y5, Y11
-	VBROADCASTSD 480(SI), Y2
+	VBROADCASTSD 496(SI), Y2
 	VFMADD213PD  Y2, Y4, Y10
 	VFMADD213PD  Y2, Y5, Y11
-	VBROADCASTSD 488(SI), Y8
+	VBROADCASTSD 504(SI), Y8
 	VFMADD213PD  Y8, Y4, Y10
 	VFMADD213PD  Y8, Y5, Y11
-	VBROADCASTSD 496(SI), Y9
+	VBROADCASTSD 512(SI), Y9
 	VFMADD213PD  Y9, Y4, Y10
 	VFMADD213PD  Y9, Y5, Y11
-	VBROADCASTSD 504(SI), Y12
+	VBROADCASTSD 520(SI), Y12
 	VFMADD213PD  Y12, Y4, Y10
 	VFMADD213PD  Y12, Y5, Y11
-	VBROADCASTSD 512(SI), Y13
+	VBROADCASTSD 528(SI), Y13
 	VFMADD213PD  Y13, Y4, Y10
 	VFMADD213PD  Y13, Y5, Y11
-	VBROADCASTSD 520(SI), Y14
+	VBROADCASTSD 536(SI), Y14
 	VFMADD213PD  Y14, Y4, Y10
 	VFMADD213PD  Y14, Y5, Y11
-	VBROADCASTSD 528(SI), Y3
+	VBROADCASTSD 544(SI), Y3
 	VFMADD213PD  Y3, Y4, Y10
 	VFMADD213PD  Y3, Y5, Y11
-	VBROADCASTSD 536(SI), Y2
+	VBROADCASTSD 552(SI), Y2
 	VFMADD213PD  Y2, Y4, Y10
 	VFMADD213PD  Y2, Y5, Y11
-	VBROADCASTSD 544(SI), Y8
+	VBROADCASTSD 560(SI), Y8
 	VFMADD213PD  Y8, Y4, Y10
 	VFMADD213PD  Y8, Y5, Y11
-	VBROADCASTSD 552(SI), Y9
+	VBROADCASTSD 568(SI), Y9
 	VFMADD213PD  Y9, Y4, Y10
 	VFMADD213PD  Y9, Y5, Y11
-	VBROADCASTSD 560(SI), Y12
+	VBROADCASTSD 576(SI), Y12
 	VFMADD213PD  Y12, Y4, Y10
 	VFMADD213PD  Y12, Y5, Y11
-	VBROADCASTSD 568(SI), Y13
+	VBROADCASTSD 584(SI), Y13
 	VFMADD213PD  Y13, Y4, Y10
 	VFMADD213PD  Y13, Y5, Y11
 	VMULPD       Y10, Y6, Y6
 	VMULPD       Y11, Y7, Y7
-	VBROADCASTSD 64(SI), Y14
-	VBROADCASTSD 576(SI), Y3
+	VBROADCASTSD 80(SI), Y14
+	VBROADCASTSD 592(SI), Y3
 	VSUBPD       Y6, Y3, Y2
 	VSUBPD       Y7, Y3, Y8
 	VCMPPD       $0x11, Y14, Y0, Y15
@@ -7022,18 +8297,31 @@ loop:
 	ADDQ         $+64, CX
 	SUBQ         $+8, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants64+0(SB), R13
+	VLDMXCSR     72(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx2F64PassesAsin(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+// func avx2F64PassesAsin(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 // Requires: AVX, FMA3
-TEXT ·avx2F64PassesAsin(SB), NOSPLIT, $0-56
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants64+0(SB), SI
+TEXT ·avx2F64PassesAsin(SB), NOSPLIT, $0-64
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants64+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y1
@@ -7042,58 +8330,58 @@ loop:
 	VANDPD       Y2, Y1, Y4
 	VMULPD       Y0, Y0, Y5
 	VMULPD       Y1, Y1, Y6
-	VBROADCASTSD 584(SI), Y7
-	VBROADCASTSD 424(SI), Y8
+	VBROADCASTSD 600(SI), Y7
+	VBROADCASTSD 440(SI), Y8
 	VMOVAPS      Y8, Y9
 	VFMADD231PD  Y7, Y3, Y9
 	VMOVAPS      Y8, Y10
 	VFMADD231PD  Y7, Y4, Y10
-	VBROADCASTSD 424(SI), Y11
+	VBROADCASTSD 440(SI), Y11
 	VCMPPD       $0x11, Y11, Y3, Y15
 	VBLENDVPS    Y15, Y5, Y9, Y5
 	VCMPPD       $0x11, Y11, Y4, Y15
 	VBLENDVPS    Y15, Y6, Y10, Y6
 	VSQRTPD      Y5, Y12
 	VSQRTPD      Y6, Y13
-	VBROADCASTSD 424(SI), Y14
+	VBROADCASTSD 440(SI), Y14
 	VCMPPD       $0x11, Y14, Y3, Y15
 	VBLENDVPS    Y15, Y3, Y12, Y12
 	VCMPPD       $0x11, Y14, Y4, Y15
 	VBLENDVPS    Y15, Y4, Y13, Y13
-	VBROADCASTSD 592(SI), Y2
-	VBROADCASTSD 600(SI), Y7
+	VBROADCASTSD 608(SI), Y2
+	VBROADCASTSD 616(SI), Y7
 	VMOVAPS      Y7, Y8
 	VFMADD231PD  Y5, Y2, Y8
 	VMOVAPS      Y7, Y9
 	VFMADD231PD  Y6, Y2, Y9
-	VBROADCASTSD 608(SI), Y10
+	VBROADCASTSD 624(SI), Y10
 	VFMADD213PD  Y10, Y5, Y8
 	VFMADD213PD  Y10, Y6, Y9
-	VBROADCASTSD 616(SI), Y11
+	VBROADCASTSD 632(SI), Y11
 	VFMADD213PD  Y11, Y5, Y8
 	VFMADD213PD  Y11, Y6, Y9
-	VBROADCASTSD 624(SI), Y14
+	VBROADCASTSD 640(SI), Y14
 	VFMADD213PD  Y14, Y5, Y8
 	VFMADD213PD  Y14, Y6, Y9
-	VBROADCASTSD 632(SI), Y2
+	VBROADCASTSD 648(SI), Y2
 	VFMADD213PD  Y2, Y5, Y8
 	VFMADD213PD  Y2, Y6, Y9
-	VBROADCASTSD 640(SI), Y7
+	VBROADCASTSD 656(SI), Y7
 	VFMADD213PD  Y7, Y5, Y8
 	VFMADD213PD  Y7, Y6, Y9
-	VBROADCASTSD 648(SI), Y10
+	VBROADCASTSD 664(SI), Y10
 	VFMADD213PD  Y10, Y5, Y8
 	VFMADD213PD  Y10, Y6, Y9
-	VBROADCASTSD 656(SI), Y11
+	VBROADCASTSD 672(SI), Y11
 	VFMADD213PD  Y11, Y5, Y8
 	VFMADD213PD  Y11, Y6, Y9
-	VBROADCASTSD 664(SI), Y14
+	VBROADCASTSD 680(SI), Y14
 	VFMADD213PD  Y14, Y5, Y8
 	VFMADD213PD  Y14, Y6, Y9
-	VBROADCASTSD 672(SI), Y2
+	VBROADCASTSD 688(SI), Y2
 	VFMADD213PD  Y2, Y5, Y8
 	VFMADD213PD  Y2, Y6, Y9
-	VBROADCASTSD 680(SI), Y7
+	VBROADCASTSD 696(SI), Y7
 	VFMADD213PD  Y7, Y5, Y8
 	VFMADD213PD  Y7, Y6, Y9
 	VBROADCASTSD 32(SI), Y10
@@ -7102,12 +8390,12 @@ loop:
 	VMULPD       Y8, Y12, Y12
 	VMULPD       Y9, Y13, Y13
 	VBROADCASTSD 16(SI), Y11
-	VBROADCASTSD 688(SI), Y14
+	VBROADCASTSD 704(SI), Y14
 	VMOVAPS      Y14, Y2
 	VFMADD231PD  Y11, Y12, Y2
 	VMOVAPS      Y14, Y7
 	VFMADD231PD  Y11, Y13, Y7
-	VBROADCASTSD 424(SI), Y5
+	VBROADCASTSD 440(SI), Y5
 	VCMPPD       $0x11, Y5, Y3, Y15
 	VBLENDVPS    Y15, Y12, Y2, Y3
 	VCMPPD       $0x11, Y5, Y4, Y15
@@ -7124,18 +8412,31 @@ loop:
 	ADDQ         $+64, CX
 	SUBQ         $+8, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants64+0(SB), R13
+	VLDMXCSR     72(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx2F64PassesArcCos0(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+// func avx2F64PassesArcCos0(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 // Requires: AVX, FMA3
-TEXT ·avx2F64PassesArcCos0(SB), NOSPLIT, $0-56
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants64+0(SB), SI
+TEXT ·avx2F64PassesArcCos0(SB), NOSPLIT, $0-64
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants64+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y1
@@ -7149,67 +8450,67 @@ loop:
 	VANDPD       Y7, Y1, Y9
 	VORPD        Y8, Y5, Y5
 	VORPD        Y9, Y6, Y6
-	VBROADCASTSD 696(SI), Y10
-	VBROADCASTSD 704(SI), Y11
+	VBROADCASTSD 712(SI), Y10
+	VBROADCASTSD 720(SI), Y11
 	VMOVAPS      Y11, Y12
 	VFMADD231PD  Y3, Y10, Y12
 	VMOVAPS      Y11, Y13
 	VFMADD231PD  Y4, Y10, Y13
-	VBROADCASTSD 712(SI), Y14
+	VBROADCASTSD 728(SI), Y14
 	VFMADD213PD  Y14, Y3, Y12
 	VFMADD213PD  Y14, Y4, Y13
-	VBROADCASTSD 720(SI), Y2
+	VBROADCASTSD 736(SI), Y2
 	VFMADD213PD  Y2, Y3, Y12
 	VFMADD213PD  Y2, Y4, Y13
-	VBROADCASTSD 728(SI), Y7
+	VBROADCASTSD 744(SI), Y7
 	VFMADD213PD  Y7, Y3, Y12
 	VFMADD213PD  Y7, Y4, Y13
-	VBROADCASTSD 736(SI), Y8
+	VBROADCASTSD 752(SI), Y8
 	VFMADD213PD  Y8, Y3, Y12
 	VFMADD213PD  Y8, Y4, Y13
-	VBROADCASTSD 744(SI), Y9
+	VBROADCASTSD 760(SI), Y9
 	VFMADD213PD  Y9, Y3, Y12
 	VFMADD213PD  Y9, Y4, Y13
-	VBROADCASTSD 752(SI), Y10
+	VBROADCASTSD 768(SI), Y10
 	VFMADD213PD  Y10, Y3, Y12
 	VFMADD213PD  Y10, Y4, Y13
-	VBROADCASTSD 760(SI), Y11
+	VBROADCASTSD 776(SI), Y11
 	VFMADD213PD  Y11, Y3, Y12
 	VFMADD213PD  Y11, Y4, Y13
-	VBROADCASTSD 768(SI), Y14
+	VBROADCASTSD 784(SI), Y14
 	VFMADD213PD  Y14, Y3, Y12
 	VFMADD213PD  Y14, Y4, Y13
-	VBROADCASTSD 776(SI), Y2
+	VBROADCASTSD 792(SI), Y2
 	VFMADD213PD  Y2, Y3, Y12
 	VFMADD213PD  Y2, Y4, Y13
-	VBROADCASTSD 784(SI), Y7
+	VBROADCASTSD 800(SI), Y7
 	VFMADD213PD  Y7, Y3, Y12
 	VFMADD213PD  Y7, Y4, Y13
-	VBROADCASTSD 792(SI), Y8
+	VBROADCASTSD 808(SI), Y8
 	VFMADD213PD  Y8, Y3, Y12
 	VFMADD213PD  Y8, Y4, Y13
-	VBROADCASTSD 800(SI), Y9
+	VBROADCASTSD 816(SI), Y9
 	VFMADD213PD  Y9, Y3, Y12
 	VFMADD213PD  Y9, Y4, Y13
-	VBROADCASTSD 808(SI), Y10
+	VBROADCASTSD 824(SI), Y10
 	VFMADD213PD  Y10, Y3, Y12
 	VFMADD213PD  Y10, Y4, Y13
-	VBROADCASTSD 816(SI), Y11
+	VBROADCASTSD 832(SI), Y11
 	VFMADD213PD  Y11, Y3, Y12
 	VFMADD213PD  Y11, Y4, Y13
-	VBROADCASTSD 824(SI), Y14
+	VBROADCASTSD 840(SI), Y14
 	VFMADD213PD  Y14, Y3, Y12
 	VFMADD213PD  Y14, Y4, Y13
-	VBROADCASTSD 832(SI), Y2
+	VBROADCASTSD 848(SI), Y2
 	VFMADD213PD  Y2, Y3, Y12
 	VFMADD213PD  Y2, Y4, Y13
 	VBROADCASTSD 48(SI), Y7
 	VANDPD       Y7, Y0, Y0
 	VANDPD       Y7, Y1, Y1
-	VBROADCASTSD 424(SI), Y8
+	VBROADCASTSD 440(SI), Y8
 	VORPD        Y8, Y0, Y0
 	VORPD        Y8, Y1, Y1
-	VBROADCASTSD 424(SI), Y9
+	VBROADCASTSD 440(SI), Y9
 	VADDPD       Y9, Y0, Y0
 	VADDPD       Y9, Y1, Y1
 	VFMADD231PD  Y12, Y5, Y0
@@ -7221,25 +8522,38 @@ loop:
 	ADDQ         $+64, CX
 	SUBQ         $+8, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants64+0(SB), R13
+	VLDMXCSR     72(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx2F64PassesArcCos1(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+// func avx2F64PassesArcCos1(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 // Requires: AVX, FMA3
-TEXT ·avx2F64PassesArcCos1(SB), NOSPLIT, $0-56
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants64+0(SB), SI
+TEXT ·avx2F64PassesArcCos1(SB), NOSPLIT, $0-64
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants64+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y1
 	VBROADCASTSD 40(SI), Y2
 	VANDPD       Y2, Y0, Y3
 	VANDPD       Y2, Y1, Y4
-	VBROADCASTSD 64(SI), Y5
+	VBROADCASTSD 80(SI), Y5
 	VBROADCASTSD 32(SI), Y6
 	VSUBPD       Y3, Y6, Y7
 	VSUBPD       Y4, Y6, Y8
@@ -7252,52 +8566,52 @@ loop:
 	VMAXPD       Y8, Y5, Y8
 	VSQRTPD      Y3, Y10
 	VSQRTPD      Y4, Y11
-	VBROADCASTSD 840(SI), Y12
-	VBROADCASTSD 848(SI), Y13
+	VBROADCASTSD 856(SI), Y12
+	VBROADCASTSD 864(SI), Y13
 	VMOVAPS      Y13, Y14
 	VFMADD231PD  Y3, Y12, Y14
 	VMOVAPS      Y13, Y2
 	VFMADD231PD  Y4, Y12, Y2
-	VBROADCASTSD 856(SI), Y6
+	VBROADCASTSD 872(SI), Y6
 	VFMADD213PD  Y6, Y3, Y14
 	VFMADD213PD  Y6, Y4, Y2
-	VBROADCASTSD 864(SI), Y9
+	VBROADCASTSD 880(SI), Y9
 	VFMADD213PD  Y9, Y3, Y14
 	VFMADD213PD  Y9, Y4, Y2
-	VBROADCASTSD 872(SI), Y0
+	VBROADCASTSD 888(SI), Y0
 	VFMADD213PD  Y0, Y3, Y14
 	VFMADD213PD  Y0, Y4, Y2
-	VBROADCASTSD 880(SI), Y1
+	VBROADCASTSD 896(SI), Y1
 	VFMADD213PD  Y1, Y3, Y14
 	VFMADD213PD  Y1, Y4, Y2
-	VBROADCASTSD 888(SI), Y5
+	VBROADCASTSD 904(SI), Y5
 	VFMADD213PD  Y5, Y3, Y14
 	VFMADD213PD  Y5, Y4, Y2
-	VBROADCASTSD 896(SI), Y12
+	VBROADCASTSD 912(SI), Y12
 	VFMADD213PD  Y12, Y3, Y14
 	VFMADD213PD  Y12, Y4, Y2
-	VBROADCASTSD 904(SI), Y13
+	VBROADCASTSD 920(SI), Y13
 	VFMADD213PD  Y13, Y3, Y14
 	VFMADD213PD  Y13, Y4, Y2
-	VBROADCASTSD 912(SI), Y6
+	VBROADCASTSD 928(SI), Y6
 	VFMADD213PD  Y6, Y3, Y14
 	VFMADD213PD  Y6, Y4, Y2
-	VBROADCASTSD 920(SI), Y9
+	VBROADCASTSD 936(SI), Y9
 	VFMADD213PD  Y9, Y3, Y14
 	VFMADD213PD  Y9, Y4, Y2
-	VBROADCASTSD 928(SI), Y0
+	VBROADCASTSD 944(SI), Y0
 	VFMADD213PD  Y0, Y3, Y14
 	VFMADD213PD  Y0, Y4, Y2
-	VBROADCASTSD 936(SI), Y1
+	VBROADCASTSD 952(SI), Y1
 	VFMADD213PD  Y1, Y3, Y14
 	VFMADD213PD  Y1, Y4, Y2
-	VBROADCASTSD 944(SI), Y5
+	VBROADCASTSD 960(SI), Y5
 	VFMADD213PD  Y5, Y3, Y14
 	VFMADD213PD  Y5, Y4, Y2
-	VBROADCASTSD 952(SI), Y12
+	VBROADCASTSD 968(SI), Y12
 	VFMADD213PD  Y12, Y3, Y14
 	VFMADD213PD  Y12, Y4, Y2
-	VBROADCASTSD 960(SI), Y13
+	VBROADCASTSD 976(SI), Y13
 	VFMADD213PD  Y13, Y3, Y14
 	VFMADD213PD  Y13, Y4, Y2
 	VMULPD       Y14, Y3, Y3
@@ -7311,18 +8625,31 @@ loop:
 	ADDQ         $+64, CX
 	SUBQ         $+8, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants64+0(SB), R13
+	VLDMXCSR     72(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx2F64PassesArcCos2(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+// func avx2F64PassesArcCos2(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 // Requires: AVX, FMA3
-TEXT ·avx2F64PassesArcCos2(SB), NOSPLIT, $0-56
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants64+0(SB), SI
+TEXT ·avx2F64PassesArcCos2(SB), NOSPLIT, $0-64
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants64+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y1
@@ -7332,19 +8659,19 @@ loop:
 	VBROADCASTSD 48(SI), Y5
 	VANDPD       Y5, Y0, Y6
 	VANDPD       Y5, Y1, Y7
-	VBROADCASTSD 424(SI), Y8
+	VBROADCASTSD 440(SI), Y8
 	VORPD        Y8, Y6, Y6
 	VORPD        Y8, Y7, Y7
-	VBROADCASTSD 424(SI), Y9
+	VBROADCASTSD 440(SI), Y9
 	VADDPD       Y9, Y6, Y6
 	VADDPD       Y9, Y7, Y7
 	VBROADCASTSD 56(SI), Y10
-	VBROADCASTSD 968(SI), Y11
+	VBROADCASTSD 984(SI), Y11
 	VMOVAPS      Y11, Y12
 	VFMADD231PD  Y3, Y10, Y12
 	VMOVAPS      Y11, Y13
 	VFMADD231PD  Y4, Y10, Y13
-	VBROADCASTSD 976(SI), Y14
+	VBROADCASTSD 992(SI), Y14
 	VFMADD213PD  Y14, Y3, Y12
 	VFMADD213PD  Y14, Y4, Y13
 	VMULPD       Y12, Y6, Y6
@@ -7356,52 +8683,52 @@ loop:
 	VANDPD       Y8, Y1, Y1
 	VORPD        Y0, Y2, Y2
 	VORPD        Y1, Y5, Y5
-	VBROADCASTSD 984(SI), Y9
-	VBROADCASTSD 992(SI), Y10
+	VBROADCASTSD 1000(SI), Y9
+	VBROADCASTSD 1008(SI), Y10
 	VMOVAPS      Y10, Y11
 	VFMADD231PD  Y3, Y9, Y11
 	VMOVAPS      Y10, Y14
 	VFMADD231PD  Y4, Y9, Y14
-	VBROADCASTSD 1000(SI), Y12
+	VBROADCASTSD 1016(SI), Y12
 	VFMADD213PD  Y12, Y3, Y11
 	VFMADD213PD  Y12, Y4, Y14
-	VBROADCASTSD 1008(SI), Y13
+	VBROADCASTSD 1024(SI), Y13
 	VFMADD213PD  Y13, Y3, Y11
 	VFMADD213PD  Y13, Y4, Y14
-	VBROADCASTSD 1016(SI), Y8
+	VBROADCASTSD 1032(SI), Y8
 	VFMADD213PD  Y8, Y3, Y11
 	VFMADD213PD  Y8, Y4, Y14
-	VBROADCASTSD 1024(SI), Y0
+	VBROADCASTSD 1040(SI), Y0
 	VFMADD213PD  Y0, Y3, Y11
 	VFMADD213PD  Y0, Y4, Y14
-	VBROADCASTSD 1032(SI), Y1
+	VBROADCASTSD 1048(SI), Y1
 	VFMADD213PD  Y1, Y3, Y11
 	VFMADD213PD  Y1, Y4, Y14
-	VBROADCASTSD 1040(SI), Y9
+	VBROADCASTSD 1056(SI), Y9
 	VFMADD213PD  Y9, Y3, Y11
 	VFMADD213PD  Y9, Y4, Y14
-	VBROADCASTSD 1048(SI), Y10
+	VBROADCASTSD 1064(SI), Y10
 	VFMADD213PD  Y10, Y3, Y11
 	VFMADD213PD  Y10, Y4, Y14
-	VBROADCASTSD 1056(SI), Y12
+	VBROADCASTSD 1072(SI), Y12
 	VFMADD213PD  Y12, Y3, Y11
 	VFMADD213PD  Y12, Y4, Y14
-	VBROADCASTSD 1064(SI), Y13
+	VBROADCASTSD 1080(SI), Y13
 	VFMADD213PD  Y13, Y3, Y11
 	VFMADD213PD  Y13, Y4, Y14
-	VBROADCASTSD 1072(SI), Y8
+	VBROADCASTSD 1088(SI), Y8
 	VFMADD213PD  Y8, Y3, Y11
 	VFMADD213PD  Y8, Y4, Y14
-	VBROADCASTSD 1080(SI), Y0
+	VBROADCASTSD 1096(SI), Y0
 	VFMADD213PD  Y0, Y3, Y11
 	VFMADD213PD  Y0, Y4, Y14
-	VBROADCASTSD 1088(SI), Y1
+	VBROADCASTSD 1104(SI), Y1
 	VFMADD213PD  Y1, Y3, Y11
 	VFMADD213PD  Y1, Y4, Y14
-	VBROADCASTSD 1096(SI), Y9
+	VBROADCASTSD 1112(SI), Y9
 	VFMADD213PD  Y9, Y3, Y11
 	VFMADD213PD  Y9, Y4, Y14
-	VBROADCASTSD 1104(SI), Y10
+	VBROADCASTSD 1120(SI), Y10
 	VFMADD213PD  Y10, Y3, Y11
 	VFMADD213PD  Y10, Y4, Y14
 	VFMADD231PD  Y11, Y2, Y6
@@ -7413,25 +8740,38 @@ loop:
 	ADDQ         $+64, CX
 	SUBQ         $+8, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants64+0(SB), R13
+	VLDMXCSR     72(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx2F64PassesNTK(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+// func avx2F64PassesNTK(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 // Requires: AVX, FMA3
-TEXT ·avx2F64PassesNTK(SB), NOSPLIT, $0-56
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants64+0(SB), SI
+TEXT ·avx2F64PassesNTK(SB), NOSPLIT, $0-64
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants64+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y1
 	VBROADCASTSD 40(SI), Y2
 	VANDPD       Y2, Y0, Y3
 	VANDPD       Y2, Y1, Y4
-	VBROADCASTSD 64(SI), Y5
+	VBROADCASTSD 80(SI), Y5
 	VBROADCASTSD 32(SI), Y6
 	VSUBPD       Y3, Y6, Y7
 	VSUBPD       Y4, Y6, Y8
@@ -7444,58 +8784,58 @@ loop:
 	VMAXPD       Y8, Y5, Y8
 	VSQRTPD      Y3, Y10
 	VSQRTPD      Y4, Y11
-	VBROADCASTSD 1112(SI), Y12
-	VBROADCASTSD 1120(SI), Y13
+	VBROADCASTSD 1128(SI), Y12
+	VBROADCASTSD 1136(SI), Y13
 	VMOVAPS      Y13, Y14
 	VFMADD231PD  Y3, Y12, Y14
 	VMOVAPS      Y13, Y2
 	VFMADD231PD  Y4, Y12, Y2
-	VBROADCASTSD 1128(SI), Y6
+	VBROADCASTSD 1144(SI), Y6
 	VFMADD213PD  Y6, Y3, Y14
 	VFMADD213PD  Y6, Y4, Y2
-	VBROADCASTSD 1136(SI), Y9
+	VBROADCASTSD 1152(SI), Y9
 	VFMADD213PD  Y9, Y3, Y14
 	VFMADD213PD  Y9, Y4, Y2
-	VBROADCASTSD 1144(SI), Y0
+	VBROADCASTSD 1160(SI), Y0
 	VFMADD213PD  Y0, Y3, Y14
 	VFMADD213PD  Y0, Y4, Y2
-	VBROADCASTSD 1152(SI), Y1
+	VBROADCASTSD 1168(SI), Y1
 	VFMADD213PD  Y1, Y3, Y14
 	VFMADD213PD  Y1, Y4, Y2
-	VBROADCASTSD 1160(SI), Y5
+	VBROADCASTSD 1176(SI), Y5
 	VFMADD213PD  Y5, Y3, Y14
 	VFMADD213PD  Y5, Y4, Y2
-	VBROADCASTSD 1168(SI), Y12
+	VBROADCASTSD 1184(SI), Y12
 	VFMADD213PD  Y12, Y3, Y14
 	VFMADD213PD  Y12, Y4, Y2
-	VBROADCASTSD 1176(SI), Y13
+	VBROADCASTSD 1192(SI), Y13
 	VFMADD213PD  Y13, Y3, Y14
 	VFMADD213PD  Y13, Y4, Y2
-	VBROADCASTSD 1184(SI), Y6
+	VBROADCASTSD 1200(SI), Y6
 	VFMADD213PD  Y6, Y3, Y14
 	VFMADD213PD  Y6, Y4, Y2
-	VBROADCASTSD 1192(SI), Y9
+	VBROADCASTSD 1208(SI), Y9
 	VFMADD213PD  Y9, Y3, Y14
 	VFMADD213PD  Y9, Y4, Y2
-	VBROADCASTSD 1200(SI), Y0
+	VBROADCASTSD 1216(SI), Y0
 	VFMADD213PD  Y0, Y3, Y14
 	VFMADD213PD  Y0, Y4, Y2
-	VBROADCASTSD 1208(SI), Y1
+	VBROADCASTSD 1224(SI), Y1
 	VFMADD213PD  Y1, Y3, Y14
 	VFMADD213PD  Y1, Y4, Y2
-	VBROADCASTSD 1216(SI), Y5
+	VBROADCASTSD 1232(SI), Y5
 	VFMADD213PD  Y5, Y3, Y14
 	VFMADD213PD  Y5, Y4, Y2
-	VBROADCASTSD 1224(SI), Y12
+	VBROADCASTSD 1240(SI), Y12
 	VFMADD213PD  Y12, Y3, Y14
 	VFMADD213PD  Y12, Y4, Y2
-	VBROADCASTSD 1232(SI), Y13
+	VBROADCASTSD 1248(SI), Y13
 	VFMADD213PD  Y13, Y3, Y14
 	VFMADD213PD  Y13, Y4, Y2
-	VBROADCASTSD 1240(SI), Y6
+	VBROADCASTSD 1256(SI), Y6
 	VFMADD213PD  Y6, Y3, Y14
 	VFMADD213PD  Y6, Y4, Y2
-	VBROADCASTSD 1248(SI), Y9
+	VBROADCASTSD 1264(SI), Y9
 	VFMADD213PD  Y9, Y3, Y14
 	VFMADD213PD  Y9, Y4, Y2
 	VADDPD       Y7, Y7, Y7
@@ -7509,18 +8849,31 @@ loop:
 	ADDQ         $+64, CX
 	SUBQ         $+8, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants64+0(SB), R13
+	VLDMXCSR     72(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx2F64PassesNTKFirst(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+// func avx2F64PassesNTKFirst(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 // Requires: AVX, FMA3
-TEXT ·avx2F64PassesNTKFirst(SB), NOSPLIT, $0-56
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants64+0(SB), SI
+TEXT ·avx2F64PassesNTKFirst(SB), NOSPLIT, $0-64
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants64+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y1
@@ -7529,7 +8882,7 @@ loop:
 	VANDPD       Y2, Y1, Y4
 	VSQRTPD      Y3, Y5
 	VSQRTPD      Y4, Y6
-	VBROADCASTSD 64(SI), Y7
+	VBROADCASTSD 80(SI), Y7
 	VBROADCASTSD 32(SI), Y8
 	VSUBPD       Y3, Y8, Y9
 	VSUBPD       Y4, Y8, Y10
@@ -7540,58 +8893,58 @@ loop:
 	VXORPD       Y1, Y10, Y10
 	VMAXPD       Y9, Y7, Y9
 	VMAXPD       Y10, Y7, Y10
-	VBROADCASTSD 1112(SI), Y12
-	VBROADCASTSD 1120(SI), Y13
+	VBROADCASTSD 1128(SI), Y12
+	VBROADCASTSD 1136(SI), Y13
 	VMOVAPS      Y13, Y14
 	VFMADD231PD  Y3, Y12, Y14
 	VMOVAPS      Y13, Y2
 	VFMADD231PD  Y4, Y12, Y2
-	VBROADCASTSD 1128(SI), Y8
+	VBROADCASTSD 1144(SI), Y8
 	VFMADD213PD  Y8, Y3, Y14
 	VFMADD213PD  Y8, Y4, Y2
-	VBROADCASTSD 1136(SI), Y11
+	VBROADCASTSD 1152(SI), Y11
 	VFMADD213PD  Y11, Y3, Y14
 	VFMADD213PD  Y11, Y4, Y2
-	VBROADCASTSD 1144(SI), Y0
+	VBROADCASTSD 1160(SI), Y0
 	VFMADD213PD  Y0, Y3, Y14
 	VFMADD213PD  Y0, Y4, Y2
-	VBROADCASTSD 1152(SI), Y1
+	VBROADCASTSD 1168(SI), Y1
 	VFMADD213PD  Y1, Y3, Y14
 	VFMADD213PD  Y1, Y4, Y2
-	VBROADCASTSD 1160(SI), Y7
+	VBROADCASTSD 1176(SI), Y7
 	VFMADD213PD  Y7, Y3, Y14
 	VFMADD213PD  Y7, Y4, Y2
-	VBROADCASTSD 1168(SI), Y12
+	VBROADCASTSD 1184(SI), Y12
 	VFMADD213PD  Y12, Y3, Y14
 	VFMADD213PD  Y12, Y4, Y2
-	VBROADCASTSD 1176(SI), Y13
+	VBROADCASTSD 1192(SI), Y13
 	VFMADD213PD  Y13, Y3, Y14
 	VFMADD213PD  Y13, Y4, Y2
-	VBROADCASTSD 1184(SI), Y8
+	VBROADCASTSD 1200(SI), Y8
 	VFMADD213PD  Y8, Y3, Y14
 	VFMADD213PD  Y8, Y4, Y2
-	VBROADCASTSD 1192(SI), Y11
+	VBROADCASTSD 1208(SI), Y11
 	VFMADD213PD  Y11, Y3, Y14
 	VFMADD213PD  Y11, Y4, Y2
-	VBROADCASTSD 1200(SI), Y0
+	VBROADCASTSD 1216(SI), Y0
 	VFMADD213PD  Y0, Y3, Y14
 	VFMADD213PD  Y0, Y4, Y2
-	VBROADCASTSD 1208(SI), Y1
+	VBROADCASTSD 1224(SI), Y1
 	VFMADD213PD  Y1, Y3, Y14
 	VFMADD213PD  Y1, Y4, Y2
-	VBROADCASTSD 1216(SI), Y7
+	VBROADCASTSD 1232(SI), Y7
 	VFMADD213PD  Y7, Y3, Y14
 	VFMADD213PD  Y7, Y4, Y2
-	VBROADCASTSD 1224(SI), Y12
+	VBROADCASTSD 1240(SI), Y12
 	VFMADD213PD  Y12, Y3, Y14
 	VFMADD213PD  Y12, Y4, Y2
-	VBROADCASTSD 1232(SI), Y13
+	VBROADCASTSD 1248(SI), Y13
 	VFMADD213PD  Y13, Y3, Y14
 	VFMADD213PD  Y13, Y4, Y2
-	VBROADCASTSD 1240(SI), Y8
+	VBROADCASTSD 1256(SI), Y8
 	VFMADD213PD  Y8, Y3, Y14
 	VFMADD213PD  Y8, Y4, Y2
-	VBROADCASTSD 1248(SI), Y11
+	VBROADCASTSD 1264(SI), Y11
 	VFMADD213PD  Y11, Y3, Y14
 	VFMADD213PD  Y11, Y4, Y2
 	VADDPD       Y9, Y9, Y9
@@ -7600,52 +8953,52 @@ loop:
 	VFMADD231PD  Y2, Y6, Y10
 	VMOVUPS      Y9, (AX)
 	VMOVUPS      Y10, 32(AX)
-	VBROADCASTSD 840(SI), Y0
-	VBROADCASTSD 848(SI), Y1
+	VBROADCASTSD 856(SI), Y0
+	VBROADCASTSD 864(SI), Y1
 	VMOVAPS      Y1, Y7
 	VFMADD231PD  Y3, Y0, Y7
 	VMOVAPS      Y1, Y12
 	VFMADD231PD  Y4, Y0, Y12
-	VBROADCASTSD 856(SI), Y13
+	VBROADCASTSD 872(SI), Y13
 	VFMADD213PD  Y13, Y3, Y7
 	VFMADD213PD  Y13, Y4, Y12
-	VBROADCASTSD 864(SI), Y8
+	VBROADCASTSD 880(SI), Y8
 	VFMADD213PD  Y8, Y3, Y7
 	VFMADD213PD  Y8, Y4, Y12
-	VBROADCASTSD 872(SI), Y11
+	VBROADCASTSD 888(SI), Y11
 	VFMADD213PD  Y11, Y3, Y7
 	VFMADD213PD  Y11, Y4, Y12
-	VBROADCASTSD 880(SI), Y14
+	VBROADCASTSD 896(SI), Y14
 	VFMADD213PD  Y14, Y3, Y7
 	VFMADD213PD  Y14, Y4, Y12
-	VBROADCASTSD 888(SI), Y2
+	VBROADCASTSD 904(SI), Y2
 	VFMADD213PD  Y2, Y3, Y7
 	VFMADD213PD  Y2, Y4, Y12
-	VBROADCASTSD 896(SI), Y9
+	VBROADCASTSD 912(SI), Y9
 	VFMADD213PD  Y9, Y3, Y7
 	VFMADD213PD  Y9, Y4, Y12
-	VBROADCASTSD 904(SI), Y10
+	VBROADCASTSD 920(SI), Y10
 	VFMADD213PD  Y10, Y3, Y7
 	VFMADD213PD  Y10, Y4, Y12
-	VBROADCASTSD 912(SI), Y0
+	VBROADCASTSD 928(SI), Y0
 	VFMADD213PD  Y0, Y3, Y7
 	VFMADD213PD  Y0, Y4, Y12
-	VBROADCASTSD 920(SI), Y1
+	VBROADCASTSD 936(SI), Y1
 	VFMADD213PD  Y1, Y3, Y7
 	VFMADD213PD  Y1, Y4, Y12
-	VBROADCASTSD 928(SI), Y13
+	VBROADCASTSD 944(SI), Y13
 	VFMADD213PD  Y13, Y3, Y7
 	VFMADD213PD  Y13, Y4, Y12
-	VBROADCASTSD 936(SI), Y8
+	VBROADCASTSD 952(SI), Y8
 	VFMADD213PD  Y8, Y3, Y7
 	VFMADD213PD  Y8, Y4, Y12
-	VBROADCASTSD 944(SI), Y11
+	VBROADCASTSD 960(SI), Y11
 	VFMADD213PD  Y11, Y3, Y7
 	VFMADD213PD  Y11, Y4, Y12
-	VBROADCASTSD 952(SI), Y14
+	VBROADCASTSD 968(SI), Y14
 	VFMADD213PD  Y14, Y3, Y7
 	VFMADD213PD  Y14, Y4, Y12
-	VBROADCASTSD 960(SI), Y2
+	VBROADCASTSD 976(SI), Y2
 	VFMADD213PD  Y2, Y3, Y7
 	VFMADD213PD  Y2, Y4, Y12
 	VMULPD       Y7, Y3, Y7
@@ -7658,10 +9011,10 @@ loop:
 	VBROADCASTSD 48(SI), Y1
 	VANDPD       Y1, Y9, Y9
 	VANDPD       Y1, Y10, Y10
-	VBROADCASTSD 424(SI), Y13
+	VBROADCASTSD 440(SI), Y13
 	VORPD        Y13, Y9, Y9
 	VORPD        Y13, Y10, Y10
-	VBROADCASTSD 424(SI), Y8
+	VBROADCASTSD 440(SI), Y8
 	VADDPD       Y8, Y9, Y9
 	VADDPD       Y8, Y10, Y10
 	VSUBPD       Y9, Y0, Y9
@@ -7677,126 +9030,139 @@ loop:
 	ADDQ         $+64, CX
 	SUBQ         $+8, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants64+0(SB), R13
+	VLDMXCSR     72(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx2F64PassesNTKNext(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+// func avx2F64PassesNTKNext(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 // Requires: AVX, FMA3
-TEXT ·avx2F64PassesNTKNext(SB), NOSPLIT, $0-56
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants64+0(SB), SI
+TEXT ·avx2F64PassesNTKNext(SB), NOSPLIT, $0-64
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants64+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y1
 	VSQRTPD      Y0, Y2
 	VSQRTPD      Y1, Y3
-	VBROADCASTSD 696(SI), Y4
-	VBROADCASTSD 704(SI), Y5
+	VBROADCASTSD 712(SI), Y4
+	VBROADCASTSD 720(SI), Y5
 	VMOVAPS      Y5, Y6
 	VFMADD231PD  Y0, Y4, Y6
 	VMOVAPS      Y5, Y7
 	VFMADD231PD  Y1, Y4, Y7
-	VBROADCASTSD 712(SI), Y8
+	VBROADCASTSD 728(SI), Y8
 	VFMADD213PD  Y8, Y0, Y6
 	VFMADD213PD  Y8, Y1, Y7
-	VBROADCASTSD 720(SI), Y9
+	VBROADCASTSD 736(SI), Y9
 	VFMADD213PD  Y9, Y0, Y6
 	VFMADD213PD  Y9, Y1, Y7
-	VBROADCASTSD 728(SI), Y10
+	VBROADCASTSD 744(SI), Y10
 	VFMADD213PD  Y10, Y0, Y6
 	VFMADD213PD  Y10, Y1, Y7
-	VBROADCASTSD 736(SI), Y11
+	VBROADCASTSD 752(SI), Y11
 	VFMADD213PD  Y11, Y0, Y6
 	VFMADD213PD  Y11, Y1, Y7
-	VBROADCASTSD 744(SI), Y12
+	VBROADCASTSD 760(SI), Y12
 	VFMADD213PD  Y12, Y0, Y6
 	VFMADD213PD  Y12, Y1, Y7
-	VBROADCASTSD 752(SI), Y13
+	VBROADCASTSD 768(SI), Y13
 	VFMADD213PD  Y13, Y0, Y6
 	VFMADD213PD  Y13, Y1, Y7
-	VBROADCASTSD 760(SI), Y14
+	VBROADCASTSD 776(SI), Y14
 	VFMADD213PD  Y14, Y0, Y6
 	VFMADD213PD  Y14, Y1, Y7
-	VBROADCASTSD 768(SI), Y4
+	VBROADCASTSD 784(SI), Y4
 	VFMADD213PD  Y4, Y0, Y6
 	VFMADD213PD  Y4, Y1, Y7
-	VBROADCASTSD 776(SI), Y5
+	VBROADCASTSD 792(SI), Y5
 	VFMADD213PD  Y5, Y0, Y6
 	VFMADD213PD  Y5, Y1, Y7
-	VBROADCASTSD 784(SI), Y8
+	VBROADCASTSD 800(SI), Y8
 	VFMADD213PD  Y8, Y0, Y6
 	VFMADD213PD  Y8, Y1, Y7
-	VBROADCASTSD 792(SI), Y9
+	VBROADCASTSD 808(SI), Y9
 	VFMADD213PD  Y9, Y0, Y6
 	VFMADD213PD  Y9, Y1, Y7
-	VBROADCASTSD 800(SI), Y10
+	VBROADCASTSD 816(SI), Y10
 	VFMADD213PD  Y10, Y0, Y6
 	VFMADD213PD  Y10, Y1, Y7
-	VBROADCASTSD 808(SI), Y11
+	VBROADCASTSD 824(SI), Y11
 	VFMADD213PD  Y11, Y0, Y6
 	VFMADD213PD  Y11, Y1, Y7
-	VBROADCASTSD 816(SI), Y12
+	VBROADCASTSD 832(SI), Y12
 	VFMADD213PD  Y12, Y0, Y6
 	VFMADD213PD  Y12, Y1, Y7
-	VBROADCASTSD 824(SI), Y13
+	VBROADCASTSD 840(SI), Y13
 	VFMADD213PD  Y13, Y0, Y6
 	VFMADD213PD  Y13, Y1, Y7
-	VBROADCASTSD 832(SI), Y14
+	VBROADCASTSD 848(SI), Y14
 	VFMADD213PD  Y14, Y0, Y6
 	VFMADD213PD  Y14, Y1, Y7
 	VBROADCASTSD 32(SI), Y4
 	VFMADD213PD  Y4, Y2, Y6
 	VFMADD213PD  Y4, Y3, Y7
-	VBROADCASTSD 840(SI), Y5
-	VBROADCASTSD 848(SI), Y8
+	VBROADCASTSD 856(SI), Y5
+	VBROADCASTSD 864(SI), Y8
 	VMOVAPS      Y8, Y9
 	VFMADD231PD  Y0, Y5, Y9
 	VMOVAPS      Y8, Y10
 	VFMADD231PD  Y1, Y5, Y10
-	VBROADCASTSD 856(SI), Y11
+	VBROADCASTSD 872(SI), Y11
 	VFMADD213PD  Y11, Y0, Y9
 	VFMADD213PD  Y11, Y1, Y10
-	VBROADCASTSD 864(SI), Y12
+	VBROADCASTSD 880(SI), Y12
 	VFMADD213PD  Y12, Y0, Y9
 	VFMADD213PD  Y12, Y1, Y10
-	VBROADCASTSD 872(SI), Y13
+	VBROADCASTSD 888(SI), Y13
 	VFMADD213PD  Y13, Y0, Y9
 	VFMADD213PD  Y13, Y1, Y10
-	VBROADCASTSD 880(SI), Y14
+	VBROADCASTSD 896(SI), Y14
 	VFMADD213PD  Y14, Y0, Y9
 	VFMADD213PD  Y14, Y1, Y10
-	VBROADCASTSD 888(SI), Y4
+	VBROADCASTSD 904(SI), Y4
 	VFMADD213PD  Y4, Y0, Y9
 	VFMADD213PD  Y4, Y1, Y10
-	VBROADCASTSD 896(SI), Y5
+	VBROADCASTSD 912(SI), Y5
 	VFMADD213PD  Y5, Y0, Y9
 	VFMADD213PD  Y5, Y1, Y10
-	VBROADCASTSD 904(SI), Y8
+	VBROADCASTSD 920(SI), Y8
 	VFMADD213PD  Y8, Y0, Y9
 	VFMADD213PD  Y8, Y1, Y10
-	VBROADCASTSD 912(SI), Y11
+	VBROADCASTSD 928(SI), Y11
 	VFMADD213PD  Y11, Y0, Y9
 	VFMADD213PD  Y11, Y1, Y10
-	VBROADCASTSD 920(SI), Y12
+	VBROADCASTSD 936(SI), Y12
 	VFMADD213PD  Y12, Y0, Y9
 	VFMADD213PD  Y12, Y1, Y10
-	VBROADCASTSD 928(SI), Y13
+	VBROADCASTSD 944(SI), Y13
 	VFMADD213PD  Y13, Y0, Y9
 	VFMADD213PD  Y13, Y1, Y10
-	VBROADCASTSD 936(SI), Y14
+	VBROADCASTSD 952(SI), Y14
 	VFMADD213PD  Y14, Y0, Y9
 	VFMADD213PD  Y14, Y1, Y10
-	VBROADCASTSD 944(SI), Y4
+	VBROADCASTSD 960(SI), Y4
 	VFMADD213PD  Y4, Y0, Y9
 	VFMADD213PD  Y4, Y1, Y10
-	VBROADCASTSD 952(SI), Y5
+	VBROADCASTSD 968(SI), Y5
 	VFMADD213PD  Y5, Y0, Y9
 	VFMADD213PD  Y5, Y1, Y10
-	VBROADCASTSD 960(SI), Y8
+	VBROADCASTSD 976(SI), Y8
 	VFMADD213PD  Y8, Y0, Y9
 	VFMADD213PD  Y8, Y1, Y10
 	VMULPD       Y9, Y0, Y9
@@ -7821,6 +9187,13 @@ loop:
 	ADDQ         $+64, CX
 	SUBQ         $+8, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants64+0(SB), R13
+	VLDMXCSR     72(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
@@ -9914,9 +11287,9 @@ row:
 TEXT ·avx2F64ProbesAnyUnit(SB), NOSPLIT, $0-8
 	MOVQ         n+0(FP), AX
 	LEAQ         ·constants64+0(SB), R13
-	VBROADCASTSD 576(R13), Y12
+	VBROADCASTSD 592(R13), Y12
 	LEAQ         ·constants64+0(SB), R13
-	VBROADCASTSD 200(R13), Y13
+	VBROADCASTSD 216(R13), Y13
 
 loop:
 	VANDPD Y13, Y12, Y0
@@ -9941,9 +11314,9 @@ loop:
 TEXT ·avx2F64ProbesDivider(SB), NOSPLIT, $0-8
 	MOVQ         n+0(FP), AX
 	LEAQ         ·constants64+0(SB), R13
-	VBROADCASTSD 576(R13), Y12
+	VBROADCASTSD 592(R13), Y12
 	LEAQ         ·constants64+0(SB), R13
-	VBROADCASTSD 200(R13), Y13
+	VBROADCASTSD 216(R13), Y13
 
 loop:
 	VDIVPD Y13, Y12, Y0
@@ -9968,9 +11341,9 @@ loop:
 TEXT ·avx2F64ProbesRooter(SB), NOSPLIT, $0-8
 	MOVQ         n+0(FP), AX
 	LEAQ         ·constants64+0(SB), R13
-	VBROADCASTSD 576(R13), Y12
+	VBROADCASTSD 592(R13), Y12
 	LEAQ         ·constants64+0(SB), R13
-	VBROADCASTSD 200(R13), Y13
+	VBROADCASTSD 216(R13), Y13
 
 loop:
 	VSQRTPD Y12, Y0
@@ -14186,64 +15559,1132 @@ row:
 	VZEROUPPER
 	RET
 
-// func avx2F32BothWays(tile *float32, ofRow *float32, ofColumn *float32, rowSums *float32, columnSums *float32, ahead *float32, rows int, rowBytes int, aheadStep int)
+// func avx2F32Across1kernel(tile *float32, v *float32, sums *float32, ahead *float32, aheadStep int, rows int, flush int)
 // Requires: AVX, FMA3, MMX+
-TEXT ·avx2F32BothWays(SB), NOSPLIT, $0-72
-	MOVQ ofColumn+16(FP), CX
-	MOVQ columnSums+32(FP), SI
-	MOVQ ahead+40(FP), DI
-	MOVQ aheadStep+64(FP), R8
-	MOVQ tile+0(FP), R9
-	MOVQ rowBytes+56(FP), R12
-	MOVQ R12, R11
+TEXT ·avx2F32Across1kernel(SB), NOSPLIT, $0-56
+	MOVQ     tile+0(FP), AX
+	MOVQ     v+8(FP), BX
+	MOVQ     sums+16(FP), CX
+	MOVQ     ahead+24(FP), DX
+	MOVQ     aheadStep+32(FP), SI
+	MOVQ     rows+40(FP), DI
+	MOVQ     flush+48(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
 
+flushing:
+block:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+	MOVQ   AX, R8
+	MOVQ   BX, R9
+	XORQ   R10, R10
+	ADDQ   $+48, R10
+	TESTQ  SI, SI
+	JZ     step
+
+fetchingStep:
+	VMOVUPS      (R9), Y13
+	VBROADCASTSS (R8), Y12
+	VFMADD231PS  Y13, Y12, Y0
+	VBROADCASTSS 192(R8), Y12
+	VFMADD231PS  Y13, Y12, Y1
+	VBROADCASTSS 384(R8), Y12
+	VFMADD231PS  Y13, Y12, Y2
+	VBROADCASTSS 576(R8), Y12
+	VFMADD231PS  Y13, Y12, Y3
+	VBROADCASTSS 768(R8), Y12
+	VFMADD231PS  Y13, Y12, Y4
+	VBROADCASTSS 960(R8), Y12
+	VFMADD231PS  Y13, Y12, Y5
+	VBROADCASTSS 1152(R8), Y12
+	VFMADD231PS  Y13, Y12, Y6
+	VBROADCASTSS 1344(R8), Y12
+	VFMADD231PS  Y13, Y12, Y7
+	VBROADCASTSS 1536(R8), Y12
+	VFMADD231PS  Y13, Y12, Y8
+	VBROADCASTSS 1728(R8), Y12
+	VFMADD231PS  Y13, Y12, Y9
+	VBROADCASTSS 1920(R8), Y12
+	VFMADD231PS  Y13, Y12, Y10
+	VBROADCASTSS 2112(R8), Y12
+	VFMADD231PS  Y13, Y12, Y11
+	ADDQ         $+4, R8
+	ADDQ         $+32, R9
+	PREFETCHT1   (DX)
+	ADDQ         SI, DX
+	SUBQ         $+1, R10
+	JG           fetchingStep
+	JMP          output
+
+step:
+	VMOVUPS      (R9), Y13
+	VBROADCASTSS (R8), Y12
+	VFMADD231PS  Y13, Y12, Y0
+	VBROADCASTSS 192(R8), Y12
+	VFMADD231PS  Y13, Y12, Y1
+	VBROADCASTSS 384(R8), Y12
+	VFMADD231PS  Y13, Y12, Y2
+	VBROADCASTSS 576(R8), Y12
+	VFMADD231PS  Y13, Y12, Y3
+	VBROADCASTSS 768(R8), Y12
+	VFMADD231PS  Y13, Y12, Y4
+	VBROADCASTSS 960(R8), Y12
+	VFMADD231PS  Y13, Y12, Y5
+	VBROADCASTSS 1152(R8), Y12
+	VFMADD231PS  Y13, Y12, Y6
+	VBROADCASTSS 1344(R8), Y12
+	VFMADD231PS  Y13, Y12, Y7
+	VBROADCASTSS 1536(R8), Y12
+	VFMADD231PS  Y13, Y12, Y8
+	VBROADCASTSS 1728(R8), Y12
+	VFMADD231PS  Y13, Y12, Y9
+	VBROADCASTSS 1920(R8), Y12
+	VFMADD231PS  Y13, Y12, Y10
+	VBROADCASTSS 2112(R8), Y12
+	VFMADD231PS  Y13, Y12, Y11
+	ADDQ         $+4, R8
+	ADDQ         $+32, R9
+	SUBQ         $+1, R10
+	JG           step
+
+output:
+	VMOVUPS  (CX), Y12
+	VADDPS   Y12, Y0, Y0
+	VMOVUPS  Y0, (CX)
+	VMOVUPS  32(CX), Y12
+	VADDPS   Y12, Y1, Y1
+	VMOVUPS  Y1, 32(CX)
+	VMOVUPS  64(CX), Y12
+	VADDPS   Y12, Y2, Y2
+	VMOVUPS  Y2, 64(CX)
+	VMOVUPS  96(CX), Y12
+	VADDPS   Y12, Y3, Y3
+	VMOVUPS  Y3, 96(CX)
+	VMOVUPS  128(CX), Y12
+	VADDPS   Y12, Y4, Y4
+	VMOVUPS  Y4, 128(CX)
+	VMOVUPS  160(CX), Y12
+	VADDPS   Y12, Y5, Y5
+	VMOVUPS  Y5, 160(CX)
+	VMOVUPS  192(CX), Y12
+	VADDPS   Y12, Y6, Y6
+	VMOVUPS  Y6, 192(CX)
+	VMOVUPS  224(CX), Y12
+	VADDPS   Y12, Y7, Y7
+	VMOVUPS  Y7, 224(CX)
+	VMOVUPS  256(CX), Y12
+	VADDPS   Y12, Y8, Y8
+	VMOVUPS  Y8, 256(CX)
+	VMOVUPS  288(CX), Y12
+	VADDPS   Y12, Y9, Y9
+	VMOVUPS  Y9, 288(CX)
+	VMOVUPS  320(CX), Y12
+	VADDPS   Y12, Y10, Y10
+	VMOVUPS  Y10, 320(CX)
+	VMOVUPS  352(CX), Y12
+	VADDPS   Y12, Y11, Y11
+	VMOVUPS  Y11, 352(CX)
+	ADDQ     $+384, CX
+	ADDQ     $+2304, AX
+	SUBQ     $+12, DI
+	JG       block
+	MOVQ     flush+48(FP), R13
+	TESTQ    R13, R13
+	JZ       restored
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 36(R13)
+
+restored:
+	VZEROUPPER
+	RET
+
+// func avx2F32Across2kernel(tile *float32, v *float32, sums *float32, ahead *float32, aheadStep int, rows int, flush int)
+// Requires: AVX, FMA3, MMX+
+TEXT ·avx2F32Across2kernel(SB), NOSPLIT, $0-56
+	MOVQ     tile+0(FP), AX
+	MOVQ     v+8(FP), BX
+	MOVQ     sums+16(FP), CX
+	MOVQ     ahead+24(FP), DX
+	MOVQ     aheadStep+32(FP), SI
+	MOVQ     rows+40(FP), DI
+	MOVQ     flush+48(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
+
+flushing:
+block:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+	MOVQ   AX, R8
+	MOVQ   BX, R9
+	XORQ   R10, R10
+	ADDQ   $+48, R10
+	TESTQ  SI, SI
+	JZ     step
+
+fetchingStep:
+	VMOVUPS      (R9), Y13
+	VMOVUPS      32(R9), Y14
+	VBROADCASTSS (R8), Y12
+	VFMADD231PS  Y13, Y12, Y0
+	VFMADD231PS  Y14, Y12, Y1
+	VBROADCASTSS 192(R8), Y12
+	VFMADD231PS  Y13, Y12, Y2
+	VFMADD231PS  Y14, Y12, Y3
+	VBROADCASTSS 384(R8), Y12
+	VFMADD231PS  Y13, Y12, Y4
+	VFMADD231PS  Y14, Y12, Y5
+	VBROADCASTSS 576(R8), Y12
+	VFMADD231PS  Y13, Y12, Y6
+	VFMADD231PS  Y14, Y12, Y7
+	VBROADCASTSS 768(R8), Y12
+	VFMADD231PS  Y13, Y12, Y8
+	VFMADD231PS  Y14, Y12, Y9
+	VBROADCASTSS 960(R8), Y12
+	VFMADD231PS  Y13, Y12, Y10
+	VFMADD231PS  Y14, Y12, Y11
+	ADDQ         $+4, R8
+	ADDQ         $+64, R9
+	PREFETCHT1   (DX)
+	ADDQ         SI, DX
+	SUBQ         $+1, R10
+	JG           fetchingStep
+	JMP          output
+
+step:
+	VMOVUPS      (R9), Y13
+	VMOVUPS      32(R9), Y14
+	VBROADCASTSS (R8), Y12
+	VFMADD231PS  Y13, Y12, Y0
+	VFMADD231PS  Y14, Y12, Y1
+	VBROADCASTSS 192(R8), Y12
+	VFMADD231PS  Y13, Y12, Y2
+	VFMADD231PS  Y14, Y12, Y3
+	VBROADCASTSS 384(R8), Y12
+	VFMADD231PS  Y13, Y12, Y4
+	VFMADD231PS  Y14, Y12, Y5
+	VBROADCASTSS 576(R8), Y12
+	VFMADD231PS  Y13, Y12, Y6
+	VFMADD231PS  Y14, Y12, Y7
+	VBROADCASTSS 768(R8), Y12
+	VFMADD231PS  Y13, Y12, Y8
+	VFMADD231PS  Y14, Y12, Y9
+	VBROADCASTSS 960(R8), Y12
+	VFMADD231PS  Y13, Y12, Y10
+	VFMADD231PS  Y14, Y12, Y11
+	ADDQ         $+4, R8
+	ADDQ         $+64, R9
+	SUBQ         $+1, R10
+	JG           step
+
+output:
+	VMOVUPS  (CX), Y12
+	VADDPS   Y12, Y0, Y0
+	VMOVUPS  Y0, (CX)
+	VMOVUPS  32(CX), Y12
+	VADDPS   Y12, Y1, Y1
+	VMOVUPS  Y1, 32(CX)
+	VMOVUPS  64(CX), Y12
+	VADDPS   Y12, Y2, Y2
+	VMOVUPS  Y2, 64(CX)
+	VMOVUPS  96(CX), Y12
+	VADDPS   Y12, Y3, Y3
+	VMOVUPS  Y3, 96(CX)
+	VMOVUPS  128(CX), Y12
+	VADDPS   Y12, Y4, Y4
+	VMOVUPS  Y4, 128(CX)
+	VMOVUPS  160(CX), Y12
+	VADDPS   Y12, Y5, Y5
+	VMOVUPS  Y5, 160(CX)
+	VMOVUPS  192(CX), Y12
+	VADDPS   Y12, Y6, Y6
+	VMOVUPS  Y6, 192(CX)
+	VMOVUPS  224(CX), Y12
+	VADDPS   Y12, Y7, Y7
+	VMOVUPS  Y7, 224(CX)
+	VMOVUPS  256(CX), Y12
+	VADDPS   Y12, Y8, Y8
+	VMOVUPS  Y8, 256(CX)
+	VMOVUPS  288(CX), Y12
+	VADDPS   Y12, Y9, Y9
+	VMOVUPS  Y9, 288(CX)
+	VMOVUPS  320(CX), Y12
+	VADDPS   Y12, Y10, Y10
+	VMOVUPS  Y10, 320(CX)
+	VMOVUPS  352(CX), Y12
+	VADDPS   Y12, Y11, Y11
+	VMOVUPS  Y11, 352(CX)
+	ADDQ     $+384, CX
+	ADDQ     $+1152, AX
+	SUBQ     $+6, DI
+	JG       block
+	MOVQ     flush+48(FP), R13
+	TESTQ    R13, R13
+	JZ       restored
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 36(R13)
+
+restored:
+	VZEROUPPER
+	RET
+
+// func avx2F32Across3kernel(tile *float32, v *float32, sums *float32, ahead *float32, aheadStep int, rows int, flush int)
+// Requires: AVX, FMA3, MMX+
+TEXT ·avx2F32Across3kernel(SB), NOSPLIT, $0-56
+	MOVQ     tile+0(FP), AX
+	MOVQ     v+8(FP), BX
+	MOVQ     sums+16(FP), CX
+	MOVQ     ahead+24(FP), DX
+	MOVQ     aheadStep+32(FP), SI
+	MOVQ     rows+40(FP), DI
+	MOVQ     flush+48(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
+
+flushing:
+block:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+	MOVQ   AX, R8
+	MOVQ   BX, R9
+	XORQ   R10, R10
+	ADDQ   $+48, R10
+	TESTQ  SI, SI
+	JZ     step
+
+fetchingStep:
+	VMOVUPS      (R9), Y13
+	VMOVUPS      32(R9), Y14
+	VMOVUPS      64(R9), Y15
+	VBROADCASTSS (R8), Y12
+	VFMADD231PS  Y13, Y12, Y0
+	VFMADD231PS  Y14, Y12, Y1
+	VFMADD231PS  Y15, Y12, Y2
+	VBROADCASTSS 192(R8), Y12
+	VFMADD231PS  Y13, Y12, Y3
+	VFMADD231PS  Y14, Y12, Y4
+	VFMADD231PS  Y15, Y12, Y5
+	VBROADCASTSS 384(R8), Y12
+	VFMADD231PS  Y13, Y12, Y6
+	VFMADD231PS  Y14, Y12, Y7
+	VFMADD231PS  Y15, Y12, Y8
+	VBROADCASTSS 576(R8), Y12
+	VFMADD231PS  Y13, Y12, Y9
+	VFMADD231PS  Y14, Y12, Y10
+	VFMADD231PS  Y15, Y12, Y11
+	ADDQ         $+4, R8
+	ADDQ         $+96, R9
+	PREFETCHT1   (DX)
+	ADDQ         SI, DX
+	SUBQ         $+1, R10
+	JG           fetchingStep
+	JMP          output
+
+step:
+	VMOVUPS      (R9), Y13
+	VMOVUPS      32(R9), Y14
+	VMOVUPS      64(R9), Y15
+	VBROADCASTSS (R8), Y12
+	VFMADD231PS  Y13, Y12, Y0
+	VFMADD231PS  Y14, Y12, Y1
+	VFMADD231PS  Y15, Y12, Y2
+	VBROADCASTSS 192(R8), Y12
+	VFMADD231PS  Y13, Y12, Y3
+	VFMADD231PS  Y14, Y12, Y4
+	VFMADD231PS  Y15, Y12, Y5
+	VBROADCASTSS 384(R8), Y12
+	VFMADD231PS  Y13, Y12, Y6
+	VFMADD231PS  Y14, Y12, Y7
+	VFMADD231PS  Y15, Y12, Y8
+	VBROADCASTSS 576(R8), Y12
+	VFMADD231PS  Y13, Y12, Y9
+	VFMADD231PS  Y14, Y12, Y10
+	VFMADD231PS  Y15, Y12, Y11
+	ADDQ         $+4, R8
+	ADDQ         $+96, R9
+	SUBQ         $+1, R10
+	JG           step
+
+output:
+	VMOVUPS  (CX), Y12
+	VADDPS   Y12, Y0, Y0
+	VMOVUPS  Y0, (CX)
+	VMOVUPS  32(CX), Y12
+	VADDPS   Y12, Y1, Y1
+	VMOVUPS  Y1, 32(CX)
+	VMOVUPS  64(CX), Y12
+	VADDPS   Y12, Y2, Y2
+	VMOVUPS  Y2, 64(CX)
+	VMOVUPS  96(CX), Y12
+	VADDPS   Y12, Y3, Y3
+	VMOVUPS  Y3, 96(CX)
+	VMOVUPS  128(CX), Y12
+	VADDPS   Y12, Y4, Y4
+	VMOVUPS  Y4, 128(CX)
+	VMOVUPS  160(CX), Y12
+	VADDPS   Y12, Y5, Y5
+	VMOVUPS  Y5, 160(CX)
+	VMOVUPS  192(CX), Y12
+	VADDPS   Y12, Y6, Y6
+	VMOVUPS  Y6, 192(CX)
+	VMOVUPS  224(CX), Y12
+	VADDPS   Y12, Y7, Y7
+	VMOVUPS  Y7, 224(CX)
+	VMOVUPS  256(CX), Y12
+	VADDPS   Y12, Y8, Y8
+	VMOVUPS  Y8, 256(CX)
+	VMOVUPS  288(CX), Y12
+	VADDPS   Y12, Y9, Y9
+	VMOVUPS  Y9, 288(CX)
+	VMOVUPS  320(CX), Y12
+	VADDPS   Y12, Y10, Y10
+	VMOVUPS  Y10, 320(CX)
+	VMOVUPS  352(CX), Y12
+	VADDPS   Y12, Y11, Y11
+	VMOVUPS  Y11, 352(CX)
+	ADDQ     $+384, CX
+	ADDQ     $+768, AX
+	SUBQ     $+4, DI
+	JG       block
+	MOVQ     flush+48(FP), R13
+	TESTQ    R13, R13
+	JZ       restored
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 36(R13)
+
+restored:
+	VZEROUPPER
+	RET
+
+// func avx2F32Down1kernel(tile *float32, v *float32, sums *float32, ahead *float32, aheadStep int, rows int, flush int)
+// Requires: AVX, FMA3, MMX+
+TEXT ·avx2F32Down1kernel(SB), NOSPLIT, $0-56
+	MOVQ     tile+0(FP), AX
+	MOVQ     v+8(FP), BX
+	MOVQ     sums+16(FP), CX
+	MOVQ     ahead+24(FP), DX
+	MOVQ     aheadStep+32(FP), SI
+	MOVQ     rows+40(FP), DI
+	MOVQ     flush+48(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
+
+flushing:
+block:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+	MOVQ   AX, R8
+	MOVQ   BX, R9
+	XORQ   R10, R10
+	ADDQ   $+48, R10
+	TESTQ  SI, SI
+	JZ     step
+
+fetchingStep:
+	VMOVUPS      (R9), Y13
+	VBROADCASTSS (R8), Y12
+	VFMADD231PS  Y13, Y12, Y0
+	VBROADCASTSS 4(R8), Y12
+	VFMADD231PS  Y13, Y12, Y1
+	VBROADCASTSS 8(R8), Y12
+	VFMADD231PS  Y13, Y12, Y2
+	VBROADCASTSS 12(R8), Y12
+	VFMADD231PS  Y13, Y12, Y3
+	VBROADCASTSS 16(R8), Y12
+	VFMADD231PS  Y13, Y12, Y4
+	VBROADCASTSS 20(R8), Y12
+	VFMADD231PS  Y13, Y12, Y5
+	VBROADCASTSS 24(R8), Y12
+	VFMADD231PS  Y13, Y12, Y6
+	VBROADCASTSS 28(R8), Y12
+	VFMADD231PS  Y13, Y12, Y7
+	VBROADCASTSS 32(R8), Y12
+	VFMADD231PS  Y13, Y12, Y8
+	VBROADCASTSS 36(R8), Y12
+	VFMADD231PS  Y13, Y12, Y9
+	VBROADCASTSS 40(R8), Y12
+	VFMADD231PS  Y13, Y12, Y10
+	VBROADCASTSS 44(R8), Y12
+	VFMADD231PS  Y13, Y12, Y11
+	ADDQ         $+192, R8
+	ADDQ         $+32, R9
+	PREFETCHT1   (DX)
+	ADDQ         SI, DX
+	SUBQ         $+1, R10
+	JG           fetchingStep
+	JMP          output
+
+step:
+	VMOVUPS      (R9), Y13
+	VBROADCASTSS (R8), Y12
+	VFMADD231PS  Y13, Y12, Y0
+	VBROADCASTSS 4(R8), Y12
+	VFMADD231PS  Y13, Y12, Y1
+	VBROADCASTSS 8(R8), Y12
+	VFMADD231PS  Y13, Y12, Y2
+	VBROADCASTSS 12(R8), Y12
+	VFMADD231PS  Y13, Y12, Y3
+	VBROADCASTSS 16(R8), Y12
+	VFMADD231PS  Y13, Y12, Y4
+	VBROADCASTSS 20(R8), Y12
+	VFMADD231PS  Y13, Y12, Y5
+	VBROADCASTSS 24(R8), Y12
+	VFMADD231PS  Y13, Y12, Y6
+	VBROADCASTSS 28(R8), Y12
+	VFMADD231PS  Y13, Y12, Y7
+	VBROADCASTSS 32(R8), Y12
+	VFMADD231PS  Y13, Y12, Y8
+	VBROADCASTSS 36(R8), Y12
+	VFMADD231PS  Y13, Y12, Y9
+	VBROADCASTSS 40(R8), Y12
+	VFMADD231PS  Y13, Y12, Y10
+	VBROADCASTSS 44(R8), Y12
+	VFMADD231PS  Y13, Y12, Y11
+	ADDQ         $+192, R8
+	ADDQ         $+32, R9
+	SUBQ         $+1, R10
+	JG           step
+
+output:
+	VMOVUPS  (CX), Y12
+	VADDPS   Y12, Y0, Y0
+	VMOVUPS  Y0, (CX)
+	VMOVUPS  32(CX), Y12
+	VADDPS   Y12, Y1, Y1
+	VMOVUPS  Y1, 32(CX)
+	VMOVUPS  64(CX), Y12
+	VADDPS   Y12, Y2, Y2
+	VMOVUPS  Y2, 64(CX)
+	VMOVUPS  96(CX), Y12
+	VADDPS   Y12, Y3, Y3
+	VMOVUPS  Y3, 96(CX)
+	VMOVUPS  128(CX), Y12
+	VADDPS   Y12, Y4, Y4
+	VMOVUPS  Y4, 128(CX)
+	VMOVUPS  160(CX), Y12
+	VADDPS   Y12, Y5, Y5
+	VMOVUPS  Y5, 160(CX)
+	VMOVUPS  192(CX), Y12
+	VADDPS   Y12, Y6, Y6
+	VMOVUPS  Y6, 192(CX)
+	VMOVUPS  224(CX), Y12
+	VADDPS   Y12, Y7, Y7
+	VMOVUPS  Y7, 224(CX)
+	VMOVUPS  256(CX), Y12
+	VADDPS   Y12, Y8, Y8
+	VMOVUPS  Y8, 256(CX)
+	VMOVUPS  288(CX), Y12
+	VADDPS   Y12, Y9, Y9
+	VMOVUPS  Y9, 288(CX)
+	VMOVUPS  320(CX), Y12
+	VADDPS   Y12, Y10, Y10
+	VMOVUPS  Y10, 320(CX)
+	VMOVUPS  352(CX), Y12
+	VADDPS   Y12, Y11, Y11
+	VMOVUPS  Y11, 352(CX)
+	ADDQ     $+384, CX
+	ADDQ     $+48, AX
+	SUBQ     $+12, DI
+	JG       block
+	MOVQ     flush+48(FP), R13
+	TESTQ    R13, R13
+	JZ       restored
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 36(R13)
+
+restored:
+	VZEROUPPER
+	RET
+
+// func avx2F32Down2kernel(tile *float32, v *float32, sums *float32, ahead *float32, aheadStep int, rows int, flush int)
+// Requires: AVX, FMA3, MMX+
+TEXT ·avx2F32Down2kernel(SB), NOSPLIT, $0-56
+	MOVQ     tile+0(FP), AX
+	MOVQ     v+8(FP), BX
+	MOVQ     sums+16(FP), CX
+	MOVQ     ahead+24(FP), DX
+	MOVQ     aheadStep+32(FP), SI
+	MOVQ     rows+40(FP), DI
+	MOVQ     flush+48(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
+
+flushing:
+block:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+	MOVQ   AX, R8
+	MOVQ   BX, R9
+	XORQ   R10, R10
+	ADDQ   $+48, R10
+	TESTQ  SI, SI
+	JZ     step
+
+fetchingStep:
+	VMOVUPS      (R9), Y13
+	VMOVUPS      32(R9), Y14
+	VBROADCASTSS (R8), Y12
+	VFMADD231PS  Y13, Y12, Y0
+	VFMADD231PS  Y14, Y12, Y1
+	VBROADCASTSS 4(R8), Y12
+	VFMADD231PS  Y13, Y12, Y2
+	VFMADD231PS  Y14, Y12, Y3
+	VBROADCASTSS 8(R8), Y12
+	VFMADD231PS  Y13, Y12, Y4
+	VFMADD231PS  Y14, Y12, Y5
+	VBROADCASTSS 12(R8), Y12
+	VFMADD231PS  Y13, Y12, Y6
+	VFMADD231PS  Y14, Y12, Y7
+	VBROADCASTSS 16(R8), Y12
+	VFMADD231PS  Y13, Y12, Y8
+	VFMADD231PS  Y14, Y12, Y9
+	VBROADCASTSS 20(R8), Y12
+	VFMADD231PS  Y13, Y12, Y10
+	VFMADD231PS  Y14, Y12, Y11
+	ADDQ         $+192, R8
+	ADDQ         $+64, R9
+	PREFETCHT1   (DX)
+	ADDQ         SI, DX
+	SUBQ         $+1, R10
+	JG           fetchingStep
+	JMP          output
+
+step:
+	VMOVUPS      (R9), Y13
+	VMOVUPS      32(R9), Y14
+	VBROADCASTSS (R8), Y12
+	VFMADD231PS  Y13, Y12, Y0
+	VFMADD231PS  Y14, Y12, Y1
+	VBROADCASTSS 4(R8), Y12
+	VFMADD231PS  Y13, Y12, Y2
+	VFMADD231PS  Y14, Y12, Y3
+	VBROADCASTSS 8(R8), Y12
+	VFMADD231PS  Y13, Y12, Y4
+	VFMADD231PS  Y14, Y12, Y5
+	VBROADCASTSS 12(R8), Y12
+	VFMADD231PS  Y13, Y12, Y6
+	VFMADD231PS  Y14, Y12, Y7
+	VBROADCASTSS 16(R8), Y12
+	VFMADD231PS  Y13, Y12, Y8
+	VFMADD231PS  Y14, Y12, Y9
+	VBROADCASTSS 20(R8), Y12
+	VFMADD231PS  Y13, Y12, Y10
+	VFMADD231PS  Y14, Y12, Y11
+	ADDQ         $+192, R8
+	ADDQ         $+64, R9
+	SUBQ         $+1, R10
+	JG           step
+
+output:
+	VMOVUPS  (CX), Y12
+	VADDPS   Y12, Y0, Y0
+	VMOVUPS  Y0, (CX)
+	VMOVUPS  32(CX), Y12
+	VADDPS   Y12, Y1, Y1
+	VMOVUPS  Y1, 32(CX)
+	VMOVUPS  64(CX), Y12
+	VADDPS   Y12, Y2, Y2
+	VMOVUPS  Y2, 64(CX)
+	VMOVUPS  96(CX), Y12
+	VADDPS   Y12, Y3, Y3
+	VMOVUPS  Y3, 96(CX)
+	VMOVUPS  128(CX), Y12
+	VADDPS   Y12, Y4, Y4
+	VMOVUPS  Y4, 128(CX)
+	VMOVUPS  160(CX), Y12
+	VADDPS   Y12, Y5, Y5
+	VMOVUPS  Y5, 160(CX)
+	VMOVUPS  192(CX), Y12
+	VADDPS   Y12, Y6, Y6
+	VMOVUPS  Y6, 192(CX)
+	VMOVUPS  224(CX), Y12
+	VADDPS   Y12, Y7, Y7
+	VMOVUPS  Y7, 224(CX)
+	VMOVUPS  256(CX), Y12
+	VADDPS   Y12, Y8, Y8
+	VMOVUPS  Y8, 256(CX)
+	VMOVUPS  288(CX), Y12
+	VADDPS   Y12, Y9, Y9
+	VMOVUPS  Y9, 288(CX)
+	VMOVUPS  320(CX), Y12
+	VADDPS   Y12, Y10, Y10
+	VMOVUPS  Y10, 320(CX)
+	VMOVUPS  352(CX), Y12
+	VADDPS   Y12, Y11, Y11
+	VMOVUPS  Y11, 352(CX)
+	ADDQ     $+384, CX
+	ADDQ     $+24, AX
+	SUBQ     $+6, DI
+	JG       block
+	MOVQ     flush+48(FP), R13
+	TESTQ    R13, R13
+	JZ       restored
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 36(R13)
+
+restored:
+	VZEROUPPER
+	RET
+
+// func avx2F32Down3kernel(tile *float32, v *float32, sums *float32, ahead *float32, aheadStep int, rows int, flush int)
+// Requires: AVX, FMA3, MMX+
+TEXT ·avx2F32Down3kernel(SB), NOSPLIT, $0-56
+	MOVQ     tile+0(FP), AX
+	MOVQ     v+8(FP), BX
+	MOVQ     sums+16(FP), CX
+	MOVQ     ahead+24(FP), DX
+	MOVQ     aheadStep+32(FP), SI
+	MOVQ     rows+40(FP), DI
+	MOVQ     flush+48(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
+
+flushing:
+block:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+	MOVQ   AX, R8
+	MOVQ   BX, R9
+	XORQ   R10, R10
+	ADDQ   $+48, R10
+	TESTQ  SI, SI
+	JZ     step
+
+fetchingStep:
+	VMOVUPS      (R9), Y13
+	VMOVUPS      32(R9), Y14
+	VMOVUPS      64(R9), Y15
+	VBROADCASTSS (R8), Y12
+	VFMADD231PS  Y13, Y12, Y0
+	VFMADD231PS  Y14, Y12, Y1
+	VFMADD231PS  Y15, Y12, Y2
+	VBROADCASTSS 4(R8), Y12
+	VFMADD231PS  Y13, Y12, Y3
+	VFMADD231PS  Y14, Y12, Y4
+	VFMADD231PS  Y15, Y12, Y5
+	VBROADCASTSS 8(R8), Y12
+	VFMADD231PS  Y13, Y12, Y6
+	VFMADD231PS  Y14, Y12, Y7
+	VFMADD231PS  Y15, Y12, Y8
+	VBROADCASTSS 12(R8), Y12
+	VFMADD231PS  Y13, Y12, Y9
+	VFMADD231PS  Y14, Y12, Y10
+	VFMADD231PS  Y15, Y12, Y11
+	ADDQ         $+192, R8
+	ADDQ         $+96, R9
+	PREFETCHT1   (DX)
+	ADDQ         SI, DX
+	SUBQ         $+1, R10
+	JG           fetchingStep
+	JMP          output
+
+step:
+	VMOVUPS      (R9), Y13
+	VMOVUPS      32(R9), Y14
+	VMOVUPS      64(R9), Y15
+	VBROADCASTSS (R8), Y12
+	VFMADD231PS  Y13, Y12, Y0
+	VFMADD231PS  Y14, Y12, Y1
+	VFMADD231PS  Y15, Y12, Y2
+	VBROADCASTSS 4(R8), Y12
+	VFMADD231PS  Y13, Y12, Y3
+	VFMADD231PS  Y14, Y12, Y4
+	VFMADD231PS  Y15, Y12, Y5
+	VBROADCASTSS 8(R8), Y12
+	VFMADD231PS  Y13, Y12, Y6
+	VFMADD231PS  Y14, Y12, Y7
+	VFMADD231PS  Y15, Y12, Y8
+	VBROADCASTSS 12(R8), Y12
+	VFMADD231PS  Y13, Y12, Y9
+	VFMADD231PS  Y14, Y12, Y10
+	VFMADD231PS  Y15, Y12, Y11
+	ADDQ         $+192, R8
+	ADDQ         $+96, R9
+	SUBQ         $+1, R10
+	JG           step
+
+output:
+	VMOVUPS  (CX), Y12
+	VADDPS   Y12, Y0, Y0
+	VMOVUPS  Y0, (CX)
+	VMOVUPS  32(CX), Y12
+	VADDPS   Y12, Y1, Y1
+	VMOVUPS  Y1, 32(CX)
+	VMOVUPS  64(CX), Y12
+	VADDPS   Y12, Y2, Y2
+	VMOVUPS  Y2, 64(CX)
+	VMOVUPS  96(CX), Y12
+	VADDPS   Y12, Y3, Y3
+	VMOVUPS  Y3, 96(CX)
+	VMOVUPS  128(CX), Y12
+	VADDPS   Y12, Y4, Y4
+	VMOVUPS  Y4, 128(CX)
+	VMOVUPS  160(CX), Y12
+	VADDPS   Y12, Y5, Y5
+	VMOVUPS  Y5, 160(CX)
+	VMOVUPS  192(CX), Y12
+	VADDPS   Y12, Y6, Y6
+	VMOVUPS  Y6, 192(CX)
+	VMOVUPS  224(CX), Y12
+	VADDPS   Y12, Y7, Y7
+	VMOVUPS  Y7, 224(CX)
+	VMOVUPS  256(CX), Y12
+	VADDPS   Y12, Y8, Y8
+	VMOVUPS  Y8, 256(CX)
+	VMOVUPS  288(CX), Y12
+	VADDPS   Y12, Y9, Y9
+	VMOVUPS  Y9, 288(CX)
+	VMOVUPS  320(CX), Y12
+	VADDPS   Y12, Y10, Y10
+	VMOVUPS  Y10, 320(CX)
+	VMOVUPS  352(CX), Y12
+	VADDPS   Y12, Y11, Y11
+	VMOVUPS  Y11, 352(CX)
+	ADDQ     $+384, CX
+	ADDQ     $+16, AX
+	SUBQ     $+4, DI
+	JG       block
+	MOVQ     flush+48(FP), R13
+	TESTQ    R13, R13
+	JZ       restored
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 36(R13)
+
+restored:
+	VZEROUPPER
+	RET
+
+// func avx2F32BothWays(tile *float32, ofRow *float32, ofColumn *float32, rowSums *float32, columnSums *float32, ahead *float32, rows int, flush int)
+// Requires: AVX, FMA3, MMX+
+TEXT ·avx2F32BothWays(SB), NOSPLIT, $0-64
+	MOVQ     tile+0(FP), AX
+	MOVQ     ofColumn+16(FP), BX
+	MOVQ     columnSums+32(FP), CX
+	MOVQ     ahead+40(FP), DX
+	XORQ     R10, R10
+	ADDQ     $+192, R10
+	MOVQ     flush+56(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
+
+flushing:
 panel:
-	MOVQ    R9, AX
-	MOVQ    rows+48(FP), R10
-	MOVQ    ofRow+8(FP), BX
-	MOVQ    rowSums+24(FP), DX
-	VMOVUPS (CX), Y0
-	VXORPS  Y3, Y3, Y3
-	VMOVUPS 32(CX), Y1
-	VXORPS  Y4, Y4, Y4
-	VMOVUPS 64(CX), Y2
-	VXORPS  Y5, Y5, Y5
+	MOVQ    AX, SI
+	MOVQ    ofRow+8(FP), DI
+	MOVQ    rowSums+24(FP), R8
+	MOVQ    rows+48(FP), R9
+	VMOVUPS (BX), Y3
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y9, Y9, Y9
+	VMOVUPS 32(BX), Y4
+	VXORPS  Y7, Y7, Y7
+	VXORPS  Y10, Y10, Y10
+	VMOVUPS 64(BX), Y5
+	VXORPS  Y8, Y8, Y8
+	VXORPS  Y11, Y11, Y11
+	TESTQ   DX, DX
+	JZ      rows
+
+fetchingRows:
+	VBROADCASTSS (DI), Y1
+	VMOVUPS      (R8), Y2
+	VMOVUPS      (SI), Y0
+	VFMADD231PS  Y1, Y0, Y6
+	VFMADD231PS  Y3, Y0, Y2
+	PREFETCHT1   (DX)
+	VMOVUPS      32(SI), Y0
+	VFMADD231PS  Y1, Y0, Y7
+	VFMADD231PS  Y4, Y0, Y2
+	VMOVUPS      64(SI), Y0
+	VFMADD231PS  Y1, Y0, Y8
+	VFMADD231PS  Y5, Y0, Y2
+	PREFETCHT1   64(DX)
+	VMOVUPS      Y2, (R8)
+	VBROADCASTSS 4(DI), Y1
+	VMOVUPS      32(R8), Y2
+	VMOVUPS      192(SI), Y0
+	VFMADD231PS  Y1, Y0, Y9
+	VFMADD231PS  Y3, Y0, Y2
+	VMOVUPS      224(SI), Y0
+	VFMADD231PS  Y1, Y0, Y10
+	VFMADD231PS  Y4, Y0, Y2
+	PREFETCHT1   128(DX)
+	VMOVUPS      256(SI), Y0
+	VFMADD231PS  Y1, Y0, Y11
+	VFMADD231PS  Y5, Y0, Y2
+	VMOVUPS      Y2, 32(R8)
+	VBROADCASTSS 8(DI), Y1
+	VMOVUPS      64(R8), Y2
+	VMOVUPS      384(SI), Y0
+	VFMADD231PS  Y1, Y0, Y6
+	VFMADD231PS  Y3, Y0, Y2
+	PREFETCHT1   192(DX)
+	VMOVUPS      416(SI), Y0
+	VFMADD231PS  Y1, Y0, Y7
+	VFMADD231PS  Y4, Y0, Y2
+	VMOVUPS      448(SI), Y0
+	VFMADD231PS  Y1, Y0, Y8
+	VFMADD231PS  Y5, Y0, Y2
+	PREFETCHT1   256(DX)
+	VMOVUPS      Y2, 64(R8)
+	VBROADCASTSS 12(DI), Y1
+	VMOVUPS      96(R8), Y2
+	VMOVUPS      576(SI), Y0
+	VFMADD231PS  Y1, Y0, Y9
+	VFMADD231PS  Y3, Y0, Y2
+	VMOVUPS      608(SI), Y0
+	VFMADD231PS  Y1, Y0, Y10
+	VFMADD231PS  Y4, Y0, Y2
+	PREFETCHT1   320(DX)
+	VMOVUPS      640(SI), Y0
+	VFMADD231PS  Y1, Y0, Y11
+	VFMADD231PS  Y5, Y0, Y2
+	VMOVUPS      Y2, 96(R8)
+	ADDQ         $+768, SI
+	ADDQ         $+16, DI
+	ADDQ         $+128, R8
+	ADDQ         $+384, DX
+	SUBQ         $+4, R9
+	JG           fetchingRows
+	JMP          output
+
+rows:
+	VBROADCASTSS (DI), Y1
+	VMOVUPS      (R8), Y2
+	VMOVUPS      (SI), Y0
+	VFMADD231PS  Y1, Y0, Y6
+	VFMADD231PS  Y3, Y0, Y2
+	VMOVUPS      32(SI), Y0
+	VFMADD231PS  Y1, Y0, Y7
+	VFMADD231PS  Y4, Y0, Y2
+	VMOVUPS      64(SI), Y0
+	VFMADD231PS  Y1, Y0, Y8
+	VFMADD231PS  Y5, Y0, Y2
+	VMOVUPS      Y2, (R8)
+	VBROADCASTSS 4(DI), Y1
+	VMOVUPS      32(R8), Y2
+	VMOVUPS      192(SI), Y0
+	VFMADD231PS  Y1, Y0, Y9
+	VFMADD231PS  Y3, Y0, Y2
+	VMOVUPS      224(SI), Y0
+	VFMADD231PS  Y1, Y0, Y10
+	VFMADD231PS  Y4, Y0, Y2
+	VMOVUPS      256(SI), Y0
+	VFMADD231PS  Y1, Y0, Y11
+	VFMADD231PS  Y5, Y0, Y2
+	VMOVUPS      Y2, 32(R8)
+	VBROADCASTSS 8(DI), Y1
+	VMOVUPS      64(R8), Y2
+	VMOVUPS      384(SI), Y0
+	VFMADD231PS  Y1, Y0, Y6
+	VFMADD231PS  Y3, Y0, Y2
+	VMOVUPS      416(SI), Y0
+	VFMADD231PS  Y1, Y0, Y7
+	VFMADD231PS  Y4, Y0, Y2
+	VMOVUPS      448(SI), Y0
+	VFMADD231PS  Y1, Y0, Y8
+	VFMADD231PS  Y5, Y0, Y2
+	VMOVUPS      Y2, 64(R8)
+	VBROADCASTSS 12(DI), Y1
+	VMOVUPS      96(R8), Y2
+	VMOVUPS      576(SI), Y0
+	VFMADD231PS  Y1, Y0, Y9
+	VFMADD231PS  Y3, Y0, Y2
+	VMOVUPS      608(SI), Y0
+	VFMADD231PS  Y1, Y0, Y10
+	VFMADD231PS  Y4, Y0, Y2
+	VMOVUPS      640(SI), Y0
+	VFMADD231PS  Y1, Y0, Y11
+	VFMADD231PS  Y5, Y0, Y2
+	VMOVUPS      Y2, 96(R8)
+	ADDQ         $+768, SI
+	ADDQ         $+16, DI
+	ADDQ         $+128, R8
+	SUBQ         $+4, R9
+	JG           rows
+
+output:
+	VADDPS   Y9, Y6, Y0
+	VMOVUPS  (CX), Y1
+	VADDPS   Y1, Y0, Y0
+	VMOVUPS  Y0, (CX)
+	VADDPS   Y10, Y7, Y0
+	VMOVUPS  32(CX), Y1
+	VADDPS   Y1, Y0, Y0
+	VMOVUPS  Y0, 32(CX)
+	VADDPS   Y11, Y8, Y0
+	VMOVUPS  64(CX), Y1
+	VADDPS   Y1, Y0, Y0
+	VMOVUPS  Y0, 64(CX)
+	ADDQ     $+96, AX
+	ADDQ     $+96, BX
+	ADDQ     $+96, CX
+	SUBQ     $+96, R10
+	JG       panel
+	MOVQ     flush+56(FP), R13
+	TESTQ    R13, R13
+	JZ       restored
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 36(R13)
+
+restored:
+	VZEROUPPER
+	RET
+
+// func avx2F32AddLanes(totals *float32, spread *float32, rows int)
+// Requires: AVX
+TEXT ·avx2F32AddLanes(SB), NOSPLIT, $0-24
+	MOVQ   totals+0(FP), AX
+	MOVQ   spread+8(FP), BX
+	MOVQ   rows+16(FP), CX
+	VXORPS Y5, Y5, Y5
+
+rows:
+	VBROADCASTF128 (BX), Y0
+	VINSERTF128    $0x01, 128(BX), Y0, Y0
+	VBROADCASTF128 16(BX), Y4
+	VINSERTF128    $0x01, 144(BX), Y4, Y4
+	VADDPS         Y4, Y0, Y0
+	VBROADCASTF128 32(BX), Y1
+	VINSERTF128    $0x01, 160(BX), Y1, Y1
+	VBROADCASTF128 48(BX), Y4
+	VINSERTF128    $0x01, 176(BX), Y4, Y4
+	VADDPS         Y4, Y1, Y1
+	VBROADCASTF128 64(BX), Y2
+	VINSERTF128    $0x01, 192(BX), Y2, Y2
+	VBROADCASTF128 80(BX), Y4
+	VINSERTF128    $0x01, 208(BX), Y4, Y4
+	VADDPS         Y4, Y2, Y2
+	VBROADCASTF128 96(BX), Y3
+	VINSERTF128    $0x01, 224(BX), Y3, Y3
+	VBROADCASTF128 112(BX), Y4
+	VINSERTF128    $0x01, 240(BX), Y4, Y4
+	VADDPS         Y4, Y3, Y3
+	VUNPCKHPS      Y2, Y0, Y4
+	VUNPCKLPS      Y2, Y0, Y0
+	VADDPS         Y4, Y0, Y0
+	VUNPCKHPS      Y3, Y1, Y4
+	VUNPCKLPS      Y3, Y1, Y1
+	VADDPS         Y4, Y1, Y1
+	VUNPCKHPS      Y1, Y0, Y4
+	VUNPCKLPS      Y1, Y0, Y0
+	VADDPS         Y4, Y0, Y0
+	VMOVUPS        Y0, (AX)
+	VMOVUPS        Y5, (BX)
+	VMOVUPS        Y5, 32(BX)
+	VMOVUPS        Y5, 64(BX)
+	VMOVUPS        Y5, 96(BX)
+	VMOVUPS        Y5, 128(BX)
+	VMOVUPS        Y5, 160(BX)
+	VMOVUPS        Y5, 192(BX)
+	VMOVUPS        Y5, 224(BX)
+	ADDQ           $+32, AX
+	ADDQ           $+256, BX
+	SUBQ           $+8, CX
+	JG             rows
+	VZEROUPPER
+	RET
+
+// func avx2F32Accumulate(dst *float64, src *float32, rows int, cols int, dstStride int, srcStride int)
+// Requires: AVX
+TEXT ·avx2F32Accumulate(SB), NOSPLIT, $0-48
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), BX
+	MOVQ rows+16(FP), CX
 
 row:
-	VBROADCASTSS (BX), Y9
-	VMOVUPS      (DX), Y10
-	VMOVUPS      (AX), Y6
-	VFMADD231PS  Y9, Y6, Y3
-	VFMADD231PS  Y0, Y6, Y10
-	PREFETCHT1   (DI)
-	VMOVUPS      32(AX), Y7
-	VFMADD231PS  Y9, Y7, Y4
-	VFMADD231PS  Y1, Y7, Y10
-	PREFETCHT1   64(DI)
-	VMOVUPS      64(AX), Y8
-	VFMADD231PS  Y9, Y8, Y5
-	VFMADD231PS  Y2, Y8, Y10
-	VMOVUPS      Y10, (DX)
-	ADDQ         $+4, BX
-	ADDQ         $+32, DX
-	ADDQ         R8, DI
-	ADDQ         R12, AX
-	SUBQ         $+1, R10
-	JG           row
-	VMOVUPS      (SI), Y6
-	VADDPS       Y3, Y6, Y6
-	VMOVUPS      Y6, (SI)
-	VMOVUPS      32(SI), Y6
-	VADDPS       Y4, Y6, Y6
-	VMOVUPS      Y6, 32(SI)
-	VMOVUPS      64(SI), Y6
-	VADDPS       Y5, Y6, Y6
-	VMOVUPS      Y6, 64(SI)
-	ADDQ         $+96, CX
-	ADDQ         $+96, SI
-	ADDQ         $+96, R9
-	SUBQ         $+96, R11
-	JG           panel
+	MOVQ AX, DX
+	MOVQ BX, SI
+	MOVQ cols+24(FP), DI
+
+vector:
+	VMOVUPS   (DX), Y0
+	VCVTPS2PD (SI), Y1
+	VADDPD    Y1, Y0, Y0
+	VMOVUPS   Y0, (DX)
+	ADDQ      $+32, DX
+	ADDQ      $+16, SI
+	SUBQ      $+4, DI
+	JG        vector
+	ADDQ      dstStride+32(FP), AX
+	ADDQ      srcStride+40(FP), BX
+	SUBQ      $+1, CX
+	JG        row
 	VZEROUPPER
 	RET
 
@@ -14553,151 +16994,209 @@ loop:
 	VZEROUPPER
 	RET
 
-// func avx2F32PassesAdd(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+// func avx2F32PassesAdd(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 // Requires: AVX
-TEXT ·avx2F32PassesAdd(SB), NOSPLIT, $0-44
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants32+0(SB), SI
+TEXT ·avx2F32PassesAdd(SB), NOSPLIT, $0-52
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants32+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
 
+flushing:
 loop:
-	VMOVUPS (BX), Y0
-	VMOVUPS 32(BX), Y1
-	VMOVUPS 64(BX), Y2
-	VMOVUPS 96(BX), Y3
-	VMOVUPS (CX), Y4
-	VMOVUPS 32(CX), Y5
-	VMOVUPS 64(CX), Y6
-	VMOVUPS 96(CX), Y7
-	VADDPS  Y4, Y0, Y0
-	VADDPS  Y5, Y1, Y1
-	VADDPS  Y6, Y2, Y2
-	VADDPS  Y7, Y3, Y3
-	VMOVUPS Y0, (AX)
-	VMOVUPS Y1, 32(AX)
-	VMOVUPS Y2, 64(AX)
-	VMOVUPS Y3, 96(AX)
-	ADDQ    $+128, AX
-	ADDQ    $+128, BX
-	ADDQ    $+128, CX
-	SUBQ    $+32, DX
-	JG      loop
+	VMOVUPS  (BX), Y0
+	VMOVUPS  32(BX), Y1
+	VMOVUPS  64(BX), Y2
+	VMOVUPS  96(BX), Y3
+	VMOVUPS  (CX), Y4
+	VMOVUPS  32(CX), Y5
+	VMOVUPS  64(CX), Y6
+	VMOVUPS  96(CX), Y7
+	VADDPS   Y4, Y0, Y0
+	VADDPS   Y5, Y1, Y1
+	VADDPS   Y6, Y2, Y2
+	VADDPS   Y7, Y3, Y3
+	VMOVUPS  Y0, (AX)
+	VMOVUPS  Y1, 32(AX)
+	VMOVUPS  Y2, 64(AX)
+	VMOVUPS  Y3, 96(AX)
+	ADDQ     $+128, AX
+	ADDQ     $+128, BX
+	ADDQ     $+128, CX
+	SUBQ     $+32, DX
+	JG       loop
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       restored
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 36(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx2F32PassesSub(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+// func avx2F32PassesSub(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 // Requires: AVX
-TEXT ·avx2F32PassesSub(SB), NOSPLIT, $0-44
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants32+0(SB), SI
+TEXT ·avx2F32PassesSub(SB), NOSPLIT, $0-52
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants32+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
 
+flushing:
 loop:
-	VMOVUPS (BX), Y0
-	VMOVUPS 32(BX), Y1
-	VMOVUPS 64(BX), Y2
-	VMOVUPS 96(BX), Y3
-	VMOVUPS (CX), Y4
-	VMOVUPS 32(CX), Y5
-	VMOVUPS 64(CX), Y6
-	VMOVUPS 96(CX), Y7
-	VSUBPS  Y4, Y0, Y0
-	VSUBPS  Y5, Y1, Y1
-	VSUBPS  Y6, Y2, Y2
-	VSUBPS  Y7, Y3, Y3
-	VMOVUPS Y0, (AX)
-	VMOVUPS Y1, 32(AX)
-	VMOVUPS Y2, 64(AX)
-	VMOVUPS Y3, 96(AX)
-	ADDQ    $+128, AX
-	ADDQ    $+128, BX
-	ADDQ    $+128, CX
-	SUBQ    $+32, DX
-	JG      loop
+	VMOVUPS  (BX), Y0
+	VMOVUPS  32(BX), Y1
+	VMOVUPS  64(BX), Y2
+	VMOVUPS  96(BX), Y3
+	VMOVUPS  (CX), Y4
+	VMOVUPS  32(CX), Y5
+	VMOVUPS  64(CX), Y6
+	VMOVUPS  96(CX), Y7
+	VSUBPS   Y4, Y0, Y0
+	VSUBPS   Y5, Y1, Y1
+	VSUBPS   Y6, Y2, Y2
+	VSUBPS   Y7, Y3, Y3
+	VMOVUPS  Y0, (AX)
+	VMOVUPS  Y1, 32(AX)
+	VMOVUPS  Y2, 64(AX)
+	VMOVUPS  Y3, 96(AX)
+	ADDQ     $+128, AX
+	ADDQ     $+128, BX
+	ADDQ     $+128, CX
+	SUBQ     $+32, DX
+	JG       loop
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       restored
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 36(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx2F32PassesMul(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+// func avx2F32PassesMul(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 // Requires: AVX
-TEXT ·avx2F32PassesMul(SB), NOSPLIT, $0-44
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants32+0(SB), SI
+TEXT ·avx2F32PassesMul(SB), NOSPLIT, $0-52
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants32+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
 
+flushing:
 loop:
-	VMOVUPS (BX), Y0
-	VMOVUPS 32(BX), Y1
-	VMOVUPS 64(BX), Y2
-	VMOVUPS 96(BX), Y3
-	VMOVUPS (CX), Y4
-	VMOVUPS 32(CX), Y5
-	VMOVUPS 64(CX), Y6
-	VMOVUPS 96(CX), Y7
-	VMULPS  Y4, Y0, Y0
-	VMULPS  Y5, Y1, Y1
-	VMULPS  Y6, Y2, Y2
-	VMULPS  Y7, Y3, Y3
-	VMOVUPS Y0, (AX)
-	VMOVUPS Y1, 32(AX)
-	VMOVUPS Y2, 64(AX)
-	VMOVUPS Y3, 96(AX)
-	ADDQ    $+128, AX
-	ADDQ    $+128, BX
-	ADDQ    $+128, CX
-	SUBQ    $+32, DX
-	JG      loop
+	VMOVUPS  (BX), Y0
+	VMOVUPS  32(BX), Y1
+	VMOVUPS  64(BX), Y2
+	VMOVUPS  96(BX), Y3
+	VMOVUPS  (CX), Y4
+	VMOVUPS  32(CX), Y5
+	VMOVUPS  64(CX), Y6
+	VMOVUPS  96(CX), Y7
+	VMULPS   Y4, Y0, Y0
+	VMULPS   Y5, Y1, Y1
+	VMULPS   Y6, Y2, Y2
+	VMULPS   Y7, Y3, Y3
+	VMOVUPS  Y0, (AX)
+	VMOVUPS  Y1, 32(AX)
+	VMOVUPS  Y2, 64(AX)
+	VMOVUPS  Y3, 96(AX)
+	ADDQ     $+128, AX
+	ADDQ     $+128, BX
+	ADDQ     $+128, CX
+	SUBQ     $+32, DX
+	JG       loop
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       restored
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 36(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx2F32PassesDiv(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+// func avx2F32PassesDiv(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 // Requires: AVX
-TEXT ·avx2F32PassesDiv(SB), NOSPLIT, $0-44
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants32+0(SB), SI
+TEXT ·avx2F32PassesDiv(SB), NOSPLIT, $0-52
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants32+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
 
+flushing:
 loop:
-	VMOVUPS (BX), Y0
-	VMOVUPS 32(BX), Y1
-	VMOVUPS 64(BX), Y2
-	VMOVUPS 96(BX), Y3
-	VMOVUPS (CX), Y4
-	VMOVUPS 32(CX), Y5
-	VMOVUPS 64(CX), Y6
-	VMOVUPS 96(CX), Y7
-	VDIVPS  Y4, Y0, Y0
-	VDIVPS  Y5, Y1, Y1
-	VDIVPS  Y6, Y2, Y2
-	VDIVPS  Y7, Y3, Y3
-	VMOVUPS Y0, (AX)
-	VMOVUPS Y1, 32(AX)
-	VMOVUPS Y2, 64(AX)
-	VMOVUPS Y3, 96(AX)
-	ADDQ    $+128, AX
-	ADDQ    $+128, BX
-	ADDQ    $+128, CX
-	SUBQ    $+32, DX
-	JG      loop
+	VMOVUPS  (BX), Y0
+	VMOVUPS  32(BX), Y1
+	VMOVUPS  64(BX), Y2
+	VMOVUPS  96(BX), Y3
+	VMOVUPS  (CX), Y4
+	VMOVUPS  32(CX), Y5
+	VMOVUPS  64(CX), Y6
+	VMOVUPS  96(CX), Y7
+	VDIVPS   Y4, Y0, Y0
+	VDIVPS   Y5, Y1, Y1
+	VDIVPS   Y6, Y2, Y2
+	VDIVPS   Y7, Y3, Y3
+	VMOVUPS  Y0, (AX)
+	VMOVUPS  Y1, 32(AX)
+	VMOVUPS  Y2, 64(AX)
+	VMOVUPS  Y3, 96(AX)
+	ADDQ     $+128, AX
+	ADDQ     $+128, BX
+	ADDQ     $+128, CX
+	SUBQ     $+32, DX
+	JG       loop
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       restored
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 36(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx2F32PassesMin(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+// func avx2F32PassesMin(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 // Requires: AVX, FMA3
-TEXT ·avx2F32PassesMin(SB), NOSPLIT, $0-44
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants32+0(SB), SI
+TEXT ·avx2F32PassesMin(SB), NOSPLIT, $0-52
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants32+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y1
@@ -14711,7 +17210,7 @@ loop:
 	VMINPS       Y5, Y1, Y5
 	VMINPS       Y6, Y2, Y6
 	VMINPS       Y7, Y3, Y7
-	VBROADCASTSS 32(SI), Y8
+	VBROADCASTSS 40(SI), Y8
 	VFMADD231PS  Y8, Y0, Y4
 	VFMADD231PS  Y8, Y1, Y5
 	VFMADD231PS  Y8, Y2, Y6
@@ -14725,18 +17224,31 @@ loop:
 	ADDQ         $+128, CX
 	SUBQ         $+32, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants32+0(SB), R13
+	VLDMXCSR     36(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx2F32PassesMax(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+// func avx2F32PassesMax(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 // Requires: AVX, FMA3
-TEXT ·avx2F32PassesMax(SB), NOSPLIT, $0-44
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants32+0(SB), SI
+TEXT ·avx2F32PassesMax(SB), NOSPLIT, $0-52
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants32+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y1
@@ -14750,7 +17262,7 @@ loop:
 	VMAXPS       Y5, Y1, Y5
 	VMAXPS       Y6, Y2, Y6
 	VMAXPS       Y7, Y3, Y7
-	VBROADCASTSS 32(SI), Y8
+	VBROADCASTSS 40(SI), Y8
 	VFMADD231PS  Y8, Y0, Y4
 	VFMADD231PS  Y8, Y1, Y5
 	VFMADD231PS  Y8, Y2, Y6
@@ -14764,18 +17276,31 @@ loop:
 	ADDQ         $+128, CX
 	SUBQ         $+32, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants32+0(SB), R13
+	VLDMXCSR     36(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx2F32PassesAffine(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+// func avx2F32PassesAffine(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 // Requires: AVX, FMA3
-TEXT ·avx2F32PassesAffine(SB), NOSPLIT, $0-44
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants32+0(SB), SI
+TEXT ·avx2F32PassesAffine(SB), NOSPLIT, $0-52
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants32+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y1
@@ -14785,8 +17310,8 @@ loop:
 	VMOVUPS      160(BX), Y5
 	VMOVUPS      192(BX), Y6
 	VMOVUPS      224(BX), Y7
-	VBROADCASTSS p+32(FP), Y8
-	VBROADCASTSS q+36(FP), Y9
+	VBROADCASTSS p+40(FP), Y8
+	VBROADCASTSS q+44(FP), Y9
 	VFMADD213PS  Y9, Y8, Y0
 	VFMADD213PS  Y9, Y8, Y1
 	VFMADD213PS  Y9, Y8, Y2
@@ -14808,18 +17333,31 @@ loop:
 	ADDQ         $+256, CX
 	SUBQ         $+64, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants32+0(SB), R13
+	VLDMXCSR     36(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx2F32PassesAbs(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+// func avx2F32PassesAbs(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 // Requires: AVX
-TEXT ·avx2F32PassesAbs(SB), NOSPLIT, $0-44
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants32+0(SB), SI
+TEXT ·avx2F32PassesAbs(SB), NOSPLIT, $0-52
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants32+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y1
@@ -14851,60 +17389,86 @@ loop:
 	ADDQ         $+256, CX
 	SUBQ         $+64, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants32+0(SB), R13
+	VLDMXCSR     36(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx2F32PassesSqrt(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+// func avx2F32PassesSqrt(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 // Requires: AVX
-TEXT ·avx2F32PassesSqrt(SB), NOSPLIT, $0-44
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants32+0(SB), SI
+TEXT ·avx2F32PassesSqrt(SB), NOSPLIT, $0-52
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants32+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
 
+flushing:
 loop:
-	VMOVUPS (BX), Y0
-	VMOVUPS 32(BX), Y1
-	VMOVUPS 64(BX), Y2
-	VMOVUPS 96(BX), Y3
-	VMOVUPS 128(BX), Y4
-	VMOVUPS 160(BX), Y5
-	VMOVUPS 192(BX), Y6
-	VMOVUPS 224(BX), Y7
-	VSQRTPS Y0, Y0
-	VSQRTPS Y1, Y1
-	VSQRTPS Y2, Y2
-	VSQRTPS Y3, Y3
-	VSQRTPS Y4, Y4
-	VSQRTPS Y5, Y5
-	VSQRTPS Y6, Y6
-	VSQRTPS Y7, Y7
-	VMOVUPS Y0, (AX)
-	VMOVUPS Y1, 32(AX)
-	VMOVUPS Y2, 64(AX)
-	VMOVUPS Y3, 96(AX)
-	VMOVUPS Y4, 128(AX)
-	VMOVUPS Y5, 160(AX)
-	VMOVUPS Y6, 192(AX)
-	VMOVUPS Y7, 224(AX)
-	ADDQ    $+256, AX
-	ADDQ    $+256, BX
-	ADDQ    $+256, CX
-	SUBQ    $+64, DX
-	JG      loop
+	VMOVUPS  (BX), Y0
+	VMOVUPS  32(BX), Y1
+	VMOVUPS  64(BX), Y2
+	VMOVUPS  96(BX), Y3
+	VMOVUPS  128(BX), Y4
+	VMOVUPS  160(BX), Y5
+	VMOVUPS  192(BX), Y6
+	VMOVUPS  224(BX), Y7
+	VSQRTPS  Y0, Y0
+	VSQRTPS  Y1, Y1
+	VSQRTPS  Y2, Y2
+	VSQRTPS  Y3, Y3
+	VSQRTPS  Y4, Y4
+	VSQRTPS  Y5, Y5
+	VSQRTPS  Y6, Y6
+	VSQRTPS  Y7, Y7
+	VMOVUPS  Y0, (AX)
+	VMOVUPS  Y1, 32(AX)
+	VMOVUPS  Y2, 64(AX)
+	VMOVUPS  Y3, 96(AX)
+	VMOVUPS  Y4, 128(AX)
+	VMOVUPS  Y5, 160(AX)
+	VMOVUPS  Y6, 192(AX)
+	VMOVUPS  Y7, 224(AX)
+	ADDQ     $+256, AX
+	ADDQ     $+256, BX
+	ADDQ     $+256, CX
+	SUBQ     $+64, DX
+	JG       loop
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       restored
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 36(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx2F32PassesAbove(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+// func avx2F32PassesAbove(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 // Requires: AVX
-TEXT ·avx2F32PassesAbove(SB), NOSPLIT, $0-44
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants32+0(SB), SI
+TEXT ·avx2F32PassesAbove(SB), NOSPLIT, $0-52
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants32+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y1
@@ -14914,8 +17478,8 @@ loop:
 	VMOVUPS      160(BX), Y5
 	VMOVUPS      192(BX), Y6
 	VMOVUPS      224(BX), Y7
-	VBROADCASTSS p+32(FP), Y8
-	VBROADCASTSS 36(SI), Y9
+	VBROADCASTSS p+40(FP), Y8
+	VBROADCASTSS 44(SI), Y9
 	VCMPPS       $0x11, Y0, Y8, Y15
 	VBLENDVPS    Y15, Y0, Y9, Y0
 	VCMPPS       $0x11, Y1, Y8, Y15
@@ -14945,30 +17509,43 @@ loop:
 	ADDQ         $+256, CX
 	SUBQ         $+64, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants32+0(SB), R13
+	VLDMXCSR     36(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx2F32PassesBeyond(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+// func avx2F32PassesBeyond(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 // Requires: AVX
-TEXT ·avx2F32PassesBeyond(SB), NOSPLIT, $0-44
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants32+0(SB), SI
+TEXT ·avx2F32PassesBeyond(SB), NOSPLIT, $0-52
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants32+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y1
 	VMOVUPS      64(BX), Y2
 	VMOVUPS      96(BX), Y3
-	VBROADCASTSS p+32(FP), Y4
+	VBROADCASTSS p+40(FP), Y4
 	VBROADCASTSS 20(SI), Y5
 	VANDPS       Y5, Y0, Y6
 	VANDPS       Y5, Y1, Y7
 	VANDPS       Y5, Y2, Y8
 	VANDPS       Y5, Y3, Y9
-	VBROADCASTSS 36(SI), Y10
+	VBROADCASTSS 44(SI), Y10
 	VCMPPS       $0x11, Y6, Y4, Y15
 	VBLENDVPS    Y15, Y0, Y10, Y6
 	VCMPPS       $0x11, Y7, Y4, Y15
@@ -14986,25 +17563,38 @@ loop:
 	ADDQ         $+128, CX
 	SUBQ         $+32, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants32+0(SB), R13
+	VLDMXCSR     36(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx2F32PassesExp2InRange(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+// func avx2F32PassesExp2InRange(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 // Requires: AVX, AVX2, FMA3
-TEXT ·avx2F32PassesExp2InRange(SB), NOSPLIT, $0-44
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants32+0(SB), SI
+TEXT ·avx2F32PassesExp2InRange(SB), NOSPLIT, $0-52
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants32+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y1
 	VMOVUPS      64(BX), Y2
 	VMOVUPS      96(BX), Y3
-	VBROADCASTSS p+32(FP), Y4
-	VBROADCASTSS 40(SI), Y5
+	VBROADCASTSS p+40(FP), Y4
+	VBROADCASTSS 48(SI), Y5
 	VMOVAPS      Y5, Y6
 	VFMADD231PS  Y4, Y0, Y6
 	VMOVAPS      Y5, Y7
@@ -15013,12 +17603,12 @@ loop:
 	VFMADD231PS  Y4, Y2, Y8
 	VMOVAPS      Y5, Y9
 	VFMADD231PS  Y4, Y3, Y9
-	VBROADCASTSS 40(SI), Y10
+	VBROADCASTSS 48(SI), Y10
 	VSUBPS       Y6, Y10, Y11
 	VSUBPS       Y7, Y10, Y12
 	VSUBPS       Y8, Y10, Y13
 	VSUBPS       Y9, Y10, Y14
-	VBROADCASTSS p+32(FP), Y4
+	VBROADCASTSS p+40(FP), Y4
 	VFMADD231PS  Y4, Y0, Y11
 	VFMADD231PS  Y4, Y1, Y12
 	VFMADD231PS  Y4, Y2, Y13
@@ -15027,8 +17617,8 @@ loop:
 	VPSLLD       $0x17, Y7, Y7
 	VPSLLD       $0x17, Y8, Y8
 	VPSLLD       $0x17, Y9, Y9
-	VBROADCASTSS 44(SI), Y5
-	VBROADCASTSS 48(SI), Y10
+	VBROADCASTSS 52(SI), Y5
+	VBROADCASTSS 56(SI), Y10
 	VMOVAPS      Y10, Y0
 	VFMADD231PS  Y11, Y5, Y0
 	VMOVAPS      Y10, Y1
@@ -15037,22 +17627,22 @@ loop:
 	VFMADD231PS  Y13, Y5, Y2
 	VMOVAPS      Y10, Y3
 	VFMADD231PS  Y14, Y5, Y3
-	VBROADCASTSS 52(SI), Y4
+	VBROADCASTSS 60(SI), Y4
 	VFMADD213PS  Y4, Y11, Y0
 	VFMADD213PS  Y4, Y12, Y1
 	VFMADD213PS  Y4, Y13, Y2
 	VFMADD213PS  Y4, Y14, Y3
-	VBROADCASTSS 56(SI), Y5
+	VBROADCASTSS 64(SI), Y5
 	VFMADD213PS  Y5, Y11, Y0
 	VFMADD213PS  Y5, Y12, Y1
 	VFMADD213PS  Y5, Y13, Y2
 	VFMADD213PS  Y5, Y14, Y3
-	VBROADCASTSS 60(SI), Y10
+	VBROADCASTSS 68(SI), Y10
 	VFMADD213PS  Y10, Y11, Y0
 	VFMADD213PS  Y10, Y12, Y1
 	VFMADD213PS  Y10, Y13, Y2
 	VFMADD213PS  Y10, Y14, Y3
-	VBROADCASTSS 64(SI), Y4
+	VBROADCASTSS 72(SI), Y4
 	VFMADD213PS  Y4, Y11, Y0
 	VFMADD213PS  Y4, Y12, Y1
 	VFMADD213PS  Y4, Y13, Y2
@@ -15075,25 +17665,38 @@ loop:
 	ADDQ         $+128, CX
 	SUBQ         $+32, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants32+0(SB), R13
+	VLDMXCSR     36(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx2F32PassesExp2(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+// func avx2F32PassesExp2(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 // Requires: AVX, AVX2, FMA3
-TEXT ·avx2F32PassesExp2(SB), NOSPLIT, $0-44
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants32+0(SB), SI
+TEXT ·avx2F32PassesExp2(SB), NOSPLIT, $0-52
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants32+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y1
 	VMOVUPS      64(BX), Y2
 	VMOVUPS      96(BX), Y3
-	VBROADCASTSS r+40(FP), Y4
-	VBROADCASTSS q+36(FP), Y5
+	VBROADCASTSS r+48(FP), Y4
+	VBROADCASTSS q+44(FP), Y5
 	VMAXPS       Y0, Y5, Y0
 	VMAXPS       Y1, Y5, Y1
 	VMAXPS       Y2, Y5, Y2
@@ -15102,8 +17705,8 @@ loop:
 	VMINPS       Y1, Y4, Y1
 	VMINPS       Y2, Y4, Y2
 	VMINPS       Y3, Y4, Y3
-	VBROADCASTSS p+32(FP), Y6
-	VBROADCASTSS 40(SI), Y7
+	VBROADCASTSS p+40(FP), Y6
+	VBROADCASTSS 48(SI), Y7
 	VMOVAPS      Y7, Y8
 	VFMADD231PS  Y6, Y0, Y8
 	VMOVAPS      Y7, Y9
@@ -15112,12 +17715,12 @@ loop:
 	VFMADD231PS  Y6, Y2, Y10
 	VMOVAPS      Y7, Y11
 	VFMADD231PS  Y6, Y3, Y11
-	VBROADCASTSS 40(SI), Y12
+	VBROADCASTSS 48(SI), Y12
 	VSUBPS       Y8, Y12, Y13
 	VSUBPS       Y9, Y12, Y14
 	VSUBPS       Y10, Y12, Y5
 	VSUBPS       Y11, Y12, Y4
-	VBROADCASTSS p+32(FP), Y6
+	VBROADCASTSS p+40(FP), Y6
 	VFMADD231PS  Y6, Y0, Y13
 	VFMADD231PS  Y6, Y1, Y14
 	VFMADD231PS  Y6, Y2, Y5
@@ -15126,8 +17729,8 @@ loop:
 	VPSLLD       $0x17, Y9, Y9
 	VPSLLD       $0x17, Y10, Y10
 	VPSLLD       $0x17, Y11, Y11
-	VBROADCASTSS 44(SI), Y7
-	VBROADCASTSS 48(SI), Y12
+	VBROADCASTSS 52(SI), Y7
+	VBROADCASTSS 56(SI), Y12
 	VMOVAPS      Y12, Y0
 	VFMADD231PS  Y13, Y7, Y0
 	VMOVAPS      Y12, Y1
@@ -15136,22 +17739,22 @@ loop:
 	VFMADD231PS  Y5, Y7, Y2
 	VMOVAPS      Y12, Y3
 	VFMADD231PS  Y4, Y7, Y3
-	VBROADCASTSS 52(SI), Y6
+	VBROADCASTSS 60(SI), Y6
 	VFMADD213PS  Y6, Y13, Y0
 	VFMADD213PS  Y6, Y14, Y1
 	VFMADD213PS  Y6, Y5, Y2
 	VFMADD213PS  Y6, Y4, Y3
-	VBROADCASTSS 56(SI), Y7
+	VBROADCASTSS 64(SI), Y7
 	VFMADD213PS  Y7, Y13, Y0
 	VFMADD213PS  Y7, Y14, Y1
 	VFMADD213PS  Y7, Y5, Y2
 	VFMADD213PS  Y7, Y4, Y3
-	VBROADCASTSS 60(SI), Y12
+	VBROADCASTSS 68(SI), Y12
 	VFMADD213PS  Y12, Y13, Y0
 	VFMADD213PS  Y12, Y14, Y1
 	VFMADD213PS  Y12, Y5, Y2
 	VFMADD213PS  Y12, Y4, Y3
-	VBROADCASTSS 64(SI), Y6
+	VBROADCASTSS 72(SI), Y6
 	VFMADD213PS  Y6, Y13, Y0
 	VFMADD213PS  Y6, Y14, Y1
 	VFMADD213PS  Y6, Y5, Y2
@@ -15174,25 +17777,38 @@ loop:
 	ADDQ         $+128, CX
 	SUBQ         $+32, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants32+0(SB), R13
+	VLDMXCSR     36(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx2F32PassesTanh(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+// func avx2F32PassesTanh(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 // Requires: AVX, AVX2, FMA3
-TEXT ·avx2F32PassesTanh(SB), NOSPLIT, $0-44
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants32+0(SB), SI
+TEXT ·avx2F32PassesTanh(SB), NOSPLIT, $0-52
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants32+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y1
 	VMOVUPS      64(BX), Y2
 	VMOVUPS      96(BX), Y3
-	VBROADCASTSS 68(SI), Y4
-	VBROADCASTSS 72(SI), Y5
+	VBROADCASTSS 76(SI), Y4
+	VBROADCASTSS 80(SI), Y5
 	VMAXPS       Y0, Y5, Y0
 	VMAXPS       Y1, Y5, Y1
 	VMAXPS       Y2, Y5, Y2
@@ -15201,8 +17817,8 @@ loop:
 	VMINPS       Y1, Y4, Y1
 	VMINPS       Y2, Y4, Y2
 	VMINPS       Y3, Y4, Y3
-	VBROADCASTSS 76(SI), Y6
-	VBROADCASTSS 40(SI), Y7
+	VBROADCASTSS 84(SI), Y6
+	VBROADCASTSS 48(SI), Y7
 	VMOVAPS      Y7, Y8
 	VFMADD231PS  Y6, Y0, Y8
 	VMOVAPS      Y7, Y9
@@ -15211,12 +17827,12 @@ loop:
 	VFMADD231PS  Y6, Y2, Y10
 	VMOVAPS      Y7, Y11
 	VFMADD231PS  Y6, Y3, Y11
-	VBROADCASTSS 40(SI), Y12
+	VBROADCASTSS 48(SI), Y12
 	VSUBPS       Y8, Y12, Y13
 	VSUBPS       Y9, Y12, Y14
 	VSUBPS       Y10, Y12, Y5
 	VSUBPS       Y11, Y12, Y4
-	VBROADCASTSS 76(SI), Y6
+	VBROADCASTSS 84(SI), Y6
 	VFMADD231PS  Y6, Y0, Y13
 	VFMADD231PS  Y6, Y1, Y14
 	VFMADD231PS  Y6, Y2, Y5
@@ -15225,8 +17841,8 @@ loop:
 	VPSLLD       $0x17, Y9, Y9
 	VPSLLD       $0x17, Y10, Y10
 	VPSLLD       $0x17, Y11, Y11
-	VBROADCASTSS 44(SI), Y7
-	VBROADCASTSS 48(SI), Y12
+	VBROADCASTSS 52(SI), Y7
+	VBROADCASTSS 56(SI), Y12
 	VMOVAPS      Y12, Y0
 	VFMADD231PS  Y13, Y7, Y0
 	VMOVAPS      Y12, Y1
@@ -15235,22 +17851,22 @@ loop:
 	VFMADD231PS  Y5, Y7, Y2
 	VMOVAPS      Y12, Y3
 	VFMADD231PS  Y4, Y7, Y3
-	VBROADCASTSS 52(SI), Y6
+	VBROADCASTSS 60(SI), Y6
 	VFMADD213PS  Y6, Y13, Y0
 	VFMADD213PS  Y6, Y14, Y1
 	VFMADD213PS  Y6, Y5, Y2
 	VFMADD213PS  Y6, Y4, Y3
-	VBROADCASTSS 56(SI), Y7
+	VBROADCASTSS 64(SI), Y7
 	VFMADD213PS  Y7, Y13, Y0
 	VFMADD213PS  Y7, Y14, Y1
 	VFMADD213PS  Y7, Y5, Y2
 	VFMADD213PS  Y7, Y4, Y3
-	VBROADCASTSS 60(SI), Y12
+	VBROADCASTSS 68(SI), Y12
 	VFMADD213PS  Y12, Y13, Y0
 	VFMADD213PS  Y12, Y14, Y1
 	VFMADD213PS  Y12, Y5, Y2
 	VFMADD213PS  Y12, Y4, Y3
-	VBROADCASTSS 64(SI), Y6
+	VBROADCASTSS 72(SI), Y6
 	VFMADD213PS  Y6, Y13, Y0
 	VFMADD213PS  Y6, Y14, Y1
 	VFMADD213PS  Y6, Y5, Y2
@@ -15286,22 +17902,35 @@ loop:
 	ADDQ         $+128, CX
 	SUBQ         $+32, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants32+0(SB), R13
+	VLDMXCSR     36(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx2F32PassesLog(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+// func avx2F32PassesLog(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 // Requires: AVX, AVX2, FMA3
-TEXT ·avx2F32PassesLog(SB), NOSPLIT, $0-44
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants32+0(SB), SI
+TEXT ·avx2F32PassesLog(SB), NOSPLIT, $0-52
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants32+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y1
-	VBROADCASTSS 80(SI), Y2
+	VBROADCASTSS 88(SI), Y2
 	VMULPS       Y2, Y0, Y3
 	VMULPS       Y2, Y1, Y4
 	VBROADCASTSS 12(SI), Y5
@@ -15322,13 +17951,13 @@ loop:
 	VDIVPS       Y8, Y11, Y11
 	VMULPS       Y10, Y10, Y13
 	VMULPS       Y11, Y11, Y14
-	VBROADCASTSS 84(SI), Y2
-	VBROADCASTSS 88(SI), Y5
+	VBROADCASTSS 92(SI), Y2
+	VBROADCASTSS 96(SI), Y5
 	VMOVAPS      Y5, Y6
 	VFMADD231PS  Y13, Y2, Y6
 	VMOVAPS      Y5, Y9
 	VFMADD231PS  Y14, Y2, Y9
-	VBROADCASTSS 92(SI), Y12
+	VBROADCASTSS 100(SI), Y12
 	VFMADD213PS  Y12, Y13, Y6
 	VFMADD213PS  Y12, Y14, Y9
 	VBROADCASTSS 28(SI), Y7
@@ -15338,23 +17967,23 @@ loop:
 	VMULPS       Y9, Y11, Y11
 	VPSRLD       $0x17, Y3, Y3
 	VPSRLD       $0x17, Y4, Y4
-	VBROADCASTSS 96(SI), Y8
+	VBROADCASTSS 104(SI), Y8
 	VORPS        Y8, Y3, Y3
 	VORPS        Y8, Y4, Y4
-	VBROADCASTSS 100(SI), Y2
+	VBROADCASTSS 108(SI), Y2
 	VSUBPS       Y2, Y3, Y3
 	VSUBPS       Y2, Y4, Y4
-	VBROADCASTSS 64(SI), Y5
+	VBROADCASTSS 72(SI), Y5
 	VFMADD231PS  Y5, Y3, Y10
 	VFMADD231PS  Y5, Y4, Y11
-	VBROADCASTSS 104(SI), Y12
-	VBROADCASTSS 36(SI), Y13
+	VBROADCASTSS 112(SI), Y12
+	VBROADCASTSS 44(SI), Y13
 	VCMPPS       $0x11, Y12, Y0, Y15
 	VBLENDVPS    Y15, Y10, Y13, Y10
 	VCMPPS       $0x11, Y12, Y1, Y15
 	VBLENDVPS    Y15, Y11, Y13, Y11
-	VBROADCASTSS 108(SI), Y14
-	VBROADCASTSS 36(SI), Y7
+	VBROADCASTSS 116(SI), Y14
+	VBROADCASTSS 44(SI), Y7
 	VCMPPS       $0x11, Y0, Y14, Y15
 	VBLENDVPS    Y15, Y10, Y7, Y10
 	VCMPPS       $0x11, Y1, Y14, Y15
@@ -15362,8 +17991,8 @@ loop:
 	VBROADCASTSS 20(SI), Y6
 	VANDPS       Y6, Y0, Y0
 	VANDPS       Y6, Y1, Y1
-	VBROADCASTSS 112(SI), Y9
-	VBROADCASTSS 116(SI), Y8
+	VBROADCASTSS 120(SI), Y9
+	VBROADCASTSS 124(SI), Y8
 	VCMPPS       $0x11, Y9, Y0, Y15
 	VBLENDVPS    Y15, Y8, Y10, Y0
 	VCMPPS       $0x11, Y9, Y1, Y15
@@ -15375,39 +18004,52 @@ loop:
 	ADDQ         $+64, CX
 	SUBQ         $+16, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants32+0(SB), R13
+	VLDMXCSR     36(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx2F32PassesSin(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+// func avx2F32PassesSin(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 // Requires: AVX, AVX2, FMA3
-TEXT ·avx2F32PassesSin(SB), NOSPLIT, $0-44
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants32+0(SB), SI
+TEXT ·avx2F32PassesSin(SB), NOSPLIT, $0-52
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants32+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y1
-	VBROADCASTSS 120(SI), Y2
+	VBROADCASTSS 128(SI), Y2
 	VMULPS       Y2, Y0, Y3
 	VMULPS       Y2, Y1, Y4
-	VBROADCASTSS 124(SI), Y5
+	VBROADCASTSS 132(SI), Y5
 	VADDPS       Y5, Y3, Y3
 	VADDPS       Y5, Y4, Y4
-	VBROADCASTSS 124(SI), Y6
+	VBROADCASTSS 132(SI), Y6
 	VSUBPS       Y6, Y3, Y7
 	VSUBPS       Y6, Y4, Y8
-	VBROADCASTSS 128(SI), Y9
+	VBROADCASTSS 136(SI), Y9
 	VMOVAPS      Y0, Y10
 	VFMADD231PS  Y9, Y7, Y10
 	VMOVAPS      Y1, Y11
 	VFMADD231PS  Y9, Y8, Y11
-	VBROADCASTSS 132(SI), Y12
+	VBROADCASTSS 140(SI), Y12
 	VFMADD231PS  Y12, Y7, Y10
 	VFMADD231PS  Y12, Y8, Y11
-	VBROADCASTSS 136(SI), Y13
+	VBROADCASTSS 144(SI), Y13
 	VFMADD231PS  Y13, Y7, Y10
 	VFMADD231PS  Y13, Y8, Y11
 	VPSLLD       $0x1f, Y3, Y3
@@ -15416,16 +18058,16 @@ loop:
 	VXORPS       Y4, Y11, Y11
 	VMULPS       Y10, Y10, Y14
 	VMULPS       Y11, Y11, Y2
-	VBROADCASTSS 140(SI), Y5
-	VBROADCASTSS 144(SI), Y6
+	VBROADCASTSS 148(SI), Y5
+	VBROADCASTSS 152(SI), Y6
 	VMOVAPS      Y6, Y9
 	VFMADD231PS  Y14, Y5, Y9
 	VMOVAPS      Y6, Y12
 	VFMADD231PS  Y2, Y5, Y12
-	VBROADCASTSS 148(SI), Y7
+	VBROADCASTSS 156(SI), Y7
 	VFMADD213PS  Y7, Y14, Y9
 	VFMADD213PS  Y7, Y2, Y12
-	VBROADCASTSS 152(SI), Y8
+	VBROADCASTSS 160(SI), Y8
 	VFMADD213PS  Y8, Y14, Y9
 	VFMADD213PS  Y8, Y2, Y12
 	VBROADCASTSS 16(SI), Y13
@@ -15436,8 +18078,8 @@ loop:
 	VBROADCASTSS 20(SI), Y3
 	VANDPS       Y3, Y0, Y0
 	VANDPS       Y3, Y1, Y1
-	VBROADCASTSS 156(SI), Y4
-	VBROADCASTSS 36(SI), Y5
+	VBROADCASTSS 164(SI), Y4
+	VBROADCASTSS 44(SI), Y5
 	VCMPPS       $0x11, Y4, Y0, Y15
 	VBLENDVPS    Y15, Y10, Y5, Y0
 	VCMPPS       $0x11, Y4, Y1, Y15
@@ -15449,45 +18091,58 @@ loop:
 	ADDQ         $+64, CX
 	SUBQ         $+16, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants32+0(SB), R13
+	VLDMXCSR     36(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx2F32PassesCos(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+// func avx2F32PassesCos(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 // Requires: AVX, AVX2, FMA3
-TEXT ·avx2F32PassesCos(SB), NOSPLIT, $0-44
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants32+0(SB), SI
+TEXT ·avx2F32PassesCos(SB), NOSPLIT, $0-52
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants32+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y1
-	VBROADCASTSS 120(SI), Y2
+	VBROADCASTSS 128(SI), Y2
 	VMULPS       Y2, Y0, Y3
 	VMULPS       Y2, Y1, Y4
-	VBROADCASTSS 160(SI), Y5
+	VBROADCASTSS 168(SI), Y5
 	VADDPS       Y5, Y3, Y3
 	VADDPS       Y5, Y4, Y4
-	VBROADCASTSS 124(SI), Y6
+	VBROADCASTSS 132(SI), Y6
 	VADDPS       Y6, Y3, Y3
 	VADDPS       Y6, Y4, Y4
-	VBROADCASTSS 124(SI), Y7
+	VBROADCASTSS 132(SI), Y7
 	VSUBPS       Y7, Y3, Y8
 	VSUBPS       Y7, Y4, Y9
-	VBROADCASTSS 160(SI), Y10
+	VBROADCASTSS 168(SI), Y10
 	VSUBPS       Y10, Y8, Y8
 	VSUBPS       Y10, Y9, Y9
-	VBROADCASTSS 128(SI), Y11
+	VBROADCASTSS 136(SI), Y11
 	VMOVAPS      Y0, Y12
 	VFMADD231PS  Y11, Y8, Y12
 	VMOVAPS      Y1, Y13
 	VFMADD231PS  Y11, Y9, Y13
-	VBROADCASTSS 132(SI), Y14
+	VBROADCASTSS 140(SI), Y14
 	VFMADD231PS  Y14, Y8, Y12
 	VFMADD231PS  Y14, Y9, Y13
-	VBROADCASTSS 136(SI), Y2
+	VBROADCASTSS 144(SI), Y2
 	VFMADD231PS  Y2, Y8, Y12
 	VFMADD231PS  Y2, Y9, Y13
 	VPSLLD       $0x1f, Y3, Y3
@@ -15496,16 +18151,16 @@ loop:
 	VXORPS       Y4, Y13, Y13
 	VMULPS       Y12, Y12, Y5
 	VMULPS       Y13, Y13, Y6
-	VBROADCASTSS 140(SI), Y7
-	VBROADCASTSS 144(SI), Y10
+	VBROADCASTSS 148(SI), Y7
+	VBROADCASTSS 152(SI), Y10
 	VMOVAPS      Y10, Y11
 	VFMADD231PS  Y5, Y7, Y11
 	VMOVAPS      Y10, Y14
 	VFMADD231PS  Y6, Y7, Y14
-	VBROADCASTSS 148(SI), Y8
+	VBROADCASTSS 156(SI), Y8
 	VFMADD213PS  Y8, Y5, Y11
 	VFMADD213PS  Y8, Y6, Y14
-	VBROADCASTSS 152(SI), Y9
+	VBROADCASTSS 160(SI), Y9
 	VFMADD213PS  Y9, Y5, Y11
 	VFMADD213PS  Y9, Y6, Y14
 	VBROADCASTSS 16(SI), Y2
@@ -15516,8 +18171,8 @@ loop:
 	VBROADCASTSS 20(SI), Y3
 	VANDPS       Y3, Y0, Y0
 	VANDPS       Y3, Y1, Y1
-	VBROADCASTSS 156(SI), Y4
-	VBROADCASTSS 36(SI), Y7
+	VBROADCASTSS 164(SI), Y4
+	VBROADCASTSS 44(SI), Y7
 	VCMPPS       $0x11, Y4, Y0, Y15
 	VBLENDVPS    Y15, Y12, Y7, Y0
 	VCMPPS       $0x11, Y4, Y1, Y15
@@ -15529,18 +18184,31 @@ loop:
 	ADDQ         $+64, CX
 	SUBQ         $+16, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants32+0(SB), R13
+	VLDMXCSR     36(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx2F32PassesAcos(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+// func avx2F32PassesAcos(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 // Requires: AVX, FMA3
-TEXT ·avx2F32PassesAcos(SB), NOSPLIT, $0-44
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants32+0(SB), SI
+TEXT ·avx2F32PassesAcos(SB), NOSPLIT, $0-52
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants32+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y1
@@ -15552,34 +18220,34 @@ loop:
 	VSUBPS       Y5, Y2, Y5
 	VSQRTPS      Y4, Y6
 	VSQRTPS      Y5, Y7
-	VBROADCASTSS 164(SI), Y8
-	VBROADCASTSS 168(SI), Y9
+	VBROADCASTSS 172(SI), Y8
+	VBROADCASTSS 176(SI), Y9
 	VMOVAPS      Y9, Y10
 	VFMADD231PS  Y4, Y8, Y10
 	VMOVAPS      Y9, Y11
 	VFMADD231PS  Y5, Y8, Y11
-	VBROADCASTSS 172(SI), Y12
+	VBROADCASTSS 180(SI), Y12
 	VFMADD213PS  Y12, Y4, Y10
 	VFMADD213PS  Y12, Y5, Y11
-	VBROADCASTSS 176(SI), Y13
+	VBROADCASTSS 184(SI), Y13
 	VFMADD213PS  Y13, Y4, Y10
 	VFMADD213PS  Y13, Y5, Y11
-	VBROADCASTSS 180(SI), Y14
+	VBROADCASTSS 188(SI), Y14
 	VFMADD213PS  Y14, Y4, Y10
 	VFMADD213PS  Y14, Y5, Y11
-	VBROADCASTSS 184(SI), Y3
+	VBROADCASTSS 192(SI), Y3
 	VFMADD213PS  Y3, Y4, Y10
 	VFMADD213PS  Y3, Y5, Y11
-	VBROADCASTSS 188(SI), Y2
+	VBROADCASTSS 196(SI), Y2
 	VFMADD213PS  Y2, Y4, Y10
 	VFMADD213PS  Y2, Y5, Y11
-	VBROADCASTSS 80(SI), Y8
+	VBROADCASTSS 88(SI), Y8
 	VFMADD213PS  Y8, Y4, Y10
 	VFMADD213PS  Y8, Y5, Y11
 	VMULPS       Y10, Y6, Y6
 	VMULPS       Y11, Y7, Y7
-	VBROADCASTSS 32(SI), Y9
-	VBROADCASTSS 192(SI), Y12
+	VBROADCASTSS 40(SI), Y9
+	VBROADCASTSS 200(SI), Y12
 	VSUBPS       Y6, Y12, Y13
 	VSUBPS       Y7, Y12, Y14
 	VCMPPS       $0x11, Y9, Y0, Y15
@@ -15593,18 +18261,31 @@ loop:
 	ADDQ         $+64, CX
 	SUBQ         $+16, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants32+0(SB), R13
+	VLDMXCSR     36(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx2F32PassesAsin(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+// func avx2F32PassesAsin(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 // Requires: AVX, FMA3
-TEXT ·avx2F32PassesAsin(SB), NOSPLIT, $0-44
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants32+0(SB), SI
+TEXT ·avx2F32PassesAsin(SB), NOSPLIT, $0-52
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants32+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y1
@@ -15613,48 +18294,48 @@ loop:
 	VANDPS       Y2, Y1, Y4
 	VMULPS       Y0, Y0, Y5
 	VMULPS       Y1, Y1, Y6
-	VBROADCASTSS 196(SI), Y7
-	VBROADCASTSS 160(SI), Y8
+	VBROADCASTSS 204(SI), Y7
+	VBROADCASTSS 168(SI), Y8
 	VMOVAPS      Y8, Y9
 	VFMADD231PS  Y7, Y3, Y9
 	VMOVAPS      Y8, Y10
 	VFMADD231PS  Y7, Y4, Y10
-	VBROADCASTSS 160(SI), Y11
+	VBROADCASTSS 168(SI), Y11
 	VCMPPS       $0x11, Y11, Y3, Y15
 	VBLENDVPS    Y15, Y5, Y9, Y5
 	VCMPPS       $0x11, Y11, Y4, Y15
 	VBLENDVPS    Y15, Y6, Y10, Y6
 	VSQRTPS      Y5, Y12
 	VSQRTPS      Y6, Y13
-	VBROADCASTSS 160(SI), Y14
+	VBROADCASTSS 168(SI), Y14
 	VCMPPS       $0x11, Y14, Y3, Y15
 	VBLENDVPS    Y15, Y3, Y12, Y12
 	VCMPPS       $0x11, Y14, Y4, Y15
 	VBLENDVPS    Y15, Y4, Y13, Y13
-	VBROADCASTSS 200(SI), Y2
-	VBROADCASTSS 204(SI), Y7
+	VBROADCASTSS 208(SI), Y2
+	VBROADCASTSS 212(SI), Y7
 	VMOVAPS      Y7, Y8
 	VFMADD231PS  Y5, Y2, Y8
 	VMOVAPS      Y7, Y9
 	VFMADD231PS  Y6, Y2, Y9
-	VBROADCASTSS 208(SI), Y10
+	VBROADCASTSS 216(SI), Y10
 	VFMADD213PS  Y10, Y5, Y8
 	VFMADD213PS  Y10, Y6, Y9
-	VBROADCASTSS 212(SI), Y11
+	VBROADCASTSS 220(SI), Y11
 	VFMADD213PS  Y11, Y5, Y8
 	VFMADD213PS  Y11, Y6, Y9
-	VBROADCASTSS 216(SI), Y14
+	VBROADCASTSS 224(SI), Y14
 	VFMADD213PS  Y14, Y5, Y8
 	VFMADD213PS  Y14, Y6, Y9
 	VMULPS       Y8, Y12, Y12
 	VMULPS       Y9, Y13, Y13
 	VBROADCASTSS 8(SI), Y2
-	VBROADCASTSS 220(SI), Y7
+	VBROADCASTSS 228(SI), Y7
 	VMOVAPS      Y7, Y10
 	VFMADD231PS  Y2, Y12, Y10
 	VMOVAPS      Y7, Y11
 	VFMADD231PS  Y2, Y13, Y11
-	VBROADCASTSS 160(SI), Y5
+	VBROADCASTSS 168(SI), Y5
 	VCMPPS       $0x11, Y5, Y3, Y15
 	VBLENDVPS    Y15, Y12, Y10, Y3
 	VCMPPS       $0x11, Y5, Y4, Y15
@@ -15671,18 +18352,31 @@ loop:
 	ADDQ         $+64, CX
 	SUBQ         $+16, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants32+0(SB), R13
+	VLDMXCSR     36(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx2F32PassesArcCos0(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+// func avx2F32PassesArcCos0(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 // Requires: AVX, FMA3
-TEXT ·avx2F32PassesArcCos0(SB), NOSPLIT, $0-44
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants32+0(SB), SI
+TEXT ·avx2F32PassesArcCos0(SB), NOSPLIT, $0-52
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants32+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y1
@@ -15696,34 +18390,34 @@ loop:
 	VANDPS       Y7, Y1, Y9
 	VORPS        Y8, Y5, Y5
 	VORPS        Y9, Y6, Y6
-	VBROADCASTSS 224(SI), Y10
-	VBROADCASTSS 228(SI), Y11
+	VBROADCASTSS 232(SI), Y10
+	VBROADCASTSS 236(SI), Y11
 	VMOVAPS      Y11, Y12
 	VFMADD231PS  Y3, Y10, Y12
 	VMOVAPS      Y11, Y13
 	VFMADD231PS  Y4, Y10, Y13
-	VBROADCASTSS 232(SI), Y14
+	VBROADCASTSS 240(SI), Y14
 	VFMADD213PS  Y14, Y3, Y12
 	VFMADD213PS  Y14, Y4, Y13
-	VBROADCASTSS 236(SI), Y2
+	VBROADCASTSS 244(SI), Y2
 	VFMADD213PS  Y2, Y3, Y12
 	VFMADD213PS  Y2, Y4, Y13
-	VBROADCASTSS 240(SI), Y7
+	VBROADCASTSS 248(SI), Y7
 	VFMADD213PS  Y7, Y3, Y12
 	VFMADD213PS  Y7, Y4, Y13
-	VBROADCASTSS 244(SI), Y8
+	VBROADCASTSS 252(SI), Y8
 	VFMADD213PS  Y8, Y3, Y12
 	VFMADD213PS  Y8, Y4, Y13
-	VBROADCASTSS 248(SI), Y9
+	VBROADCASTSS 256(SI), Y9
 	VFMADD213PS  Y9, Y3, Y12
 	VFMADD213PS  Y9, Y4, Y13
 	VBROADCASTSS 24(SI), Y10
 	VANDPS       Y10, Y0, Y0
 	VANDPS       Y10, Y1, Y1
-	VBROADCASTSS 160(SI), Y11
+	VBROADCASTSS 168(SI), Y11
 	VORPS        Y11, Y0, Y0
 	VORPS        Y11, Y1, Y1
-	VBROADCASTSS 160(SI), Y14
+	VBROADCASTSS 168(SI), Y14
 	VADDPS       Y14, Y0, Y0
 	VADDPS       Y14, Y1, Y1
 	VFMADD231PS  Y12, Y5, Y0
@@ -15735,25 +18429,38 @@ loop:
 	ADDQ         $+64, CX
 	SUBQ         $+16, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants32+0(SB), R13
+	VLDMXCSR     36(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx2F32PassesArcCos1(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+// func avx2F32PassesArcCos1(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 // Requires: AVX, FMA3
-TEXT ·avx2F32PassesArcCos1(SB), NOSPLIT, $0-44
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants32+0(SB), SI
+TEXT ·avx2F32PassesArcCos1(SB), NOSPLIT, $0-52
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants32+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y1
 	VBROADCASTSS 20(SI), Y2
 	VANDPS       Y2, Y0, Y3
 	VANDPS       Y2, Y1, Y4
-	VBROADCASTSS 32(SI), Y5
+	VBROADCASTSS 40(SI), Y5
 	VBROADCASTSS 16(SI), Y6
 	VSUBPS       Y3, Y6, Y7
 	VSUBPS       Y4, Y6, Y8
@@ -15766,22 +18473,22 @@ loop:
 	VMAXPS       Y8, Y5, Y8
 	VSQRTPS      Y3, Y10
 	VSQRTPS      Y4, Y11
-	VBROADCASTSS 252(SI), Y12
-	VBROADCASTSS 256(SI), Y13
+	VBROADCASTSS 260(SI), Y12
+	VBROADCASTSS 264(SI), Y13
 	VMOVAPS      Y13, Y14
 	VFMADD231PS  Y3, Y12, Y14
 	VMOVAPS      Y13, Y2
 	VFMADD231PS  Y4, Y12, Y2
-	VBROADCASTSS 260(SI), Y6
+	VBROADCASTSS 268(SI), Y6
 	VFMADD213PS  Y6, Y3, Y14
 	VFMADD213PS  Y6, Y4, Y2
-	VBROADCASTSS 264(SI), Y9
+	VBROADCASTSS 272(SI), Y9
 	VFMADD213PS  Y9, Y3, Y14
 	VFMADD213PS  Y9, Y4, Y2
-	VBROADCASTSS 268(SI), Y0
+	VBROADCASTSS 276(SI), Y0
 	VFMADD213PS  Y0, Y3, Y14
 	VFMADD213PS  Y0, Y4, Y2
-	VBROADCASTSS 272(SI), Y1
+	VBROADCASTSS 280(SI), Y1
 	VFMADD213PS  Y1, Y3, Y14
 	VFMADD213PS  Y1, Y4, Y2
 	VMULPS       Y14, Y3, Y3
@@ -15795,18 +18502,31 @@ loop:
 	ADDQ         $+64, CX
 	SUBQ         $+16, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants32+0(SB), R13
+	VLDMXCSR     36(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx2F32PassesArcCos2(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+// func avx2F32PassesArcCos2(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 // Requires: AVX, FMA3
-TEXT ·avx2F32PassesArcCos2(SB), NOSPLIT, $0-44
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants32+0(SB), SI
+TEXT ·avx2F32PassesArcCos2(SB), NOSPLIT, $0-52
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants32+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y1
@@ -15816,19 +18536,19 @@ loop:
 	VBROADCASTSS 24(SI), Y5
 	VANDPS       Y5, Y0, Y6
 	VANDPS       Y5, Y1, Y7
-	VBROADCASTSS 160(SI), Y8
+	VBROADCASTSS 168(SI), Y8
 	VORPS        Y8, Y6, Y6
 	VORPS        Y8, Y7, Y7
-	VBROADCASTSS 160(SI), Y9
+	VBROADCASTSS 168(SI), Y9
 	VADDPS       Y9, Y6, Y6
 	VADDPS       Y9, Y7, Y7
 	VBROADCASTSS 28(SI), Y10
-	VBROADCASTSS 276(SI), Y11
+	VBROADCASTSS 284(SI), Y11
 	VMOVAPS      Y11, Y12
 	VFMADD231PS  Y3, Y10, Y12
 	VMOVAPS      Y11, Y13
 	VFMADD231PS  Y4, Y10, Y13
-	VBROADCASTSS 280(SI), Y14
+	VBROADCASTSS 288(SI), Y14
 	VFMADD213PS  Y14, Y3, Y12
 	VFMADD213PS  Y14, Y4, Y13
 	VMULPS       Y12, Y6, Y6
@@ -15840,25 +18560,25 @@ loop:
 	VANDPS       Y8, Y1, Y1
 	VORPS        Y0, Y2, Y2
 	VORPS        Y1, Y5, Y5
-	VBROADCASTSS 284(SI), Y9
-	VBROADCASTSS 288(SI), Y10
+	VBROADCASTSS 292(SI), Y9
+	VBROADCASTSS 296(SI), Y10
 	VMOVAPS      Y10, Y11
 	VFMADD231PS  Y3, Y9, Y11
 	VMOVAPS      Y10, Y14
 	VFMADD231PS  Y4, Y9, Y14
-	VBROADCASTSS 292(SI), Y12
+	VBROADCASTSS 300(SI), Y12
 	VFMADD213PS  Y12, Y3, Y11
 	VFMADD213PS  Y12, Y4, Y14
-	VBROADCASTSS 296(SI), Y13
+	VBROADCASTSS 304(SI), Y13
 	VFMADD213PS  Y13, Y3, Y11
 	VFMADD213PS  Y13, Y4, Y14
-	VBROADCASTSS 300(SI), Y8
+	VBROADCASTSS 308(SI), Y8
 	VFMADD213PS  Y8, Y3, Y11
 	VFMADD213PS  Y8, Y4, Y14
-	VBROADCASTSS 304(SI), Y0
+	VBROADCASTSS 312(SI), Y0
 	VFMADD213PS  Y0, Y3, Y11
 	VFMADD213PS  Y0, Y4, Y14
-	VBROADCASTSS 308(SI), Y1
+	VBROADCASTSS 316(SI), Y1
 	VFMADD213PS  Y1, Y3, Y11
 	VFMADD213PS  Y1, Y4, Y14
 	VFMADD231PS  Y11, Y2, Y6
@@ -15870,25 +18590,38 @@ loop:
 	ADDQ         $+64, CX
 	SUBQ         $+16, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants32+0(SB), R13
+	VLDMXCSR     36(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx2F32PassesNTK(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+// func avx2F32PassesNTK(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 // Requires: AVX, FMA3
-TEXT ·avx2F32PassesNTK(SB), NOSPLIT, $0-44
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants32+0(SB), SI
+TEXT ·avx2F32PassesNTK(SB), NOSPLIT, $0-52
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants32+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y1
 	VBROADCASTSS 20(SI), Y2
 	VANDPS       Y2, Y0, Y3
 	VANDPS       Y2, Y1, Y4
-	VBROADCASTSS 32(SI), Y5
+	VBROADCASTSS 40(SI), Y5
 	VBROADCASTSS 16(SI), Y6
 	VSUBPS       Y3, Y6, Y7
 	VSUBPS       Y4, Y6, Y8
@@ -15901,25 +18634,25 @@ loop:
 	VMAXPS       Y8, Y5, Y8
 	VSQRTPS      Y3, Y10
 	VSQRTPS      Y4, Y11
-	VBROADCASTSS 312(SI), Y12
-	VBROADCASTSS 316(SI), Y13
+	VBROADCASTSS 320(SI), Y12
+	VBROADCASTSS 324(SI), Y13
 	VMOVAPS      Y13, Y14
 	VFMADD231PS  Y3, Y12, Y14
 	VMOVAPS      Y13, Y2
 	VFMADD231PS  Y4, Y12, Y2
-	VBROADCASTSS 320(SI), Y6
+	VBROADCASTSS 328(SI), Y6
 	VFMADD213PS  Y6, Y3, Y14
 	VFMADD213PS  Y6, Y4, Y2
-	VBROADCASTSS 324(SI), Y9
+	VBROADCASTSS 332(SI), Y9
 	VFMADD213PS  Y9, Y3, Y14
 	VFMADD213PS  Y9, Y4, Y2
-	VBROADCASTSS 328(SI), Y0
+	VBROADCASTSS 336(SI), Y0
 	VFMADD213PS  Y0, Y3, Y14
 	VFMADD213PS  Y0, Y4, Y2
-	VBROADCASTSS 332(SI), Y1
+	VBROADCASTSS 340(SI), Y1
 	VFMADD213PS  Y1, Y3, Y14
 	VFMADD213PS  Y1, Y4, Y2
-	VBROADCASTSS 336(SI), Y5
+	VBROADCASTSS 344(SI), Y5
 	VFMADD213PS  Y5, Y3, Y14
 	VFMADD213PS  Y5, Y4, Y2
 	VADDPS       Y7, Y7, Y7
@@ -15933,18 +18666,31 @@ loop:
 	ADDQ         $+64, CX
 	SUBQ         $+16, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants32+0(SB), R13
+	VLDMXCSR     36(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx2F32PassesNTKFirst(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+// func avx2F32PassesNTKFirst(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 // Requires: AVX, FMA3
-TEXT ·avx2F32PassesNTKFirst(SB), NOSPLIT, $0-44
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants32+0(SB), SI
+TEXT ·avx2F32PassesNTKFirst(SB), NOSPLIT, $0-52
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants32+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y1
@@ -15953,7 +18699,7 @@ loop:
 	VANDPS       Y2, Y1, Y4
 	VSQRTPS      Y3, Y5
 	VSQRTPS      Y4, Y6
-	VBROADCASTSS 32(SI), Y7
+	VBROADCASTSS 40(SI), Y7
 	VBROADCASTSS 16(SI), Y8
 	VSUBPS       Y3, Y8, Y9
 	VSUBPS       Y4, Y8, Y10
@@ -15964,25 +18710,25 @@ loop:
 	VXORPS       Y1, Y10, Y10
 	VMAXPS       Y9, Y7, Y9
 	VMAXPS       Y10, Y7, Y10
-	VBROADCASTSS 312(SI), Y12
-	VBROADCASTSS 316(SI), Y13
+	VBROADCASTSS 320(SI), Y12
+	VBROADCASTSS 324(SI), Y13
 	VMOVAPS      Y13, Y14
 	VFMADD231PS  Y3, Y12, Y14
 	VMOVAPS      Y13, Y2
 	VFMADD231PS  Y4, Y12, Y2
-	VBROADCASTSS 320(SI), Y8
+	VBROADCASTSS 328(SI), Y8
 	VFMADD213PS  Y8, Y3, Y14
 	VFMADD213PS  Y8, Y4, Y2
-	VBROADCASTSS 324(SI), Y11
+	VBROADCASTSS 332(SI), Y11
 	VFMADD213PS  Y11, Y3, Y14
 	VFMADD213PS  Y11, Y4, Y2
-	VBROADCASTSS 328(SI), Y0
+	VBROADCASTSS 336(SI), Y0
 	VFMADD213PS  Y0, Y3, Y14
 	VFMADD213PS  Y0, Y4, Y2
-	VBROADCASTSS 332(SI), Y1
+	VBROADCASTSS 340(SI), Y1
 	VFMADD213PS  Y1, Y3, Y14
 	VFMADD213PS  Y1, Y4, Y2
-	VBROADCASTSS 336(SI), Y7
+	VBROADCASTSS 344(SI), Y7
 	VFMADD213PS  Y7, Y3, Y14
 	VFMADD213PS  Y7, Y4, Y2
 	VADDPS       Y9, Y9, Y9
@@ -15991,22 +18737,22 @@ loop:
 	VFMADD231PS  Y2, Y6, Y10
 	VMOVUPS      Y9, (AX)
 	VMOVUPS      Y10, 32(AX)
-	VBROADCASTSS 252(SI), Y12
-	VBROADCASTSS 256(SI), Y13
+	VBROADCASTSS 260(SI), Y12
+	VBROADCASTSS 264(SI), Y13
 	VMOVAPS      Y13, Y8
 	VFMADD231PS  Y3, Y12, Y8
 	VMOVAPS      Y13, Y11
 	VFMADD231PS  Y4, Y12, Y11
-	VBROADCASTSS 260(SI), Y0
+	VBROADCASTSS 268(SI), Y0
 	VFMADD213PS  Y0, Y3, Y8
 	VFMADD213PS  Y0, Y4, Y11
-	VBROADCASTSS 264(SI), Y1
+	VBROADCASTSS 272(SI), Y1
 	VFMADD213PS  Y1, Y3, Y8
 	VFMADD213PS  Y1, Y4, Y11
-	VBROADCASTSS 268(SI), Y7
+	VBROADCASTSS 276(SI), Y7
 	VFMADD213PS  Y7, Y3, Y8
 	VFMADD213PS  Y7, Y4, Y11
-	VBROADCASTSS 272(SI), Y14
+	VBROADCASTSS 280(SI), Y14
 	VFMADD213PS  Y14, Y3, Y8
 	VFMADD213PS  Y14, Y4, Y11
 	VMULPS       Y8, Y3, Y8
@@ -16019,10 +18765,10 @@ loop:
 	VBROADCASTSS 24(SI), Y12
 	VANDPS       Y12, Y2, Y2
 	VANDPS       Y12, Y9, Y9
-	VBROADCASTSS 160(SI), Y13
+	VBROADCASTSS 168(SI), Y13
 	VORPS        Y13, Y2, Y2
 	VORPS        Y13, Y9, Y9
-	VBROADCASTSS 160(SI), Y0
+	VBROADCASTSS 168(SI), Y0
 	VADDPS       Y0, Y2, Y2
 	VADDPS       Y0, Y9, Y9
 	VSUBPS       Y2, Y10, Y2
@@ -16038,63 +18784,76 @@ loop:
 	ADDQ         $+64, CX
 	SUBQ         $+16, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants32+0(SB), R13
+	VLDMXCSR     36(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx2F32PassesNTKNext(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+// func avx2F32PassesNTKNext(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 // Requires: AVX, FMA3
-TEXT ·avx2F32PassesNTKNext(SB), NOSPLIT, $0-44
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants32+0(SB), SI
+TEXT ·avx2F32PassesNTKNext(SB), NOSPLIT, $0-52
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants32+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Y0
 	VMOVUPS      32(BX), Y1
 	VSQRTPS      Y0, Y2
 	VSQRTPS      Y1, Y3
-	VBROADCASTSS 224(SI), Y4
-	VBROADCASTSS 228(SI), Y5
+	VBROADCASTSS 232(SI), Y4
+	VBROADCASTSS 236(SI), Y5
 	VMOVAPS      Y5, Y6
 	VFMADD231PS  Y0, Y4, Y6
 	VMOVAPS      Y5, Y7
 	VFMADD231PS  Y1, Y4, Y7
-	VBROADCASTSS 232(SI), Y8
+	VBROADCASTSS 240(SI), Y8
 	VFMADD213PS  Y8, Y0, Y6
 	VFMADD213PS  Y8, Y1, Y7
-	VBROADCASTSS 236(SI), Y9
+	VBROADCASTSS 244(SI), Y9
 	VFMADD213PS  Y9, Y0, Y6
 	VFMADD213PS  Y9, Y1, Y7
-	VBROADCASTSS 240(SI), Y10
+	VBROADCASTSS 248(SI), Y10
 	VFMADD213PS  Y10, Y0, Y6
 	VFMADD213PS  Y10, Y1, Y7
-	VBROADCASTSS 244(SI), Y11
+	VBROADCASTSS 252(SI), Y11
 	VFMADD213PS  Y11, Y0, Y6
 	VFMADD213PS  Y11, Y1, Y7
-	VBROADCASTSS 248(SI), Y12
+	VBROADCASTSS 256(SI), Y12
 	VFMADD213PS  Y12, Y0, Y6
 	VFMADD213PS  Y12, Y1, Y7
 	VBROADCASTSS 16(SI), Y13
 	VFMADD213PS  Y13, Y2, Y6
 	VFMADD213PS  Y13, Y3, Y7
-	VBROADCASTSS 252(SI), Y14
-	VBROADCASTSS 256(SI), Y4
+	VBROADCASTSS 260(SI), Y14
+	VBROADCASTSS 264(SI), Y4
 	VMOVAPS      Y4, Y5
 	VFMADD231PS  Y0, Y14, Y5
 	VMOVAPS      Y4, Y8
 	VFMADD231PS  Y1, Y14, Y8
-	VBROADCASTSS 260(SI), Y9
+	VBROADCASTSS 268(SI), Y9
 	VFMADD213PS  Y9, Y0, Y5
 	VFMADD213PS  Y9, Y1, Y8
-	VBROADCASTSS 264(SI), Y10
+	VBROADCASTSS 272(SI), Y10
 	VFMADD213PS  Y10, Y0, Y5
 	VFMADD213PS  Y10, Y1, Y8
-	VBROADCASTSS 268(SI), Y11
+	VBROADCASTSS 276(SI), Y11
 	VFMADD213PS  Y11, Y0, Y5
 	VFMADD213PS  Y11, Y1, Y8
-	VBROADCASTSS 272(SI), Y12
+	VBROADCASTSS 280(SI), Y12
 	VFMADD213PS  Y12, Y0, Y5
 	VFMADD213PS  Y12, Y1, Y8
 	VMULPS       Y5, Y0, Y5
@@ -16119,6 +18878,13 @@ loop:
 	ADDQ         $+64, CX
 	SUBQ         $+16, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants32+0(SB), R13
+	VLDMXCSR     36(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
@@ -16235,9 +19001,9 @@ row96:
 TEXT ·avx2F32ProbesAnyUnit(SB), NOSPLIT, $0-8
 	MOVQ         n+0(FP), AX
 	LEAQ         ·constants32+0(SB), R13
-	VBROADCASTSS 192(R13), Y12
+	VBROADCASTSS 200(R13), Y12
 	LEAQ         ·constants32+0(SB), R13
-	VBROADCASTSS 80(R13), Y13
+	VBROADCASTSS 88(R13), Y13
 
 loop:
 	VANDPS Y13, Y12, Y0
@@ -16262,9 +19028,9 @@ loop:
 TEXT ·avx2F32ProbesDivider(SB), NOSPLIT, $0-8
 	MOVQ         n+0(FP), AX
 	LEAQ         ·constants32+0(SB), R13
-	VBROADCASTSS 192(R13), Y12
+	VBROADCASTSS 200(R13), Y12
 	LEAQ         ·constants32+0(SB), R13
-	VBROADCASTSS 80(R13), Y13
+	VBROADCASTSS 88(R13), Y13
 
 loop:
 	VDIVPS Y13, Y12, Y0
@@ -16289,9 +19055,9 @@ loop:
 TEXT ·avx2F32ProbesRooter(SB), NOSPLIT, $0-8
 	MOVQ         n+0(FP), AX
 	LEAQ         ·constants32+0(SB), R13
-	VBROADCASTSS 192(R13), Y12
+	VBROADCASTSS 200(R13), Y12
 	LEAQ         ·constants32+0(SB), R13
-	VBROADCASTSS 80(R13), Y13
+	VBROADCASTSS 88(R13), Y13
 
 loop:
 	VSQRTPS Y12, Y0
@@ -22638,65 +25404,2375 @@ row:
 	VZEROUPPER
 	RET
 
-// func avx512F64BothWays(tile *float64, ofRow *float64, ofColumn *float64, rowSums *float64, columnSums *float64, ahead *float64, rows int, rowBytes int, aheadStep int)
+// func avx512F64Across1kernel(tile *float64, v *float64, sums *float64, ahead *float64, aheadStep int, rows int, flush int)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·avx512F64BothWays(SB), NOSPLIT, $0-72
-	MOVQ ofColumn+16(FP), CX
-	MOVQ columnSums+32(FP), SI
-	MOVQ ahead+40(FP), DI
-	MOVQ aheadStep+64(FP), R8
-	MOVQ tile+0(FP), R9
-	MOVQ rowBytes+56(FP), R12
-	MOVQ R12, R11
+TEXT ·avx512F64Across1kernel(SB), NOSPLIT, $0-56
+	MOVQ     tile+0(FP), AX
+	MOVQ     v+8(FP), BX
+	MOVQ     sums+16(FP), CX
+	MOVQ     ahead+24(FP), DX
+	MOVQ     aheadStep+32(FP), SI
+	MOVQ     rows+40(FP), DI
+	MOVQ     flush+48(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
 
+flushing:
+block:
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	VXORPD Z2, Z2, Z2
+	VXORPD Z3, Z3, Z3
+	VXORPD Z4, Z4, Z4
+	VXORPD Z5, Z5, Z5
+	VXORPD Z6, Z6, Z6
+	VXORPD Z7, Z7, Z7
+	VXORPD Z8, Z8, Z8
+	VXORPD Z9, Z9, Z9
+	VXORPD Z10, Z10, Z10
+	VXORPD Z11, Z11, Z11
+	VXORPD Z12, Z12, Z12
+	VXORPD Z13, Z13, Z13
+	VXORPD Z14, Z14, Z14
+	VXORPD Z15, Z15, Z15
+	VXORPD Z16, Z16, Z16
+	VXORPD Z17, Z17, Z17
+	VXORPD Z18, Z18, Z18
+	VXORPD Z19, Z19, Z19
+	VXORPD Z20, Z20, Z20
+	VXORPD Z21, Z21, Z21
+	VXORPD Z22, Z22, Z22
+	VXORPD Z23, Z23, Z23
+	MOVQ   AX, R8
+	MOVQ   BX, R9
+	XORQ   R10, R10
+	ADDQ   $+48, R10
+	TESTQ  SI, SI
+	JZ     step
+
+fetchingStep:
+	VMOVUPS          (R9), Z25
+	VFMADD231PD.BCST (R8), Z25, Z0
+	VFMADD231PD.BCST 384(R8), Z25, Z1
+	VFMADD231PD.BCST 768(R8), Z25, Z2
+	VFMADD231PD.BCST 1152(R8), Z25, Z3
+	VFMADD231PD.BCST 1536(R8), Z25, Z4
+	VFMADD231PD.BCST 1920(R8), Z25, Z5
+	VFMADD231PD.BCST 2304(R8), Z25, Z6
+	VFMADD231PD.BCST 2688(R8), Z25, Z7
+	VFMADD231PD.BCST 3072(R8), Z25, Z8
+	VFMADD231PD.BCST 3456(R8), Z25, Z9
+	VFMADD231PD.BCST 3840(R8), Z25, Z10
+	VFMADD231PD.BCST 4224(R8), Z25, Z11
+	VFMADD231PD.BCST 4608(R8), Z25, Z12
+	VFMADD231PD.BCST 4992(R8), Z25, Z13
+	VFMADD231PD.BCST 5376(R8), Z25, Z14
+	VFMADD231PD.BCST 5760(R8), Z25, Z15
+	VFMADD231PD.BCST 6144(R8), Z25, Z16
+	VFMADD231PD.BCST 6528(R8), Z25, Z17
+	VFMADD231PD.BCST 6912(R8), Z25, Z18
+	VFMADD231PD.BCST 7296(R8), Z25, Z19
+	VFMADD231PD.BCST 7680(R8), Z25, Z20
+	VFMADD231PD.BCST 8064(R8), Z25, Z21
+	VFMADD231PD.BCST 8448(R8), Z25, Z22
+	VFMADD231PD.BCST 8832(R8), Z25, Z23
+	ADDQ             $+8, R8
+	ADDQ             $+64, R9
+	PREFETCHT1       (DX)
+	PREFETCHT1       64(DX)
+	ADDQ             SI, DX
+	SUBQ             $+1, R10
+	JG               fetchingStep
+	JMP              output
+
+step:
+	VMOVUPS          (R9), Z25
+	VFMADD231PD.BCST (R8), Z25, Z0
+	VFMADD231PD.BCST 384(R8), Z25, Z1
+	VFMADD231PD.BCST 768(R8), Z25, Z2
+	VFMADD231PD.BCST 1152(R8), Z25, Z3
+	VFMADD231PD.BCST 1536(R8), Z25, Z4
+	VFMADD231PD.BCST 1920(R8), Z25, Z5
+	VFMADD231PD.BCST 2304(R8), Z25, Z6
+	VFMADD231PD.BCST 2688(R8), Z25, Z7
+	VFMADD231PD.BCST 3072(R8), Z25, Z8
+	VFMADD231PD.BCST 3456(R8), Z25, Z9
+	VFMADD231PD.BCST 3840(R8), Z25, Z10
+	VFMADD231PD.BCST 4224(R8), Z25, Z11
+	VFMADD231PD.BCST 4608(R8), Z25, Z12
+	VFMADD231PD.BCST 4992(R8), Z25, Z13
+	VFMADD231PD.BCST 5376(R8), Z25, Z14
+	VFMADD231PD.BCST 5760(R8), Z25, Z15
+	VFMADD231PD.BCST 6144(R8), Z25, Z16
+	VFMADD231PD.BCST 6528(R8), Z25, Z17
+	VFMADD231PD.BCST 6912(R8), Z25, Z18
+	VFMADD231PD.BCST 7296(R8), Z25, Z19
+	VFMADD231PD.BCST 7680(R8), Z25, Z20
+	VFMADD231PD.BCST 8064(R8), Z25, Z21
+	VFMADD231PD.BCST 8448(R8), Z25, Z22
+	VFMADD231PD.BCST 8832(R8), Z25, Z23
+	ADDQ             $+8, R8
+	ADDQ             $+64, R9
+	SUBQ             $+1, R10
+	JG               step
+
+output:
+	VMOVUPS  (CX), Z24
+	VADDPD   Z24, Z0, Z0
+	VMOVUPS  Z0, (CX)
+	VMOVUPS  64(CX), Z24
+	VADDPD   Z24, Z1, Z1
+	VMOVUPS  Z1, 64(CX)
+	VMOVUPS  128(CX), Z24
+	VADDPD   Z24, Z2, Z2
+	VMOVUPS  Z2, 128(CX)
+	VMOVUPS  192(CX), Z24
+	VADDPD   Z24, Z3, Z3
+	VMOVUPS  Z3, 192(CX)
+	VMOVUPS  256(CX), Z24
+	VADDPD   Z24, Z4, Z4
+	VMOVUPS  Z4, 256(CX)
+	VMOVUPS  320(CX), Z24
+	VADDPD   Z24, Z5, Z5
+	VMOVUPS  Z5, 320(CX)
+	VMOVUPS  384(CX), Z24
+	VADDPD   Z24, Z6, Z6
+	VMOVUPS  Z6, 384(CX)
+	VMOVUPS  448(CX), Z24
+	VADDPD   Z24, Z7, Z7
+	VMOVUPS  Z7, 448(CX)
+	VMOVUPS  512(CX), Z24
+	VADDPD   Z24, Z8, Z8
+	VMOVUPS  Z8, 512(CX)
+	VMOVUPS  576(CX), Z24
+	VADDPD   Z24, Z9, Z9
+	VMOVUPS  Z9, 576(CX)
+	VMOVUPS  640(CX), Z24
+	VADDPD   Z24, Z10, Z10
+	VMOVUPS  Z10, 640(CX)
+	VMOVUPS  704(CX), Z24
+	VADDPD   Z24, Z11, Z11
+	VMOVUPS  Z11, 704(CX)
+	VMOVUPS  768(CX), Z24
+	VADDPD   Z24, Z12, Z12
+	VMOVUPS  Z12, 768(CX)
+	VMOVUPS  832(CX), Z24
+	VADDPD   Z24, Z13, Z13
+	VMOVUPS  Z13, 832(CX)
+	VMOVUPS  896(CX), Z24
+	VADDPD   Z24, Z14, Z14
+	VMOVUPS  Z14, 896(CX)
+	VMOVUPS  960(CX), Z24
+	VADDPD   Z24, Z15, Z15
+	VMOVUPS  Z15, 960(CX)
+	VMOVUPS  1024(CX), Z24
+	VADDPD   Z24, Z16, Z16
+	VMOVUPS  Z16, 1024(CX)
+	VMOVUPS  1088(CX), Z24
+	VADDPD   Z24, Z17, Z17
+	VMOVUPS  Z17, 1088(CX)
+	VMOVUPS  1152(CX), Z24
+	VADDPD   Z24, Z18, Z18
+	VMOVUPS  Z18, 1152(CX)
+	VMOVUPS  1216(CX), Z24
+	VADDPD   Z24, Z19, Z19
+	VMOVUPS  Z19, 1216(CX)
+	VMOVUPS  1280(CX), Z24
+	VADDPD   Z24, Z20, Z20
+	VMOVUPS  Z20, 1280(CX)
+	VMOVUPS  1344(CX), Z24
+	VADDPD   Z24, Z21, Z21
+	VMOVUPS  Z21, 1344(CX)
+	VMOVUPS  1408(CX), Z24
+	VADDPD   Z24, Z22, Z22
+	VMOVUPS  Z22, 1408(CX)
+	VMOVUPS  1472(CX), Z24
+	VADDPD   Z24, Z23, Z23
+	VMOVUPS  Z23, 1472(CX)
+	ADDQ     $+1536, CX
+	ADDQ     $+9216, AX
+	SUBQ     $+24, DI
+	JG       block
+	MOVQ     flush+48(FP), R13
+	TESTQ    R13, R13
+	JZ       restored
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 72(R13)
+
+restored:
+	VZEROUPPER
+	RET
+
+// func avx512F64Across2kernel(tile *float64, v *float64, sums *float64, ahead *float64, aheadStep int, rows int, flush int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512F64Across2kernel(SB), NOSPLIT, $0-56
+	MOVQ     tile+0(FP), AX
+	MOVQ     v+8(FP), BX
+	MOVQ     sums+16(FP), CX
+	MOVQ     ahead+24(FP), DX
+	MOVQ     aheadStep+32(FP), SI
+	MOVQ     rows+40(FP), DI
+	MOVQ     flush+48(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
+
+flushing:
+block:
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	VXORPD Z2, Z2, Z2
+	VXORPD Z3, Z3, Z3
+	VXORPD Z4, Z4, Z4
+	VXORPD Z5, Z5, Z5
+	VXORPD Z6, Z6, Z6
+	VXORPD Z7, Z7, Z7
+	VXORPD Z8, Z8, Z8
+	VXORPD Z9, Z9, Z9
+	VXORPD Z10, Z10, Z10
+	VXORPD Z11, Z11, Z11
+	VXORPD Z12, Z12, Z12
+	VXORPD Z13, Z13, Z13
+	VXORPD Z14, Z14, Z14
+	VXORPD Z15, Z15, Z15
+	VXORPD Z16, Z16, Z16
+	VXORPD Z17, Z17, Z17
+	VXORPD Z18, Z18, Z18
+	VXORPD Z19, Z19, Z19
+	VXORPD Z20, Z20, Z20
+	VXORPD Z21, Z21, Z21
+	VXORPD Z22, Z22, Z22
+	VXORPD Z23, Z23, Z23
+	MOVQ   AX, R8
+	MOVQ   BX, R9
+	XORQ   R10, R10
+	ADDQ   $+48, R10
+	TESTQ  SI, SI
+	JZ     step
+
+fetchingStep:
+	VMOVUPS      (R9), Z25
+	VMOVUPS      64(R9), Z26
+	VBROADCASTSD (R8), Z24
+	VFMADD231PD  Z25, Z24, Z0
+	VFMADD231PD  Z26, Z24, Z1
+	VBROADCASTSD 384(R8), Z24
+	VFMADD231PD  Z25, Z24, Z2
+	VFMADD231PD  Z26, Z24, Z3
+	VBROADCASTSD 768(R8), Z24
+	VFMADD231PD  Z25, Z24, Z4
+	VFMADD231PD  Z26, Z24, Z5
+	VBROADCASTSD 1152(R8), Z24
+	VFMADD231PD  Z25, Z24, Z6
+	VFMADD231PD  Z26, Z24, Z7
+	VBROADCASTSD 1536(R8), Z24
+	VFMADD231PD  Z25, Z24, Z8
+	VFMADD231PD  Z26, Z24, Z9
+	VBROADCASTSD 1920(R8), Z24
+	VFMADD231PD  Z25, Z24, Z10
+	VFMADD231PD  Z26, Z24, Z11
+	VBROADCASTSD 2304(R8), Z24
+	VFMADD231PD  Z25, Z24, Z12
+	VFMADD231PD  Z26, Z24, Z13
+	VBROADCASTSD 2688(R8), Z24
+	VFMADD231PD  Z25, Z24, Z14
+	VFMADD231PD  Z26, Z24, Z15
+	VBROADCASTSD 3072(R8), Z24
+	VFMADD231PD  Z25, Z24, Z16
+	VFMADD231PD  Z26, Z24, Z17
+	VBROADCASTSD 3456(R8), Z24
+	VFMADD231PD  Z25, Z24, Z18
+	VFMADD231PD  Z26, Z24, Z19
+	VBROADCASTSD 3840(R8), Z24
+	VFMADD231PD  Z25, Z24, Z20
+	VFMADD231PD  Z26, Z24, Z21
+	VBROADCASTSD 4224(R8), Z24
+	VFMADD231PD  Z25, Z24, Z22
+	VFMADD231PD  Z26, Z24, Z23
+	ADDQ         $+8, R8
+	ADDQ         $+128, R9
+	PREFETCHT1   (DX)
+	ADDQ         SI, DX
+	SUBQ         $+1, R10
+	JG           fetchingStep
+	JMP          output
+
+step:
+	VMOVUPS      (R9), Z25
+	VMOVUPS      64(R9), Z26
+	VBROADCASTSD (R8), Z24
+	VFMADD231PD  Z25, Z24, Z0
+	VFMADD231PD  Z26, Z24, Z1
+	VBROADCASTSD 384(R8), Z24
+	VFMADD231PD  Z25, Z24, Z2
+	VFMADD231PD  Z26, Z24, Z3
+	VBROADCASTSD 768(R8), Z24
+	VFMADD231PD  Z25, Z24, Z4
+	VFMADD231PD  Z26, Z24, Z5
+	VBROADCASTSD 1152(R8), Z24
+	VFMADD231PD  Z25, Z24, Z6
+	VFMADD231PD  Z26, Z24, Z7
+	VBROADCASTSD 1536(R8), Z24
+	VFMADD231PD  Z25, Z24, Z8
+	VFMADD231PD  Z26, Z24, Z9
+	VBROADCASTSD 1920(R8), Z24
+	VFMADD231PD  Z25, Z24, Z10
+	VFMADD231PD  Z26, Z24, Z11
+	VBROADCASTSD 2304(R8), Z24
+	VFMADD231PD  Z25, Z24, Z12
+	VFMADD231PD  Z26, Z24, Z13
+	VBROADCASTSD 2688(R8), Z24
+	VFMADD231PD  Z25, Z24, Z14
+	VFMADD231PD  Z26, Z24, Z15
+	VBROADCASTSD 3072(R8), Z24
+	VFMADD231PD  Z25, Z24, Z16
+	VFMADD231PD  Z26, Z24, Z17
+	VBROADCASTSD 3456(R8), Z24
+	VFMADD231PD  Z25, Z24, Z18
+	VFMADD231PD  Z26, Z24, Z19
+	VBROADCASTSD 3840(R8), Z24
+	VFMADD231PD  Z25, Z24, Z20
+	VFMADD231PD  Z26, Z24, Z21
+	VBROADCASTSD 4224(R8), Z24
+	VFMADD231PD  Z25, Z24, Z22
+	VFMADD231PD  Z26, Z24, Z23
+	ADDQ         $+8, R8
+	ADDQ         $+128, R9
+	SUBQ         $+1, R10
+	JG           step
+
+output:
+	VMOVUPS  (CX), Z24
+	VADDPD   Z24, Z0, Z0
+	VMOVUPS  Z0, (CX)
+	VMOVUPS  64(CX), Z24
+	VADDPD   Z24, Z1, Z1
+	VMOVUPS  Z1, 64(CX)
+	VMOVUPS  128(CX), Z24
+	VADDPD   Z24, Z2, Z2
+	VMOVUPS  Z2, 128(CX)
+	VMOVUPS  192(CX), Z24
+	VADDPD   Z24, Z3, Z3
+	VMOVUPS  Z3, 192(CX)
+	VMOVUPS  256(CX), Z24
+	VADDPD   Z24, Z4, Z4
+	VMOVUPS  Z4, 256(CX)
+	VMOVUPS  320(CX), Z24
+	VADDPD   Z24, Z5, Z5
+	VMOVUPS  Z5, 320(CX)
+	VMOVUPS  384(CX), Z24
+	VADDPD   Z24, Z6, Z6
+	VMOVUPS  Z6, 384(CX)
+	VMOVUPS  448(CX), Z24
+	VADDPD   Z24, Z7, Z7
+	VMOVUPS  Z7, 448(CX)
+	VMOVUPS  512(CX), Z24
+	VADDPD   Z24, Z8, Z8
+	VMOVUPS  Z8, 512(CX)
+	VMOVUPS  576(CX), Z24
+	VADDPD   Z24, Z9, Z9
+	VMOVUPS  Z9, 576(CX)
+	VMOVUPS  640(CX), Z24
+	VADDPD   Z24, Z10, Z10
+	VMOVUPS  Z10, 640(CX)
+	VMOVUPS  704(CX), Z24
+	VADDPD   Z24, Z11, Z11
+	VMOVUPS  Z11, 704(CX)
+	VMOVUPS  768(CX), Z24
+	VADDPD   Z24, Z12, Z12
+	VMOVUPS  Z12, 768(CX)
+	VMOVUPS  832(CX), Z24
+	VADDPD   Z24, Z13, Z13
+	VMOVUPS  Z13, 832(CX)
+	VMOVUPS  896(CX), Z24
+	VADDPD   Z24, Z14, Z14
+	VMOVUPS  Z14, 896(CX)
+	VMOVUPS  960(CX), Z24
+	VADDPD   Z24, Z15, Z15
+	VMOVUPS  Z15, 960(CX)
+	VMOVUPS  1024(CX), Z24
+	VADDPD   Z24, Z16, Z16
+	VMOVUPS  Z16, 1024(CX)
+	VMOVUPS  1088(CX), Z24
+	VADDPD   Z24, Z17, Z17
+	VMOVUPS  Z17, 1088(CX)
+	VMOVUPS  1152(CX), Z24
+	VADDPD   Z24, Z18, Z18
+	VMOVUPS  Z18, 1152(CX)
+	VMOVUPS  1216(CX), Z24
+	VADDPD   Z24, Z19, Z19
+	VMOVUPS  Z19, 1216(CX)
+	VMOVUPS  1280(CX), Z24
+	VADDPD   Z24, Z20, Z20
+	VMOVUPS  Z20, 1280(CX)
+	VMOVUPS  1344(CX), Z24
+	VADDPD   Z24, Z21, Z21
+	VMOVUPS  Z21, 1344(CX)
+	VMOVUPS  1408(CX), Z24
+	VADDPD   Z24, Z22, Z22
+	VMOVUPS  Z22, 1408(CX)
+	VMOVUPS  1472(CX), Z24
+	VADDPD   Z24, Z23, Z23
+	VMOVUPS  Z23, 1472(CX)
+	ADDQ     $+1536, CX
+	ADDQ     $+4608, AX
+	SUBQ     $+12, DI
+	JG       block
+	MOVQ     flush+48(FP), R13
+	TESTQ    R13, R13
+	JZ       restored
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 72(R13)
+
+restored:
+	VZEROUPPER
+	RET
+
+// func avx512F64Across3kernel(tile *float64, v *float64, sums *float64, ahead *float64, aheadStep int, rows int, flush int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512F64Across3kernel(SB), NOSPLIT, $0-56
+	MOVQ     tile+0(FP), AX
+	MOVQ     v+8(FP), BX
+	MOVQ     sums+16(FP), CX
+	MOVQ     ahead+24(FP), DX
+	MOVQ     aheadStep+32(FP), SI
+	MOVQ     rows+40(FP), DI
+	MOVQ     flush+48(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
+
+flushing:
+block:
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	VXORPD Z2, Z2, Z2
+	VXORPD Z3, Z3, Z3
+	VXORPD Z4, Z4, Z4
+	VXORPD Z5, Z5, Z5
+	VXORPD Z6, Z6, Z6
+	VXORPD Z7, Z7, Z7
+	VXORPD Z8, Z8, Z8
+	VXORPD Z9, Z9, Z9
+	VXORPD Z10, Z10, Z10
+	VXORPD Z11, Z11, Z11
+	VXORPD Z12, Z12, Z12
+	VXORPD Z13, Z13, Z13
+	VXORPD Z14, Z14, Z14
+	VXORPD Z15, Z15, Z15
+	VXORPD Z16, Z16, Z16
+	VXORPD Z17, Z17, Z17
+	VXORPD Z18, Z18, Z18
+	VXORPD Z19, Z19, Z19
+	VXORPD Z20, Z20, Z20
+	VXORPD Z21, Z21, Z21
+	VXORPD Z22, Z22, Z22
+	VXORPD Z23, Z23, Z23
+	MOVQ   AX, R8
+	MOVQ   BX, R9
+	XORQ   R10, R10
+	ADDQ   $+48, R10
+	TESTQ  SI, SI
+	JZ     step
+
+fetchingStep:
+	VMOVUPS      (R9), Z25
+	VMOVUPS      64(R9), Z26
+	VMOVUPS      128(R9), Z27
+	VBROADCASTSD (R8), Z24
+	VFMADD231PD  Z25, Z24, Z0
+	VFMADD231PD  Z26, Z24, Z1
+	VFMADD231PD  Z27, Z24, Z2
+	VBROADCASTSD 384(R8), Z24
+	VFMADD231PD  Z25, Z24, Z3
+	VFMADD231PD  Z26, Z24, Z4
+	VFMADD231PD  Z27, Z24, Z5
+	VBROADCASTSD 768(R8), Z24
+	VFMADD231PD  Z25, Z24, Z6
+	VFMADD231PD  Z26, Z24, Z7
+	VFMADD231PD  Z27, Z24, Z8
+	VBROADCASTSD 1152(R8), Z24
+	VFMADD231PD  Z25, Z24, Z9
+	VFMADD231PD  Z26, Z24, Z10
+	VFMADD231PD  Z27, Z24, Z11
+	VBROADCASTSD 1536(R8), Z24
+	VFMADD231PD  Z25, Z24, Z12
+	VFMADD231PD  Z26, Z24, Z13
+	VFMADD231PD  Z27, Z24, Z14
+	VBROADCASTSD 1920(R8), Z24
+	VFMADD231PD  Z25, Z24, Z15
+	VFMADD231PD  Z26, Z24, Z16
+	VFMADD231PD  Z27, Z24, Z17
+	VBROADCASTSD 2304(R8), Z24
+	VFMADD231PD  Z25, Z24, Z18
+	VFMADD231PD  Z26, Z24, Z19
+	VFMADD231PD  Z27, Z24, Z20
+	VBROADCASTSD 2688(R8), Z24
+	VFMADD231PD  Z25, Z24, Z21
+	VFMADD231PD  Z26, Z24, Z22
+	VFMADD231PD  Z27, Z24, Z23
+	ADDQ         $+8, R8
+	ADDQ         $+192, R9
+	PREFETCHT1   (DX)
+	ADDQ         SI, DX
+	SUBQ         $+1, R10
+	JG           fetchingStep
+	JMP          output
+
+step:
+	VMOVUPS      (R9), Z25
+	VMOVUPS      64(R9), Z26
+	VMOVUPS      128(R9), Z27
+	VBROADCASTSD (R8), Z24
+	VFMADD231PD  Z25, Z24, Z0
+	VFMADD231PD  Z26, Z24, Z1
+	VFMADD231PD  Z27, Z24, Z2
+	VBROADCASTSD 384(R8), Z24
+	VFMADD231PD  Z25, Z24, Z3
+	VFMADD231PD  Z26, Z24, Z4
+	VFMADD231PD  Z27, Z24, Z5
+	VBROADCASTSD 768(R8), Z24
+	VFMADD231PD  Z25, Z24, Z6
+	VFMADD231PD  Z26, Z24, Z7
+	VFMADD231PD  Z27, Z24, Z8
+	VBROADCASTSD 1152(R8), Z24
+	VFMADD231PD  Z25, Z24, Z9
+	VFMADD231PD  Z26, Z24, Z10
+	VFMADD231PD  Z27, Z24, Z11
+	VBROADCASTSD 1536(R8), Z24
+	VFMADD231PD  Z25, Z24, Z12
+	VFMADD231PD  Z26, Z24, Z13
+	VFMADD231PD  Z27, Z24, Z14
+	VBROADCASTSD 1920(R8), Z24
+	VFMADD231PD  Z25, Z24, Z15
+	VFMADD231PD  Z26, Z24, Z16
+	VFMADD231PD  Z27, Z24, Z17
+	VBROADCASTSD 2304(R8), Z24
+	VFMADD231PD  Z25, Z24, Z18
+	VFMADD231PD  Z26, Z24, Z19
+	VFMADD231PD  Z27, Z24, Z20
+	VBROADCASTSD 2688(R8), Z24
+	VFMADD231PD  Z25, Z24, Z21
+	VFMADD231PD  Z26, Z24, Z22
+	VFMADD231PD  Z27, Z24, Z23
+	ADDQ         $+8, R8
+	ADDQ         $+192, R9
+	SUBQ         $+1, R10
+	JG           step
+
+output:
+	VMOVUPS  (CX), Z24
+	VADDPD   Z24, Z0, Z0
+	VMOVUPS  Z0, (CX)
+	VMOVUPS  64(CX), Z24
+	VADDPD   Z24, Z1, Z1
+	VMOVUPS  Z1, 64(CX)
+	VMOVUPS  128(CX), Z24
+	VADDPD   Z24, Z2, Z2
+	VMOVUPS  Z2, 128(CX)
+	VMOVUPS  192(CX), Z24
+	VADDPD   Z24, Z3, Z3
+	VMOVUPS  Z3, 192(CX)
+	VMOVUPS  256(CX), Z24
+	VADDPD   Z24, Z4, Z4
+	VMOVUPS  Z4, 256(CX)
+	VMOVUPS  320(CX), Z24
+	VADDPD   Z24, Z5, Z5
+	VMOVUPS  Z5, 320(CX)
+	VMOVUPS  384(CX), Z24
+	VADDPD   Z24, Z6, Z6
+	VMOVUPS  Z6, 384(CX)
+	VMOVUPS  448(CX), Z24
+	VADDPD   Z24, Z7, Z7
+	VMOVUPS  Z7, 448(CX)
+	VMOVUPS  512(CX), Z24
+	VADDPD   Z24, Z8, Z8
+	VMOVUPS  Z8, 512(CX)
+	VMOVUPS  576(CX), Z24
+	VADDPD   Z24, Z9, Z9
+	VMOVUPS  Z9, 576(CX)
+	VMOVUPS  640(CX), Z24
+	VADDPD   Z24, Z10, Z10
+	VMOVUPS  Z10, 640(CX)
+	VMOVUPS  704(CX), Z24
+	VADDPD   Z24, Z11, Z11
+	VMOVUPS  Z11, 704(CX)
+	VMOVUPS  768(CX), Z24
+	VADDPD   Z24, Z12, Z12
+	VMOVUPS  Z12, 768(CX)
+	VMOVUPS  832(CX), Z24
+	VADDPD   Z24, Z13, Z13
+	VMOVUPS  Z13, 832(CX)
+	VMOVUPS  896(CX), Z24
+	VADDPD   Z24, Z14, Z14
+	VMOVUPS  Z14, 896(CX)
+	VMOVUPS  960(CX), Z24
+	VADDPD   Z24, Z15, Z15
+	VMOVUPS  Z15, 960(CX)
+	VMOVUPS  1024(CX), Z24
+	VADDPD   Z24, Z16, Z16
+	VMOVUPS  Z16, 1024(CX)
+	VMOVUPS  1088(CX), Z24
+	VADDPD   Z24, Z17, Z17
+	VMOVUPS  Z17, 1088(CX)
+	VMOVUPS  1152(CX), Z24
+	VADDPD   Z24, Z18, Z18
+	VMOVUPS  Z18, 1152(CX)
+	VMOVUPS  1216(CX), Z24
+	VADDPD   Z24, Z19, Z19
+	VMOVUPS  Z19, 1216(CX)
+	VMOVUPS  1280(CX), Z24
+	VADDPD   Z24, Z20, Z20
+	VMOVUPS  Z20, 1280(CX)
+	VMOVUPS  1344(CX), Z24
+	VADDPD   Z24, Z21, Z21
+	VMOVUPS  Z21, 1344(CX)
+	VMOVUPS  1408(CX), Z24
+	VADDPD   Z24, Z22, Z22
+	VMOVUPS  Z22, 1408(CX)
+	VMOVUPS  1472(CX), Z24
+	VADDPD   Z24, Z23, Z23
+	VMOVUPS  Z23, 1472(CX)
+	ADDQ     $+1536, CX
+	ADDQ     $+3072, AX
+	SUBQ     $+8, DI
+	JG       block
+	MOVQ     flush+48(FP), R13
+	TESTQ    R13, R13
+	JZ       restored
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 72(R13)
+
+restored:
+	VZEROUPPER
+	RET
+
+// func avx512F64Down1kernel(tile *float64, v *float64, sums *float64, ahead *float64, aheadStep int, rows int, flush int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512F64Down1kernel(SB), NOSPLIT, $0-56
+	MOVQ     tile+0(FP), AX
+	MOVQ     v+8(FP), BX
+	MOVQ     sums+16(FP), CX
+	MOVQ     ahead+24(FP), DX
+	MOVQ     aheadStep+32(FP), SI
+	MOVQ     rows+40(FP), DI
+	MOVQ     flush+48(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
+
+flushing:
+block:
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	VXORPD Z2, Z2, Z2
+	VXORPD Z3, Z3, Z3
+	VXORPD Z4, Z4, Z4
+	VXORPD Z5, Z5, Z5
+	VXORPD Z6, Z6, Z6
+	VXORPD Z7, Z7, Z7
+	VXORPD Z8, Z8, Z8
+	VXORPD Z9, Z9, Z9
+	VXORPD Z10, Z10, Z10
+	VXORPD Z11, Z11, Z11
+	VXORPD Z12, Z12, Z12
+	VXORPD Z13, Z13, Z13
+	VXORPD Z14, Z14, Z14
+	VXORPD Z15, Z15, Z15
+	VXORPD Z16, Z16, Z16
+	VXORPD Z17, Z17, Z17
+	VXORPD Z18, Z18, Z18
+	VXORPD Z19, Z19, Z19
+	VXORPD Z20, Z20, Z20
+	VXORPD Z21, Z21, Z21
+	VXORPD Z22, Z22, Z22
+	VXORPD Z23, Z23, Z23
+	MOVQ   AX, R8
+	MOVQ   BX, R9
+	XORQ   R10, R10
+	ADDQ   $+48, R10
+	TESTQ  SI, SI
+	JZ     step
+
+fetchingStep:
+	VMOVUPS          (R9), Z25
+	VFMADD231PD.BCST (R8), Z25, Z0
+	VFMADD231PD.BCST 8(R8), Z25, Z1
+	VFMADD231PD.BCST 16(R8), Z25, Z2
+	VFMADD231PD.BCST 24(R8), Z25, Z3
+	VFMADD231PD.BCST 32(R8), Z25, Z4
+	VFMADD231PD.BCST 40(R8), Z25, Z5
+	VFMADD231PD.BCST 48(R8), Z25, Z6
+	VFMADD231PD.BCST 56(R8), Z25, Z7
+	VFMADD231PD.BCST 64(R8), Z25, Z8
+	VFMADD231PD.BCST 72(R8), Z25, Z9
+	VFMADD231PD.BCST 80(R8), Z25, Z10
+	VFMADD231PD.BCST 88(R8), Z25, Z11
+	VFMADD231PD.BCST 96(R8), Z25, Z12
+	VFMADD231PD.BCST 104(R8), Z25, Z13
+	VFMADD231PD.BCST 112(R8), Z25, Z14
+	VFMADD231PD.BCST 120(R8), Z25, Z15
+	VFMADD231PD.BCST 128(R8), Z25, Z16
+	VFMADD231PD.BCST 136(R8), Z25, Z17
+	VFMADD231PD.BCST 144(R8), Z25, Z18
+	VFMADD231PD.BCST 152(R8), Z25, Z19
+	VFMADD231PD.BCST 160(R8), Z25, Z20
+	VFMADD231PD.BCST 168(R8), Z25, Z21
+	VFMADD231PD.BCST 176(R8), Z25, Z22
+	VFMADD231PD.BCST 184(R8), Z25, Z23
+	ADDQ             $+384, R8
+	ADDQ             $+64, R9
+	PREFETCHT1       (DX)
+	PREFETCHT1       64(DX)
+	ADDQ             SI, DX
+	SUBQ             $+1, R10
+	JG               fetchingStep
+	JMP              output
+
+step:
+	VMOVUPS          (R9), Z25
+	VFMADD231PD.BCST (R8), Z25, Z0
+	VFMADD231PD.BCST 8(R8), Z25, Z1
+	VFMADD231PD.BCST 16(R8), Z25, Z2
+	VFMADD231PD.BCST 24(R8), Z25, Z3
+	VFMADD231PD.BCST 32(R8), Z25, Z4
+	VFMADD231PD.BCST 40(R8), Z25, Z5
+	VFMADD231PD.BCST 48(R8), Z25, Z6
+	VFMADD231PD.BCST 56(R8), Z25, Z7
+	VFMADD231PD.BCST 64(R8), Z25, Z8
+	VFMADD231PD.BCST 72(R8), Z25, Z9
+	VFMADD231PD.BCST 80(R8), Z25, Z10
+	VFMADD231PD.BCST 88(R8), Z25, Z11
+	VFMADD231PD.BCST 96(R8), Z25, Z12
+	VFMADD231PD.BCST 104(R8), Z25, Z13
+	VFMADD231PD.BCST 112(R8), Z25, Z14
+	VFMADD231PD.BCST 120(R8), Z25, Z15
+	VFMADD231PD.BCST 128(R8), Z25, Z16
+	VFMADD231PD.BCST 136(R8), Z25, Z17
+	VFMADD231PD.BCST 144(R8), Z25, Z18
+	VFMADD231PD.BCST 152(R8), Z25, Z19
+	VFMADD231PD.BCST 160(R8), Z25, Z20
+	VFMADD231PD.BCST 168(R8), Z25, Z21
+	VFMADD231PD.BCST 176(R8), Z25, Z22
+	VFMADD231PD.BCST 184(R8), Z25, Z23
+	ADDQ             $+384, R8
+	ADDQ             $+64, R9
+	SUBQ             $+1, R10
+	JG               step
+
+output:
+	VMOVUPS  (CX), Z24
+	VADDPD   Z24, Z0, Z0
+	VMOVUPS  Z0, (CX)
+	VMOVUPS  64(CX), Z24
+	VADDPD   Z24, Z1, Z1
+	VMOVUPS  Z1, 64(CX)
+	VMOVUPS  128(CX), Z24
+	VADDPD   Z24, Z2, Z2
+	VMOVUPS  Z2, 128(CX)
+	VMOVUPS  192(CX), Z24
+	VADDPD   Z24, Z3, Z3
+	VMOVUPS  Z3, 192(CX)
+	VMOVUPS  256(CX), Z24
+	VADDPD   Z24, Z4, Z4
+	VMOVUPS  Z4, 256(CX)
+	VMOVUPS  320(CX), Z24
+	VADDPD   Z24, Z5, Z5
+	VMOVUPS  Z5, 320(CX)
+	VMOVUPS  384(CX), Z24
+	VADDPD   Z24, Z6, Z6
+	VMOVUPS  Z6, 384(CX)
+	VMOVUPS  448(CX), Z24
+	VADDPD   Z24, Z7, Z7
+	VMOVUPS  Z7, 448(CX)
+	VMOVUPS  512(CX), Z24
+	VADDPD   Z24, Z8, Z8
+	VMOVUPS  Z8, 512(CX)
+	VMOVUPS  576(CX), Z24
+	VADDPD   Z24, Z9, Z9
+	VMOVUPS  Z9, 576(CX)
+	VMOVUPS  640(CX), Z24
+	VADDPD   Z24, Z10, Z10
+	VMOVUPS  Z10, 640(CX)
+	VMOVUPS  704(CX), Z24
+	VADDPD   Z24, Z11, Z11
+	VMOVUPS  Z11, 704(CX)
+	VMOVUPS  768(CX), Z24
+	VADDPD   Z24, Z12, Z12
+	VMOVUPS  Z12, 768(CX)
+	VMOVUPS  832(CX), Z24
+	VADDPD   Z24, Z13, Z13
+	VMOVUPS  Z13, 832(CX)
+	VMOVUPS  896(CX), Z24
+	VADDPD   Z24, Z14, Z14
+	VMOVUPS  Z14, 896(CX)
+	VMOVUPS  960(CX), Z24
+	VADDPD   Z24, Z15, Z15
+	VMOVUPS  Z15, 960(CX)
+	VMOVUPS  1024(CX), Z24
+	VADDPD   Z24, Z16, Z16
+	VMOVUPS  Z16, 1024(CX)
+	VMOVUPS  1088(CX), Z24
+	VADDPD   Z24, Z17, Z17
+	VMOVUPS  Z17, 1088(CX)
+	VMOVUPS  1152(CX), Z24
+	VADDPD   Z24, Z18, Z18
+	VMOVUPS  Z18, 1152(CX)
+	VMOVUPS  1216(CX), Z24
+	VADDPD   Z24, Z19, Z19
+	VMOVUPS  Z19, 1216(CX)
+	VMOVUPS  1280(CX), Z24
+	VADDPD   Z24, Z20, Z20
+	VMOVUPS  Z20, 1280(CX)
+	VMOVUPS  1344(CX), Z24
+	VADDPD   Z24, Z21, Z21
+	VMOVUPS  Z21, 1344(CX)
+	VMOVUPS  1408(CX), Z24
+	VADDPD   Z24, Z22, Z22
+	VMOVUPS  Z22, 1408(CX)
+	VMOVUPS  1472(CX), Z24
+	VADDPD   Z24, Z23, Z23
+	VMOVUPS  Z23, 1472(CX)
+	ADDQ     $+1536, CX
+	ADDQ     $+192, AX
+	SUBQ     $+24, DI
+	JG       block
+	MOVQ     flush+48(FP), R13
+	TESTQ    R13, R13
+	JZ       restored
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 72(R13)
+
+restored:
+	VZEROUPPER
+	RET
+
+// func avx512F64Down2kernel(tile *float64, v *float64, sums *float64, ahead *float64, aheadStep int, rows int, flush int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512F64Down2kernel(SB), NOSPLIT, $0-56
+	MOVQ     tile+0(FP), AX
+	MOVQ     v+8(FP), BX
+	MOVQ     sums+16(FP), CX
+	MOVQ     ahead+24(FP), DX
+	MOVQ     aheadStep+32(FP), SI
+	MOVQ     rows+40(FP), DI
+	MOVQ     flush+48(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
+
+flushing:
+block:
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	VXORPD Z2, Z2, Z2
+	VXORPD Z3, Z3, Z3
+	VXORPD Z4, Z4, Z4
+	VXORPD Z5, Z5, Z5
+	VXORPD Z6, Z6, Z6
+	VXORPD Z7, Z7, Z7
+	VXORPD Z8, Z8, Z8
+	VXORPD Z9, Z9, Z9
+	VXORPD Z10, Z10, Z10
+	VXORPD Z11, Z11, Z11
+	VXORPD Z12, Z12, Z12
+	VXORPD Z13, Z13, Z13
+	VXORPD Z14, Z14, Z14
+	VXORPD Z15, Z15, Z15
+	VXORPD Z16, Z16, Z16
+	VXORPD Z17, Z17, Z17
+	VXORPD Z18, Z18, Z18
+	VXORPD Z19, Z19, Z19
+	VXORPD Z20, Z20, Z20
+	VXORPD Z21, Z21, Z21
+	VXORPD Z22, Z22, Z22
+	VXORPD Z23, Z23, Z23
+	MOVQ   AX, R8
+	MOVQ   BX, R9
+	XORQ   R10, R10
+	ADDQ   $+48, R10
+	TESTQ  SI, SI
+	JZ     step
+
+fetchingStep:
+	VMOVUPS      (R9), Z25
+	VMOVUPS      64(R9), Z26
+	VBROADCASTSD (R8), Z24
+	VFMADD231PD  Z25, Z24, Z0
+	VFMADD231PD  Z26, Z24, Z1
+	VBROADCASTSD 8(R8), Z24
+	VFMADD231PD  Z25, Z24, Z2
+	VFMADD231PD  Z26, Z24, Z3
+	VBROADCASTSD 16(R8), Z24
+	VFMADD231PD  Z25, Z24, Z4
+	VFMADD231PD  Z26, Z24, Z5
+	VBROADCASTSD 24(R8), Z24
+	VFMADD231PD  Z25, Z24, Z6
+	VFMADD231PD  Z26, Z24, Z7
+	VBROADCASTSD 32(R8), Z24
+	VFMADD231PD  Z25, Z24, Z8
+	VFMADD231PD  Z26, Z24, Z9
+	VBROADCASTSD 40(R8), Z24
+	VFMADD231PD  Z25, Z24, Z10
+	VFMADD231PD  Z26, Z24, Z11
+	VBROADCASTSD 48(R8), Z24
+	VFMADD231PD  Z25, Z24, Z12
+	VFMADD231PD  Z26, Z24, Z13
+	VBROADCASTSD 56(R8), Z24
+	VFMADD231PD  Z25, Z24, Z14
+	VFMADD231PD  Z26, Z24, Z15
+	VBROADCASTSD 64(R8), Z24
+	VFMADD231PD  Z25, Z24, Z16
+	VFMADD231PD  Z26, Z24, Z17
+	VBROADCASTSD 72(R8), Z24
+	VFMADD231PD  Z25, Z24, Z18
+	VFMADD231PD  Z26, Z24, Z19
+	VBROADCASTSD 80(R8), Z24
+	VFMADD231PD  Z25, Z24, Z20
+	VFMADD231PD  Z26, Z24, Z21
+	VBROADCASTSD 88(R8), Z24
+	VFMADD231PD  Z25, Z24, Z22
+	VFMADD231PD  Z26, Z24, Z23
+	ADDQ         $+384, R8
+	ADDQ         $+128, R9
+	PREFETCHT1   (DX)
+	ADDQ         SI, DX
+	SUBQ         $+1, R10
+	JG           fetchingStep
+	JMP          output
+
+step:
+	VMOVUPS      (R9), Z25
+	VMOVUPS      64(R9), Z26
+	VBROADCASTSD (R8), Z24
+	VFMADD231PD  Z25, Z24, Z0
+	VFMADD231PD  Z26, Z24, Z1
+	VBROADCASTSD 8(R8), Z24
+	VFMADD231PD  Z25, Z24, Z2
+	VFMADD231PD  Z26, Z24, Z3
+	VBROADCASTSD 16(R8), Z24
+	VFMADD231PD  Z25, Z24, Z4
+	VFMADD231PD  Z26, Z24, Z5
+	VBROADCASTSD 24(R8), Z24
+	VFMADD231PD  Z25, Z24, Z6
+	VFMADD231PD  Z26, Z24, Z7
+	VBROADCASTSD 32(R8), Z24
+	VFMADD231PD  Z25, Z24, Z8
+	VFMADD231PD  Z26, Z24, Z9
+	VBROADCASTSD 40(R8), Z24
+	VFMADD231PD  Z25, Z24, Z10
+	VFMADD231PD  Z26, Z24, Z11
+	VBROADCASTSD 48(R8), Z24
+	VFMADD231PD  Z25, Z24, Z12
+	VFMADD231PD  Z26, Z24, Z13
+	VBROADCASTSD 56(R8), Z24
+	VFMADD231PD  Z25, Z24, Z14
+	VFMADD231PD  Z26, Z24, Z15
+	VBROADCASTSD 64(R8), Z24
+	VFMADD231PD  Z25, Z24, Z16
+	VFMADD231PD  Z26, Z24, Z17
+	VBROADCASTSD 72(R8), Z24
+	VFMADD231PD  Z25, Z24, Z18
+	VFMADD231PD  Z26, Z24, Z19
+	VBROADCASTSD 80(R8), Z24
+	VFMADD231PD  Z25, Z24, Z20
+	VFMADD231PD  Z26, Z24, Z21
+	VBROADCASTSD 88(R8), Z24
+	VFMADD231PD  Z25, Z24, Z22
+	VFMADD231PD  Z26, Z24, Z23
+	ADDQ         $+384, R8
+	ADDQ         $+128, R9
+	SUBQ         $+1, R10
+	JG           step
+
+output:
+	VMOVUPS  (CX), Z24
+	VADDPD   Z24, Z0, Z0
+	VMOVUPS  Z0, (CX)
+	VMOVUPS  64(CX), Z24
+	VADDPD   Z24, Z1, Z1
+	VMOVUPS  Z1, 64(CX)
+	VMOVUPS  128(CX), Z24
+	VADDPD   Z24, Z2, Z2
+	VMOVUPS  Z2, 128(CX)
+	VMOVUPS  192(CX), Z24
+	VADDPD   Z24, Z3, Z3
+	VMOVUPS  Z3, 192(CX)
+	VMOVUPS  256(CX), Z24
+	VADDPD   Z24, Z4, Z4
+	VMOVUPS  Z4, 256(CX)
+	VMOVUPS  320(CX), Z24
+	VADDPD   Z24, Z5, Z5
+	VMOVUPS  Z5, 320(CX)
+	VMOVUPS  384(CX), Z24
+	VADDPD   Z24, Z6, Z6
+	VMOVUPS  Z6, 384(CX)
+	VMOVUPS  448(CX), Z24
+	VADDPD   Z24, Z7, Z7
+	VMOVUPS  Z7, 448(CX)
+	VMOVUPS  512(CX), Z24
+	VADDPD   Z24, Z8, Z8
+	VMOVUPS  Z8, 512(CX)
+	VMOVUPS  576(CX), Z24
+	VADDPD   Z24, Z9, Z9
+	VMOVUPS  Z9, 576(CX)
+	VMOVUPS  640(CX), Z24
+	VADDPD   Z24, Z10, Z10
+	VMOVUPS  Z10, 640(CX)
+	VMOVUPS  704(CX), Z24
+	VADDPD   Z24, Z11, Z11
+	VMOVUPS  Z11, 704(CX)
+	VMOVUPS  768(CX), Z24
+	VADDPD   Z24, Z12, Z12
+	VMOVUPS  Z12, 768(CX)
+	VMOVUPS  832(CX), Z24
+	VADDPD   Z24, Z13, Z13
+	VMOVUPS  Z13, 832(CX)
+	VMOVUPS  896(CX), Z24
+	VADDPD   Z24, Z14, Z14
+	VMOVUPS  Z14, 896(CX)
+	VMOVUPS  960(CX), Z24
+	VADDPD   Z24, Z15, Z15
+	VMOVUPS  Z15, 960(CX)
+	VMOVUPS  1024(CX), Z24
+	VADDPD   Z24, Z16, Z16
+	VMOVUPS  Z16, 1024(CX)
+	VMOVUPS  1088(CX), Z24
+	VADDPD   Z24, Z17, Z17
+	VMOVUPS  Z17, 1088(CX)
+	VMOVUPS  1152(CX), Z24
+	VADDPD   Z24, Z18, Z18
+	VMOVUPS  Z18, 1152(CX)
+	VMOVUPS  1216(CX), Z24
+	VADDPD   Z24, Z19, Z19
+	VMOVUPS  Z19, 1216(CX)
+	VMOVUPS  1280(CX), Z24
+	VADDPD   Z24, Z20, Z20
+	VMOVUPS  Z20, 1280(CX)
+	VMOVUPS  1344(CX), Z24
+	VADDPD   Z24, Z21, Z21
+	VMOVUPS  Z21, 1344(CX)
+	VMOVUPS  1408(CX), Z24
+	VADDPD   Z24, Z22, Z22
+	VMOVUPS  Z22, 1408(CX)
+	VMOVUPS  1472(CX), Z24
+	VADDPD   Z24, Z23, Z23
+	VMOVUPS  Z23, 1472(CX)
+	ADDQ     $+1536, CX
+	ADDQ     $+96, AX
+	SUBQ     $+12, DI
+	JG       block
+	MOVQ     flush+48(FP), R13
+	TESTQ    R13, R13
+	JZ       restored
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 72(R13)
+
+restored:
+	VZEROUPPER
+	RET
+
+// func avx512F64Down3kernel(tile *float64, v *float64, sums *float64, ahead *float64, aheadStep int, rows int, flush int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512F64Down3kernel(SB), NOSPLIT, $0-56
+	MOVQ     tile+0(FP), AX
+	MOVQ     v+8(FP), BX
+	MOVQ     sums+16(FP), CX
+	MOVQ     ahead+24(FP), DX
+	MOVQ     aheadStep+32(FP), SI
+	MOVQ     rows+40(FP), DI
+	MOVQ     flush+48(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
+
+flushing:
+block:
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	VXORPD Z2, Z2, Z2
+	VXORPD Z3, Z3, Z3
+	VXORPD Z4, Z4, Z4
+	VXORPD Z5, Z5, Z5
+	VXORPD Z6, Z6, Z6
+	VXORPD Z7, Z7, Z7
+	VXORPD Z8, Z8, Z8
+	VXORPD Z9, Z9, Z9
+	VXORPD Z10, Z10, Z10
+	VXORPD Z11, Z11, Z11
+	VXORPD Z12, Z12, Z12
+	VXORPD Z13, Z13, Z13
+	VXORPD Z14, Z14, Z14
+	VXORPD Z15, Z15, Z15
+	VXORPD Z16, Z16, Z16
+	VXORPD Z17, Z17, Z17
+	VXORPD Z18, Z18, Z18
+	VXORPD Z19, Z19, Z19
+	VXORPD Z20, Z20, Z20
+	VXORPD Z21, Z21, Z21
+	VXORPD Z22, Z22, Z22
+	VXORPD Z23, Z23, Z23
+	MOVQ   AX, R8
+	MOVQ   BX, R9
+	XORQ   R10, R10
+	ADDQ   $+48, R10
+	TESTQ  SI, SI
+	JZ     step
+
+fetchingStep:
+	VMOVUPS      (R9), Z25
+	VMOVUPS      64(R9), Z26
+	VMOVUPS      128(R9), Z27
+	VBROADCASTSD (R8), Z24
+	VFMADD231PD  Z25, Z24, Z0
+	VFMADD231PD  Z26, Z24, Z1
+	VFMADD231PD  Z27, Z24, Z2
+	VBROADCASTSD 8(R8), Z24
+	VFMADD231PD  Z25, Z24, Z3
+	VFMADD231PD  Z26, Z24, Z4
+	VFMADD231PD  Z27, Z24, Z5
+	VBROADCASTSD 16(R8), Z24
+	VFMADD231PD  Z25, Z24, Z6
+	VFMADD231PD  Z26, Z24, Z7
+	VFMADD231PD  Z27, Z24, Z8
+	VBROADCASTSD 24(R8), Z24
+	VFMADD231PD  Z25, Z24, Z9
+	VFMADD231PD  Z26, Z24, Z10
+	VFMADD231PD  Z27, Z24, Z11
+	VBROADCASTSD 32(R8), Z24
+	VFMADD231PD  Z25, Z24, Z12
+	VFMADD231PD  Z26, Z24, Z13
+	VFMADD231PD  Z27, Z24, Z14
+	VBROADCASTSD 40(R8), Z24
+	VFMADD231PD  Z25, Z24, Z15
+	VFMADD231PD  Z26, Z24, Z16
+	VFMADD231PD  Z27, Z24, Z17
+	VBROADCASTSD 48(R8), Z24
+	VFMADD231PD  Z25, Z24, Z18
+	VFMADD231PD  Z26, Z24, Z19
+	VFMADD231PD  Z27, Z24, Z20
+	VBROADCASTSD 56(R8), Z24
+	VFMADD231PD  Z25, Z24, Z21
+	VFMADD231PD  Z26, Z24, Z22
+	VFMADD231PD  Z27, Z24, Z23
+	ADDQ         $+384, R8
+	ADDQ         $+192, R9
+	PREFETCHT1   (DX)
+	ADDQ         SI, DX
+	SUBQ         $+1, R10
+	JG           fetchingStep
+	JMP          output
+
+step:
+	VMOVUPS      (R9), Z25
+	VMOVUPS      64(R9), Z26
+	VMOVUPS      128(R9), Z27
+	VBROADCASTSD (R8), Z24
+	VFMADD231PD  Z25, Z24, Z0
+	VFMADD231PD  Z26, Z24, Z1
+	VFMADD231PD  Z27, Z24, Z2
+	VBROADCASTSD 8(R8), Z24
+	VFMADD231PD  Z25, Z24, Z3
+	VFMADD231PD  Z26, Z24, Z4
+	VFMADD231PD  Z27, Z24, Z5
+	VBROADCASTSD 16(R8), Z24
+	VFMADD231PD  Z25, Z24, Z6
+	VFMADD231PD  Z26, Z24, Z7
+	VFMADD231PD  Z27, Z24, Z8
+	VBROADCASTSD 24(R8), Z24
+	VFMADD231PD  Z25, Z24, Z9
+	VFMADD231PD  Z26, Z24, Z10
+	VFMADD231PD  Z27, Z24, Z11
+	VBROADCASTSD 32(R8), Z24
+	VFMADD231PD  Z25, Z24, Z12
+	VFMADD231PD  Z26, Z24, Z13
+	VFMADD231PD  Z27, Z24, Z14
+	VBROADCASTSD 40(R8), Z24
+	VFMADD231PD  Z25, Z24, Z15
+	VFMADD231PD  Z26, Z24, Z16
+	VFMADD231PD  Z27, Z24, Z17
+	VBROADCASTSD 48(R8), Z24
+	VFMADD231PD  Z25, Z24, Z18
+	VFMADD231PD  Z26, Z24, Z19
+	VFMADD231PD  Z27, Z24, Z20
+	VBROADCASTSD 56(R8), Z24
+	VFMADD231PD  Z25, Z24, Z21
+	VFMADD231PD  Z26, Z24, Z22
+	VFMADD231PD  Z27, Z24, Z23
+	ADDQ         $+384, R8
+	ADDQ         $+192, R9
+	SUBQ         $+1, R10
+	JG           step
+
+output:
+	VMOVUPS  (CX), Z24
+	VADDPD   Z24, Z0, Z0
+	VMOVUPS  Z0, (CX)
+	VMOVUPS  64(CX), Z24
+	VADDPD   Z24, Z1, Z1
+	VMOVUPS  Z1, 64(CX)
+	VMOVUPS  128(CX), Z24
+	VADDPD   Z24, Z2, Z2
+	VMOVUPS  Z2, 128(CX)
+	VMOVUPS  192(CX), Z24
+	VADDPD   Z24, Z3, Z3
+	VMOVUPS  Z3, 192(CX)
+	VMOVUPS  256(CX), Z24
+	VADDPD   Z24, Z4, Z4
+	VMOVUPS  Z4, 256(CX)
+	VMOVUPS  320(CX), Z24
+	VADDPD   Z24, Z5, Z5
+	VMOVUPS  Z5, 320(CX)
+	VMOVUPS  384(CX), Z24
+	VADDPD   Z24, Z6, Z6
+	VMOVUPS  Z6, 384(CX)
+	VMOVUPS  448(CX), Z24
+	VADDPD   Z24, Z7, Z7
+	VMOVUPS  Z7, 448(CX)
+	VMOVUPS  512(CX), Z24
+	VADDPD   Z24, Z8, Z8
+	VMOVUPS  Z8, 512(CX)
+	VMOVUPS  576(CX), Z24
+	VADDPD   Z24, Z9, Z9
+	VMOVUPS  Z9, 576(CX)
+	VMOVUPS  640(CX), Z24
+	VADDPD   Z24, Z10, Z10
+	VMOVUPS  Z10, 640(CX)
+	VMOVUPS  704(CX), Z24
+	VADDPD   Z24, Z11, Z11
+	VMOVUPS  Z11, 704(CX)
+	VMOVUPS  768(CX), Z24
+	VADDPD   Z24, Z12, Z12
+	VMOVUPS  Z12, 768(CX)
+	VMOVUPS  832(CX), Z24
+	VADDPD   Z24, Z13, Z13
+	VMOVUPS  Z13, 832(CX)
+	VMOVUPS  896(CX), Z24
+	VADDPD   Z24, Z14, Z14
+	VMOVUPS  Z14, 896(CX)
+	VMOVUPS  960(CX), Z24
+	VADDPD   Z24, Z15, Z15
+	VMOVUPS  Z15, 960(CX)
+	VMOVUPS  1024(CX), Z24
+	VADDPD   Z24, Z16, Z16
+	VMOVUPS  Z16, 1024(CX)
+	VMOVUPS  1088(CX), Z24
+	VADDPD   Z24, Z17, Z17
+	VMOVUPS  Z17, 1088(CX)
+	VMOVUPS  1152(CX), Z24
+	VADDPD   Z24, Z18, Z18
+	VMOVUPS  Z18, 1152(CX)
+	VMOVUPS  1216(CX), Z24
+	VADDPD   Z24, Z19, Z19
+	VMOVUPS  Z19, 1216(CX)
+	VMOVUPS  1280(CX), Z24
+	VADDPD   Z24, Z20, Z20
+	VMOVUPS  Z20, 1280(CX)
+	VMOVUPS  1344(CX), Z24
+	VADDPD   Z24, Z21, Z21
+	VMOVUPS  Z21, 1344(CX)
+	VMOVUPS  1408(CX), Z24
+	VADDPD   Z24, Z22, Z22
+	VMOVUPS  Z22, 1408(CX)
+	VMOVUPS  1472(CX), Z24
+	VADDPD   Z24, Z23, Z23
+	VMOVUPS  Z23, 1472(CX)
+	ADDQ     $+1536, CX
+	ADDQ     $+64, AX
+	SUBQ     $+8, DI
+	JG       block
+	MOVQ     flush+48(FP), R13
+	TESTQ    R13, R13
+	JZ       restored
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 72(R13)
+
+restored:
+	VZEROUPPER
+	RET
+
+// func avx512F64Across0kernel(tile *float64, v *float64, sums *float64, ahead *float64, aheadStep int, rows int, flush int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512F64Across0kernel(SB), NOSPLIT, $0-56
+	MOVQ     tile+0(FP), AX
+	MOVQ     v+8(FP), BX
+	MOVQ     sums+16(FP), CX
+	MOVQ     ahead+24(FP), DX
+	MOVQ     aheadStep+32(FP), SI
+	MOVQ     rows+40(FP), DI
+	MOVQ     flush+48(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
+
+flushing:
+block:
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	VXORPD Z2, Z2, Z2
+	VXORPD Z3, Z3, Z3
+	VXORPD Z4, Z4, Z4
+	VXORPD Z5, Z5, Z5
+	VXORPD Z6, Z6, Z6
+	VXORPD Z7, Z7, Z7
+	VXORPD Z8, Z8, Z8
+	VXORPD Z9, Z9, Z9
+	VXORPD Z10, Z10, Z10
+	VXORPD Z11, Z11, Z11
+	VXORPD Z12, Z12, Z12
+	VXORPD Z13, Z13, Z13
+	VXORPD Z14, Z14, Z14
+	VXORPD Z15, Z15, Z15
+	VXORPD Z16, Z16, Z16
+	VXORPD Z17, Z17, Z17
+	VXORPD Z18, Z18, Z18
+	VXORPD Z19, Z19, Z19
+	VXORPD Z20, Z20, Z20
+	VXORPD Z21, Z21, Z21
+	VXORPD Z22, Z22, Z22
+	VXORPD Z23, Z23, Z23
+	MOVQ   AX, R8
+	MOVQ   BX, R9
+	XORQ   R10, R10
+	ADDQ   $+24, R10
+	TESTQ  SI, SI
+	JZ     step
+
+fetchingStep:
+	LEAQ            ·constants64+0(SB), R13
+	VMOVUPS         1272(R13), Z26
+	VMOVUPS         (R9), Z25
+	VPERMI2PD       Z25, Z25, Z26
+	VBROADCASTF32X4 (R8), Z24
+	VFMADD231PD     Z26, Z24, Z0
+	VBROADCASTF32X4 384(R8), Z24
+	VFMADD231PD     Z26, Z24, Z1
+	VBROADCASTF32X4 768(R8), Z24
+	VFMADD231PD     Z26, Z24, Z2
+	VBROADCASTF32X4 1152(R8), Z24
+	VFMADD231PD     Z26, Z24, Z3
+	VBROADCASTF32X4 1536(R8), Z24
+	VFMADD231PD     Z26, Z24, Z4
+	VBROADCASTF32X4 1920(R8), Z24
+	VFMADD231PD     Z26, Z24, Z5
+	VBROADCASTF32X4 2304(R8), Z24
+	VFMADD231PD     Z26, Z24, Z6
+	VBROADCASTF32X4 2688(R8), Z24
+	VFMADD231PD     Z26, Z24, Z7
+	VBROADCASTF32X4 3072(R8), Z24
+	VFMADD231PD     Z26, Z24, Z8
+	VBROADCASTF32X4 3456(R8), Z24
+	VFMADD231PD     Z26, Z24, Z9
+	VBROADCASTF32X4 3840(R8), Z24
+	VFMADD231PD     Z26, Z24, Z10
+	VBROADCASTF32X4 4224(R8), Z24
+	VFMADD231PD     Z26, Z24, Z11
+	VBROADCASTF32X4 4608(R8), Z24
+	VFMADD231PD     Z26, Z24, Z12
+	VBROADCASTF32X4 4992(R8), Z24
+	VFMADD231PD     Z26, Z24, Z13
+	VBROADCASTF32X4 5376(R8), Z24
+	VFMADD231PD     Z26, Z24, Z14
+	VBROADCASTF32X4 5760(R8), Z24
+	VFMADD231PD     Z26, Z24, Z15
+	VBROADCASTF32X4 6144(R8), Z24
+	VFMADD231PD     Z26, Z24, Z16
+	VBROADCASTF32X4 6528(R8), Z24
+	VFMADD231PD     Z26, Z24, Z17
+	VBROADCASTF32X4 6912(R8), Z24
+	VFMADD231PD     Z26, Z24, Z18
+	VBROADCASTF32X4 7296(R8), Z24
+	VFMADD231PD     Z26, Z24, Z19
+	VBROADCASTF32X4 7680(R8), Z24
+	VFMADD231PD     Z26, Z24, Z20
+	VBROADCASTF32X4 8064(R8), Z24
+	VFMADD231PD     Z26, Z24, Z21
+	VBROADCASTF32X4 8448(R8), Z24
+	VFMADD231PD     Z26, Z24, Z22
+	VBROADCASTF32X4 8832(R8), Z24
+	VFMADD231PD     Z26, Z24, Z23
+	ADDQ            $+16, R8
+	ADDQ            $+64, R9
+	PREFETCHT1      (DX)
+	PREFETCHT1      64(DX)
+	PREFETCHT1      128(DX)
+	ADDQ            SI, DX
+	SUBQ            $+1, R10
+	JG              fetchingStep
+	JMP             output
+
+step:
+	LEAQ            ·constants64+0(SB), R13
+	VMOVUPS         1272(R13), Z26
+	VMOVUPS         (R9), Z25
+	VPERMI2PD       Z25, Z25, Z26
+	VBROADCASTF32X4 (R8), Z24
+	VFMADD231PD     Z26, Z24, Z0
+	VBROADCASTF32X4 384(R8), Z24
+	VFMADD231PD     Z26, Z24, Z1
+	VBROADCASTF32X4 768(R8), Z24
+	VFMADD231PD     Z26, Z24, Z2
+	VBROADCASTF32X4 1152(R8), Z24
+	VFMADD231PD     Z26, Z24, Z3
+	VBROADCASTF32X4 1536(R8), Z24
+	VFMADD231PD     Z26, Z24, Z4
+	VBROADCASTF32X4 1920(R8), Z24
+	VFMADD231PD     Z26, Z24, Z5
+	VBROADCASTF32X4 2304(R8), Z24
+	VFMADD231PD     Z26, Z24, Z6
+	VBROADCASTF32X4 2688(R8), Z24
+	VFMADD231PD     Z26, Z24, Z7
+	VBROADCASTF32X4 3072(R8), Z24
+	VFMADD231PD     Z26, Z24, Z8
+	VBROADCASTF32X4 3456(R8), Z24
+	VFMADD231PD     Z26, Z24, Z9
+	VBROADCASTF32X4 3840(R8), Z24
+	VFMADD231PD     Z26, Z24, Z10
+	VBROADCASTF32X4 4224(R8), Z24
+	VFMADD231PD     Z26, Z24, Z11
+	VBROADCASTF32X4 4608(R8), Z24
+	VFMADD231PD     Z26, Z24, Z12
+	VBROADCASTF32X4 4992(R8), Z24
+	VFMADD231PD     Z26, Z24, Z13
+	VBROADCASTF32X4 5376(R8), Z24
+	VFMADD231PD     Z26, Z24, Z14
+	VBROADCASTF32X4 5760(R8), Z24
+	VFMADD231PD     Z26, Z24, Z15
+	VBROADCASTF32X4 6144(R8), Z24
+	VFMADD231PD     Z26, Z24, Z16
+	VBROADCASTF32X4 6528(R8), Z24
+	VFMADD231PD     Z26, Z24, Z17
+	VBROADCASTF32X4 6912(R8), Z24
+	VFMADD231PD     Z26, Z24, Z18
+	VBROADCASTF32X4 7296(R8), Z24
+	VFMADD231PD     Z26, Z24, Z19
+	VBROADCASTF32X4 7680(R8), Z24
+	VFMADD231PD     Z26, Z24, Z20
+	VBROADCASTF32X4 8064(R8), Z24
+	VFMADD231PD     Z26, Z24, Z21
+	VBROADCASTF32X4 8448(R8), Z24
+	VFMADD231PD     Z26, Z24, Z22
+	VBROADCASTF32X4 8832(R8), Z24
+	VFMADD231PD     Z26, Z24, Z23
+	ADDQ            $+16, R8
+	ADDQ            $+64, R9
+	SUBQ            $+1, R10
+	JG              step
+
+output:
+	LEAQ      ·constants64+0(SB), R13
+	VMOVUPS   1336(R13), Z27
+	LEAQ      ·constants64+0(SB), R13
+	VMOVUPS   1400(R13), Z28
+	VMOVAPS   Z27, Z24
+	VPERMI2PD Z1, Z0, Z24
+	VMOVAPS   Z28, Z25
+	VPERMI2PD Z1, Z0, Z25
+	VADDPD    Z25, Z24, Z24
+	VMOVUPS   (CX), Z25
+	VADDPD    Z25, Z24, Z24
+	VMOVUPS   Z24, (CX)
+	VMOVAPS   Z27, Z24
+	VPERMI2PD Z3, Z2, Z24
+	VMOVAPS   Z28, Z25
+	VPERMI2PD Z3, Z2, Z25
+	VADDPD    Z25, Z24, Z24
+	VMOVUPS   64(CX), Z25
+	VADDPD    Z25, Z24, Z24
+	VMOVUPS   Z24, 64(CX)
+	VMOVAPS   Z27, Z24
+	VPERMI2PD Z5, Z4, Z24
+	VMOVAPS   Z28, Z25
+	VPERMI2PD Z5, Z4, Z25
+	VADDPD    Z25, Z24, Z24
+	VMOVUPS   128(CX), Z25
+	VADDPD    Z25, Z24, Z24
+	VMOVUPS   Z24, 128(CX)
+	VMOVAPS   Z27, Z24
+	VPERMI2PD Z7, Z6, Z24
+	VMOVAPS   Z28, Z25
+	VPERMI2PD Z7, Z6, Z25
+	VADDPD    Z25, Z24, Z24
+	VMOVUPS   192(CX), Z25
+	VADDPD    Z25, Z24, Z24
+	VMOVUPS   Z24, 192(CX)
+	VMOVAPS   Z27, Z24
+	VPERMI2PD Z9, Z8, Z24
+	VMOVAPS   Z28, Z25
+	VPERMI2PD Z9, Z8, Z25
+	VADDPD    Z25, Z24, Z24
+	VMOVUPS   256(CX), Z25
+	VADDPD    Z25, Z24, Z24
+	VMOVUPS   Z24, 256(CX)
+	VMOVAPS   Z27, Z24
+	VPERMI2PD Z11, Z10, Z24
+	VMOVAPS   Z28, Z25
+	VPERMI2PD Z11, Z10, Z25
+	VADDPD    Z25, Z24, Z24
+	VMOVUPS   320(CX), Z25
+	VADDPD    Z25, Z24, Z24
+	VMOVUPS   Z24, 320(CX)
+	VMOVAPS   Z27, Z24
+	VPERMI2PD Z13, Z12, Z24
+	VMOVAPS   Z28, Z25
+	VPERMI2PD Z13, Z12, Z25
+	VADDPD    Z25, Z24, Z24
+	VMOVUPS   384(CX), Z25
+	VADDPD    Z25, Z24, Z24
+	VMOVUPS   Z24, 384(CX)
+	VMOVAPS   Z27, Z24
+	VPERMI2PD Z15, Z14, Z24
+	VMOVAPS   Z28, Z25
+	VPERMI2PD Z15, Z14, Z25
+	VADDPD    Z25, Z24, Z24
+	VMOVUPS   448(CX), Z25
+	VADDPD    Z25, Z24, Z24
+	VMOVUPS   Z24, 448(CX)
+	VMOVAPS   Z27, Z24
+	VPERMI2PD Z17, Z16, Z24
+	VMOVAPS   Z28, Z25
+	VPERMI2PD Z17, Z16, Z25
+	VADDPD    Z25, Z24, Z24
+	VMOVUPS   512(CX), Z25
+	VADDPD    Z25, Z24, Z24
+	VMOVUPS   Z24, 512(CX)
+	VMOVAPS   Z27, Z24
+	VPERMI2PD Z19, Z18, Z24
+	VMOVAPS   Z28, Z25
+	VPERMI2PD Z19, Z18, Z25
+	VADDPD    Z25, Z24, Z24
+	VMOVUPS   576(CX), Z25
+	VADDPD    Z25, Z24, Z24
+	VMOVUPS   Z24, 576(CX)
+	VMOVAPS   Z27, Z24
+	VPERMI2PD Z21, Z20, Z24
+	VMOVAPS   Z28, Z25
+	VPERMI2PD Z21, Z20, Z25
+	VADDPD    Z25, Z24, Z24
+	VMOVUPS   640(CX), Z25
+	VADDPD    Z25, Z24, Z24
+	VMOVUPS   Z24, 640(CX)
+	VMOVAPS   Z27, Z24
+	VPERMI2PD Z23, Z22, Z24
+	VMOVAPS   Z28, Z25
+	VPERMI2PD Z23, Z22, Z25
+	VADDPD    Z25, Z24, Z24
+	VMOVUPS   704(CX), Z25
+	VADDPD    Z25, Z24, Z24
+	VMOVUPS   Z24, 704(CX)
+	ADDQ      $+768, CX
+	ADDQ      $+9216, AX
+	SUBQ      $+24, DI
+	JG        block
+	MOVQ      flush+48(FP), R13
+	TESTQ     R13, R13
+	JZ        restored
+	LEAQ      ·constants64+0(SB), R13
+	VLDMXCSR  72(R13)
+
+restored:
+	VZEROUPPER
+	RET
+
+// func avx512F64Down0kernel(tile *float64, v *float64, sums *float64, ahead *float64, aheadStep int, rows int, flush int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512F64Down0kernel(SB), NOSPLIT, $0-56
+	MOVQ     tile+0(FP), AX
+	MOVQ     v+8(FP), BX
+	MOVQ     sums+16(FP), CX
+	MOVQ     ahead+24(FP), DX
+	MOVQ     aheadStep+32(FP), SI
+	MOVQ     rows+40(FP), DI
+	MOVQ     flush+48(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
+
+flushing:
+block:
+	VXORPD Z0, Z0, Z0
+	VXORPD Z1, Z1, Z1
+	VXORPD Z2, Z2, Z2
+	VXORPD Z3, Z3, Z3
+	VXORPD Z4, Z4, Z4
+	VXORPD Z5, Z5, Z5
+	VXORPD Z6, Z6, Z6
+	VXORPD Z7, Z7, Z7
+	VXORPD Z8, Z8, Z8
+	VXORPD Z9, Z9, Z9
+	VXORPD Z10, Z10, Z10
+	VXORPD Z11, Z11, Z11
+	VXORPD Z12, Z12, Z12
+	VXORPD Z13, Z13, Z13
+	VXORPD Z14, Z14, Z14
+	VXORPD Z15, Z15, Z15
+	VXORPD Z16, Z16, Z16
+	VXORPD Z17, Z17, Z17
+	VXORPD Z18, Z18, Z18
+	VXORPD Z19, Z19, Z19
+	VXORPD Z20, Z20, Z20
+	VXORPD Z21, Z21, Z21
+	VXORPD Z22, Z22, Z22
+	VXORPD Z23, Z23, Z23
+	MOVQ   AX, R8
+	MOVQ   BX, R9
+	XORQ   R10, R10
+	ADDQ   $+24, R10
+	TESTQ  SI, SI
+	JZ     step
+
+fetchingStep:
+	VMOVUPS         (R9), Z25
+	LEAQ            ·constants64+0(SB), R13
+	VMOVUPS         1464(R13), Z26
+	VPERMI2PD       Z25, Z25, Z26
+	VBROADCASTF32X4 (R8), Z24
+	VFMADD231PD     Z26, Z24, Z0
+	VBROADCASTF32X4 16(R8), Z24
+	VFMADD231PD     Z26, Z24, Z1
+	VBROADCASTF32X4 32(R8), Z24
+	VFMADD231PD     Z26, Z24, Z2
+	VBROADCASTF32X4 48(R8), Z24
+	VFMADD231PD     Z26, Z24, Z3
+	VBROADCASTF32X4 64(R8), Z24
+	VFMADD231PD     Z26, Z24, Z4
+	VBROADCASTF32X4 80(R8), Z24
+	VFMADD231PD     Z26, Z24, Z5
+	VBROADCASTF32X4 96(R8), Z24
+	VFMADD231PD     Z26, Z24, Z6
+	VBROADCASTF32X4 112(R8), Z24
+	VFMADD231PD     Z26, Z24, Z7
+	VBROADCASTF32X4 128(R8), Z24
+	VFMADD231PD     Z26, Z24, Z8
+	VBROADCASTF32X4 144(R8), Z24
+	VFMADD231PD     Z26, Z24, Z9
+	VBROADCASTF32X4 160(R8), Z24
+	VFMADD231PD     Z26, Z24, Z10
+	VBROADCASTF32X4 176(R8), Z24
+	VFMADD231PD     Z26, Z24, Z11
+	VBROADCASTF32X4 192(R8), Z24
+	VFMADD231PD     Z26, Z24, Z12
+	VBROADCASTF32X4 208(R8), Z24
+	VFMADD231PD     Z26, Z24, Z13
+	VBROADCASTF32X4 224(R8), Z24
+	VFMADD231PD     Z26, Z24, Z14
+	VBROADCASTF32X4 240(R8), Z24
+	VFMADD231PD     Z26, Z24, Z15
+	VBROADCASTF32X4 256(R8), Z24
+	VFMADD231PD     Z26, Z24, Z16
+	VBROADCASTF32X4 272(R8), Z24
+	VFMADD231PD     Z26, Z24, Z17
+	VBROADCASTF32X4 288(R8), Z24
+	VFMADD231PD     Z26, Z24, Z18
+	VBROADCASTF32X4 304(R8), Z24
+	VFMADD231PD     Z26, Z24, Z19
+	VBROADCASTF32X4 320(R8), Z24
+	VFMADD231PD     Z26, Z24, Z20
+	VBROADCASTF32X4 336(R8), Z24
+	VFMADD231PD     Z26, Z24, Z21
+	VBROADCASTF32X4 352(R8), Z24
+	VFMADD231PD     Z26, Z24, Z22
+	VBROADCASTF32X4 368(R8), Z24
+	VFMADD231PD     Z26, Z24, Z23
+	LEAQ            ·constants64+0(SB), R13
+	VMOVUPS         1528(R13), Z26
+	VPERMI2PD       Z25, Z25, Z26
+	VBROADCASTF32X4 384(R8), Z24
+	VFMADD231PD     Z26, Z24, Z0
+	VBROADCASTF32X4 400(R8), Z24
+	VFMADD231PD     Z26, Z24, Z1
+	VBROADCASTF32X4 416(R8), Z24
+	VFMADD231PD     Z26, Z24, Z2
+	VBROADCASTF32X4 432(R8), Z24
+	VFMADD231PD     Z26, Z24, Z3
+	VBROADCASTF32X4 448(R8), Z24
+	VFMADD231PD     Z26, Z24, Z4
+	VBROADCASTF32X4 464(R8), Z24
+	VFMADD231PD     Z26, Z24, Z5
+	VBROADCASTF32X4 480(R8), Z24
+	VFMADD231PD     Z26, Z24, Z6
+	VBROADCASTF32X4 496(R8), Z24
+	VFMADD231PD     Z26, Z24, Z7
+	VBROADCASTF32X4 512(R8), Z24
+	VFMADD231PD     Z26, Z24, Z8
+	VBROADCASTF32X4 528(R8), Z24
+	VFMADD231PD     Z26, Z24, Z9
+	VBROADCASTF32X4 544(R8), Z24
+	VFMADD231PD     Z26, Z24, Z10
+	VBROADCASTF32X4 560(R8), Z24
+	VFMADD231PD     Z26, Z24, Z11
+	VBROADCASTF32X4 576(R8), Z24
+	VFMADD231PD     Z26, Z24, Z12
+	VBROADCASTF32X4 592(R8), Z24
+	VFMADD231PD     Z26, Z24, Z13
+	VBROADCASTF32X4 608(R8), Z24
+	VFMADD231PD     Z26, Z24, Z14
+	VBROADCASTF32X4 624(R8), Z24
+	VFMADD231PD     Z26, Z24, Z15
+	VBROADCASTF32X4 640(R8), Z24
+	VFMADD231PD     Z26, Z24, Z16
+	VBROADCASTF32X4 656(R8), Z24
+	VFMADD231PD     Z26, Z24, Z17
+	VBROADCASTF32X4 672(R8), Z24
+	VFMADD231PD     Z26, Z24, Z18
+	VBROADCASTF32X4 688(R8), Z24
+	VFMADD231PD     Z26, Z24, Z19
+	VBROADCASTF32X4 704(R8), Z24
+	VFMADD231PD     Z26, Z24, Z20
+	VBROADCASTF32X4 720(R8), Z24
+	VFMADD231PD     Z26, Z24, Z21
+	VBROADCASTF32X4 736(R8), Z24
+	VFMADD231PD     Z26, Z24, Z22
+	VBROADCASTF32X4 752(R8), Z24
+	VFMADD231PD     Z26, Z24, Z23
+	ADDQ            $+768, R8
+	ADDQ            $+64, R9
+	PREFETCHT1      (DX)
+	PREFETCHT1      64(DX)
+	PREFETCHT1      128(DX)
+	PREFETCHT1      192(DX)
+	PREFETCHT1      256(DX)
+	PREFETCHT1      320(DX)
+	ADDQ            SI, DX
+	SUBQ            $+1, R10
+	JG              fetchingStep
+	JMP             output
+
+step:
+	VMOVUPS         (R9), Z25
+	LEAQ            ·constants64+0(SB), R13
+	VMOVUPS         1464(R13), Z26
+	VPERMI2PD       Z25, Z25, Z26
+	VBROADCASTF32X4 (R8), Z24
+	VFMADD231PD     Z26, Z24, Z0
+	VBROADCASTF32X4 16(R8), Z24
+	VFMADD231PD     Z26, Z24, Z1
+	VBROADCASTF32X4 32(R8), Z24
+	VFMADD231PD     Z26, Z24, Z2
+	VBROADCASTF32X4 48(R8), Z24
+	VFMADD231PD     Z26, Z24, Z3
+	VBROADCASTF32X4 64(R8), Z24
+	VFMADD231PD     Z26, Z24, Z4
+	VBROADCASTF32X4 80(R8), Z24
+	VFMADD231PD     Z26, Z24, Z5
+	VBROADCASTF32X4 96(R8), Z24
+	VFMADD231PD     Z26, Z24, Z6
+	VBROADCASTF32X4 112(R8), Z24
+	VFMADD231PD     Z26, Z24, Z7
+	VBROADCASTF32X4 128(R8), Z24
+	VFMADD231PD     Z26, Z24, Z8
+	VBROADCASTF32X4 144(R8), Z24
+	VFMADD231PD     Z26, Z24, Z9
+	VBROADCASTF32X4 160(R8), Z24
+	VFMADD231PD     Z26, Z24, Z10
+	VBROADCASTF32X4 176(R8), Z24
+	VFMADD231PD     Z26, Z24, Z11
+	VBROADCASTF32X4 192(R8), Z24
+	VFMADD231PD     Z26, Z24, Z12
+	VBROADCASTF32X4 208(R8), Z24
+	VFMADD231PD     Z26, Z24, Z13
+	VBROADCASTF32X4 224(R8), Z24
+	VFMADD231PD     Z26, Z24, Z14
+	VBROADCASTF32X4 240(R8), Z24
+	VFMADD231PD     Z26, Z24, Z15
+	VBROADCASTF32X4 256(R8), Z24
+	VFMADD231PD     Z26, Z24, Z16
+	VBROADCASTF32X4 272(R8), Z24
+	VFMADD231PD     Z26, Z24, Z17
+	VBROADCASTF32X4 288(R8), Z24
+	VFMADD231PD     Z26, Z24, Z18
+	VBROADCASTF32X4 304(R8), Z24
+	VFMADD231PD     Z26, Z24, Z19
+	VBROADCASTF32X4 320(R8), Z24
+	VFMADD231PD     Z26, Z24, Z20
+	VBROADCASTF32X4 336(R8), Z24
+	VFMADD231PD     Z26, Z24, Z21
+	VBROADCASTF32X4 352(R8), Z24
+	VFMADD231PD     Z26, Z24, Z22
+	VBROADCASTF32X4 368(R8), Z24
+	VFMADD231PD     Z26, Z24, Z23
+	LEAQ            ·constants64+0(SB), R13
+	VMOVUPS         1528(R13), Z26
+	VPERMI2PD       Z25, Z25, Z26
+	VBROADCASTF32X4 384(R8), Z24
+	VFMADD231PD     Z26, Z24, Z0
+	VBROADCASTF32X4 400(R8), Z24
+	VFMADD231PD     Z26, Z24, Z1
+	VBROADCASTF32X4 416(R8), Z24
+	VFMADD231PD     Z26, Z24, Z2
+	VBROADCASTF32X4 432(R8), Z24
+	VFMADD231PD     Z26, Z24, Z3
+	VBROADCASTF32X4 448(R8), Z24
+	VFMADD231PD     Z26, Z24, Z4
+	VBROADCASTF32X4 464(R8), Z24
+	VFMADD231PD     Z26, Z24, Z5
+	VBROADCASTF32X4 480(R8), Z24
+	VFMADD231PD     Z26, Z24, Z6
+	VBROADCASTF32X4 496(R8), Z24
+	VFMADD231PD     Z26, Z24, Z7
+	VBROADCASTF32X4 512(R8), Z24
+	VFMADD231PD     Z26, Z24, Z8
+	VBROADCASTF32X4 528(R8), Z24
+	VFMADD231PD     Z26, Z24, Z9
+	VBROADCASTF32X4 544(R8), Z24
+	VFMADD231PD     Z26, Z24, Z10
+	VBROADCASTF32X4 560(R8), Z24
+	VFMADD231PD     Z26, Z24, Z11
+	VBROADCASTF32X4 576(R8), Z24
+	VFMADD231PD     Z26, Z24, Z12
+	VBROADCASTF32X4 592(R8), Z24
+	VFMADD231PD     Z26, Z24, Z13
+	VBROADCASTF32X4 608(R8), Z24
+	VFMADD231PD     Z26, Z24, Z14
+	VBROADCASTF32X4 624(R8), Z24
+	VFMADD231PD     Z26, Z24, Z15
+	VBROADCASTF32X4 640(R8), Z24
+	VFMADD231PD     Z26, Z24, Z16
+	VBROADCASTF32X4 656(R8), Z24
+	VFMADD231PD     Z26, Z24, Z17
+	VBROADCASTF32X4 672(R8), Z24
+	VFMADD231PD     Z26, Z24, Z18
+	VBROADCASTF32X4 688(R8), Z24
+	VFMADD231PD     Z26, Z24, Z19
+	VBROADCASTF32X4 704(R8), Z24
+	VFMADD231PD     Z26, Z24, Z20
+	VBROADCASTF32X4 720(R8), Z24
+	VFMADD231PD     Z26, Z24, Z21
+	VBROADCASTF32X4 736(R8), Z24
+	VFMADD231PD     Z26, Z24, Z22
+	VBROADCASTF32X4 752(R8), Z24
+	VFMADD231PD     Z26, Z24, Z23
+	ADDQ            $+768, R8
+	ADDQ            $+64, R9
+	SUBQ            $+1, R10
+	JG              step
+
+output:
+	LEAQ      ·constants64+0(SB), R13
+	VMOVUPS   1592(R13), Z26
+	VMOVAPS   Z26, Z24
+	VPERMI2PD Z0, Z0, Z24
+	VMOVUPS   (CX), Z25
+	VADDPD    Z25, Z24, Z24
+	VMOVUPS   Z24, (CX)
+	VMOVAPS   Z26, Z24
+	VPERMI2PD Z1, Z1, Z24
+	VMOVUPS   64(CX), Z25
+	VADDPD    Z25, Z24, Z24
+	VMOVUPS   Z24, 64(CX)
+	VMOVAPS   Z26, Z24
+	VPERMI2PD Z2, Z2, Z24
+	VMOVUPS   128(CX), Z25
+	VADDPD    Z25, Z24, Z24
+	VMOVUPS   Z24, 128(CX)
+	VMOVAPS   Z26, Z24
+	VPERMI2PD Z3, Z3, Z24
+	VMOVUPS   192(CX), Z25
+	VADDPD    Z25, Z24, Z24
+	VMOVUPS   Z24, 192(CX)
+	VMOVAPS   Z26, Z24
+	VPERMI2PD Z4, Z4, Z24
+	VMOVUPS   256(CX), Z25
+	VADDPD    Z25, Z24, Z24
+	VMOVUPS   Z24, 256(CX)
+	VMOVAPS   Z26, Z24
+	VPERMI2PD Z5, Z5, Z24
+	VMOVUPS   320(CX), Z25
+	VADDPD    Z25, Z24, Z24
+	VMOVUPS   Z24, 320(CX)
+	VMOVAPS   Z26, Z24
+	VPERMI2PD Z6, Z6, Z24
+	VMOVUPS   384(CX), Z25
+	VADDPD    Z25, Z24, Z24
+	VMOVUPS   Z24, 384(CX)
+	VMOVAPS   Z26, Z24
+	VPERMI2PD Z7, Z7, Z24
+	VMOVUPS   448(CX), Z25
+	VADDPD    Z25, Z24, Z24
+	VMOVUPS   Z24, 448(CX)
+	VMOVAPS   Z26, Z24
+	VPERMI2PD Z8, Z8, Z24
+	VMOVUPS   512(CX), Z25
+	VADDPD    Z25, Z24, Z24
+	VMOVUPS   Z24, 512(CX)
+	VMOVAPS   Z26, Z24
+	VPERMI2PD Z9, Z9, Z24
+	VMOVUPS   576(CX), Z25
+	VADDPD    Z25, Z24, Z24
+	VMOVUPS   Z24, 576(CX)
+	VMOVAPS   Z26, Z24
+	VPERMI2PD Z10, Z10, Z24
+	VMOVUPS   640(CX), Z25
+	VADDPD    Z25, Z24, Z24
+	VMOVUPS   Z24, 640(CX)
+	VMOVAPS   Z26, Z24
+	VPERMI2PD Z11, Z11, Z24
+	VMOVUPS   704(CX), Z25
+	VADDPD    Z25, Z24, Z24
+	VMOVUPS   Z24, 704(CX)
+	VMOVAPS   Z26, Z24
+	VPERMI2PD Z12, Z12, Z24
+	VMOVUPS   768(CX), Z25
+	VADDPD    Z25, Z24, Z24
+	VMOVUPS   Z24, 768(CX)
+	VMOVAPS   Z26, Z24
+	VPERMI2PD Z13, Z13, Z24
+	VMOVUPS   832(CX), Z25
+	VADDPD    Z25, Z24, Z24
+	VMOVUPS   Z24, 832(CX)
+	VMOVAPS   Z26, Z24
+	VPERMI2PD Z14, Z14, Z24
+	VMOVUPS   896(CX), Z25
+	VADDPD    Z25, Z24, Z24
+	VMOVUPS   Z24, 896(CX)
+	VMOVAPS   Z26, Z24
+	VPERMI2PD Z15, Z15, Z24
+	VMOVUPS   960(CX), Z25
+	VADDPD    Z25, Z24, Z24
+	VMOVUPS   Z24, 960(CX)
+	VMOVAPS   Z26, Z24
+	VPERMI2PD Z16, Z16, Z24
+	VMOVUPS   1024(CX), Z25
+	VADDPD    Z25, Z24, Z24
+	VMOVUPS   Z24, 1024(CX)
+	VMOVAPS   Z26, Z24
+	VPERMI2PD Z17, Z17, Z24
+	VMOVUPS   1088(CX), Z25
+	VADDPD    Z25, Z24, Z24
+	VMOVUPS   Z24, 1088(CX)
+	VMOVAPS   Z26, Z24
+	VPERMI2PD Z18, Z18, Z24
+	VMOVUPS   1152(CX), Z25
+	VADDPD    Z25, Z24, Z24
+	VMOVUPS   Z24, 1152(CX)
+	VMOVAPS   Z26, Z24
+	VPERMI2PD Z19, Z19, Z24
+	VMOVUPS   1216(CX), Z25
+	VADDPD    Z25, Z24, Z24
+	VMOVUPS   Z24, 1216(CX)
+	VMOVAPS   Z26, Z24
+	VPERMI2PD Z20, Z20, Z24
+	VMOVUPS   1280(CX), Z25
+	VADDPD    Z25, Z24, Z24
+	VMOVUPS   Z24, 1280(CX)
+	VMOVAPS   Z26, Z24
+	VPERMI2PD Z21, Z21, Z24
+	VMOVUPS   1344(CX), Z25
+	VADDPD    Z25, Z24, Z24
+	VMOVUPS   Z24, 1344(CX)
+	VMOVAPS   Z26, Z24
+	VPERMI2PD Z22, Z22, Z24
+	VMOVUPS   1408(CX), Z25
+	VADDPD    Z25, Z24, Z24
+	VMOVUPS   Z24, 1408(CX)
+	VMOVAPS   Z26, Z24
+	VPERMI2PD Z23, Z23, Z24
+	VMOVUPS   1472(CX), Z25
+	VADDPD    Z25, Z24, Z24
+	VMOVUPS   Z24, 1472(CX)
+	ADDQ      $+0, AX
+	SUBQ      $+48, DI
+	JG        block
+	MOVQ      flush+48(FP), R13
+	TESTQ     R13, R13
+	JZ        restored
+	LEAQ      ·constants64+0(SB), R13
+	VLDMXCSR  72(R13)
+
+restored:
+	VZEROUPPER
+	RET
+
+// func avx512F64BothWays(tile *float64, ofRow *float64, ofColumn *float64, rowSums *float64, columnSums *float64, ahead *float64, rows int, flush int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512F64BothWays(SB), NOSPLIT, $0-64
+	MOVQ     tile+0(FP), AX
+	MOVQ     ofColumn+16(FP), BX
+	MOVQ     columnSums+32(FP), CX
+	MOVQ     ahead+40(FP), DX
+	XORQ     R10, R10
+	ADDQ     $+384, R10
+	MOVQ     flush+56(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
+
+flushing:
 panel:
-	MOVQ    R9, AX
-	MOVQ    rows+48(FP), R10
-	MOVQ    ofRow+8(FP), BX
-	MOVQ    rowSums+24(FP), DX
-	VMOVUPS (CX), Z0
-	VXORPD  Z3, Z3, Z3
-	VMOVUPS 64(CX), Z1
-	VXORPD  Z4, Z4, Z4
-	VMOVUPS 128(CX), Z2
-	VXORPD  Z5, Z5, Z5
+	MOVQ    AX, SI
+	MOVQ    ofRow+8(FP), DI
+	MOVQ    rowSums+24(FP), R8
+	MOVQ    rows+48(FP), R9
+	VMOVUPS (BX), Z3
+	VXORPD  Z9, Z9, Z9
+	VXORPD  Z15, Z15, Z15
+	VMOVUPS 64(BX), Z4
+	VXORPD  Z10, Z10, Z10
+	VXORPD  Z16, Z16, Z16
+	VMOVUPS 128(BX), Z5
+	VXORPD  Z11, Z11, Z11
+	VXORPD  Z17, Z17, Z17
+	VMOVUPS 192(BX), Z6
+	VXORPD  Z12, Z12, Z12
+	VXORPD  Z18, Z18, Z18
+	VMOVUPS 256(BX), Z7
+	VXORPD  Z13, Z13, Z13
+	VXORPD  Z19, Z19, Z19
+	VMOVUPS 320(BX), Z8
+	VXORPD  Z14, Z14, Z14
+	VXORPD  Z20, Z20, Z20
+	TESTQ   DX, DX
+	JZ      rows
+
+fetchingRows:
+	VBROADCASTSD (DI), Z1
+	VMOVUPS      (R8), Z2
+	VMOVUPS      (SI), Z0
+	VFMADD231PD  Z1, Z0, Z9
+	VFMADD231PD  Z3, Z0, Z2
+	PREFETCHT1   (DX)
+	VMOVUPS      64(SI), Z0
+	VFMADD231PD  Z1, Z0, Z10
+	VFMADD231PD  Z4, Z0, Z2
+	PREFETCHT1   64(DX)
+	VMOVUPS      128(SI), Z0
+	VFMADD231PD  Z1, Z0, Z11
+	VFMADD231PD  Z5, Z0, Z2
+	PREFETCHT1   128(DX)
+	VMOVUPS      192(SI), Z0
+	VFMADD231PD  Z1, Z0, Z12
+	VFMADD231PD  Z6, Z0, Z2
+	PREFETCHT1   192(DX)
+	VMOVUPS      256(SI), Z0
+	VFMADD231PD  Z1, Z0, Z13
+	VFMADD231PD  Z7, Z0, Z2
+	PREFETCHT1   256(DX)
+	VMOVUPS      320(SI), Z0
+	VFMADD231PD  Z1, Z0, Z14
+	VFMADD231PD  Z8, Z0, Z2
+	PREFETCHT1   320(DX)
+	VMOVUPS      Z2, (R8)
+	VBROADCASTSD 8(DI), Z1
+	VMOVUPS      64(R8), Z2
+	VMOVUPS      384(SI), Z0
+	VFMADD231PD  Z1, Z0, Z15
+	VFMADD231PD  Z3, Z0, Z2
+	PREFETCHT1   384(DX)
+	VMOVUPS      448(SI), Z0
+	VFMADD231PD  Z1, Z0, Z16
+	VFMADD231PD  Z4, Z0, Z2
+	PREFETCHT1   448(DX)
+	VMOVUPS      512(SI), Z0
+	VFMADD231PD  Z1, Z0, Z17
+	VFMADD231PD  Z5, Z0, Z2
+	PREFETCHT1   512(DX)
+	VMOVUPS      576(SI), Z0
+	VFMADD231PD  Z1, Z0, Z18
+	VFMADD231PD  Z6, Z0, Z2
+	PREFETCHT1   576(DX)
+	VMOVUPS      640(SI), Z0
+	VFMADD231PD  Z1, Z0, Z19
+	VFMADD231PD  Z7, Z0, Z2
+	PREFETCHT1   640(DX)
+	VMOVUPS      704(SI), Z0
+	VFMADD231PD  Z1, Z0, Z20
+	VFMADD231PD  Z8, Z0, Z2
+	PREFETCHT1   704(DX)
+	VMOVUPS      Z2, 64(R8)
+	VBROADCASTSD 16(DI), Z1
+	VMOVUPS      128(R8), Z2
+	VMOVUPS      768(SI), Z0
+	VFMADD231PD  Z1, Z0, Z9
+	VFMADD231PD  Z3, Z0, Z2
+	PREFETCHT1   768(DX)
+	VMOVUPS      832(SI), Z0
+	VFMADD231PD  Z1, Z0, Z10
+	VFMADD231PD  Z4, Z0, Z2
+	PREFETCHT1   832(DX)
+	VMOVUPS      896(SI), Z0
+	VFMADD231PD  Z1, Z0, Z11
+	VFMADD231PD  Z5, Z0, Z2
+	PREFETCHT1   896(DX)
+	VMOVUPS      960(SI), Z0
+	VFMADD231PD  Z1, Z0, Z12
+	VFMADD231PD  Z6, Z0, Z2
+	PREFETCHT1   960(DX)
+	VMOVUPS      1024(SI), Z0
+	VFMADD231PD  Z1, Z0, Z13
+	VFMADD231PD  Z7, Z0, Z2
+	PREFETCHT1   1024(DX)
+	VMOVUPS      1088(SI), Z0
+	VFMADD231PD  Z1, Z0, Z14
+	VFMADD231PD  Z8, Z0, Z2
+	PREFETCHT1   1088(DX)
+	VMOVUPS      Z2, 128(R8)
+	VBROADCASTSD 24(DI), Z1
+	VMOVUPS      192(R8), Z2
+	VMOVUPS      1152(SI), Z0
+	VFMADD231PD  Z1, Z0, Z15
+	VFMADD231PD  Z3, Z0, Z2
+	PREFETCHT1   1152(DX)
+	VMOVUPS      1216(SI), Z0
+	VFMADD231PD  Z1, Z0, Z16
+	VFMADD231PD  Z4, Z0, Z2
+	PREFETCHT1   1216(DX)
+	VMOVUPS      1280(SI), Z0
+	VFMADD231PD  Z1, Z0, Z17
+	VFMADD231PD  Z5, Z0, Z2
+	PREFETCHT1   1280(DX)
+	VMOVUPS      1344(SI), Z0
+	VFMADD231PD  Z1, Z0, Z18
+	VFMADD231PD  Z6, Z0, Z2
+	PREFETCHT1   1344(DX)
+	VMOVUPS      1408(SI), Z0
+	VFMADD231PD  Z1, Z0, Z19
+	VFMADD231PD  Z7, Z0, Z2
+	PREFETCHT1   1408(DX)
+	VMOVUPS      1472(SI), Z0
+	VFMADD231PD  Z1, Z0, Z20
+	VFMADD231PD  Z8, Z0, Z2
+	PREFETCHT1   1472(DX)
+	VMOVUPS      Z2, 192(R8)
+	ADDQ         $+1536, SI
+	ADDQ         $+32, DI
+	ADDQ         $+256, R8
+	ADDQ         $+1536, DX
+	SUBQ         $+4, R9
+	JG           fetchingRows
+	JMP          output
+
+rows:
+	VBROADCASTSD (DI), Z1
+	VMOVUPS      (R8), Z2
+	VMOVUPS      (SI), Z0
+	VFMADD231PD  Z1, Z0, Z9
+	VFMADD231PD  Z3, Z0, Z2
+	VMOVUPS      64(SI), Z0
+	VFMADD231PD  Z1, Z0, Z10
+	VFMADD231PD  Z4, Z0, Z2
+	VMOVUPS      128(SI), Z0
+	VFMADD231PD  Z1, Z0, Z11
+	VFMADD231PD  Z5, Z0, Z2
+	VMOVUPS      192(SI), Z0
+	VFMADD231PD  Z1, Z0, Z12
+	VFMADD231PD  Z6, Z0, Z2
+	VMOVUPS      256(SI), Z0
+	VFMADD231PD  Z1, Z0, Z13
+	VFMADD231PD  Z7, Z0, Z2
+	VMOVUPS      320(SI), Z0
+	VFMADD231PD  Z1, Z0, Z14
+	VFMADD231PD  Z8, Z0, Z2
+	VMOVUPS      Z2, (R8)
+	VBROADCASTSD 8(DI), Z1
+	VMOVUPS      64(R8), Z2
+	VMOVUPS      384(SI), Z0
+	VFMADD231PD  Z1, Z0, Z15
+	VFMADD231PD  Z3, Z0, Z2
+	VMOVUPS      448(SI), Z0
+	VFMADD231PD  Z1, Z0, Z16
+	VFMADD231PD  Z4, Z0, Z2
+	VMOVUPS      512(SI), Z0
+	VFMADD231PD  Z1, Z0, Z17
+	VFMADD231PD  Z5, Z0, Z2
+	VMOVUPS      576(SI), Z0
+	VFMADD231PD  Z1, Z0, Z18
+	VFMADD231PD  Z6, Z0, Z2
+	VMOVUPS      640(SI), Z0
+	VFMADD231PD  Z1, Z0, Z19
+	VFMADD231PD  Z7, Z0, Z2
+	VMOVUPS      704(SI), Z0
+	VFMADD231PD  Z1, Z0, Z20
+	VFMADD231PD  Z8, Z0, Z2
+	VMOVUPS      Z2, 64(R8)
+	VBROADCASTSD 16(DI), Z1
+	VMOVUPS      128(R8), Z2
+	VMOVUPS      768(SI), Z0
+	VFMADD231PD  Z1, Z0, Z9
+	VFMADD231PD  Z3, Z0, Z2
+	VMOVUPS      832(SI), Z0
+	VFMADD231PD  Z1, Z0, Z10
+	VFMADD231PD  Z4, Z0, Z2
+	VMOVUPS      896(SI), Z0
+	VFMADD231PD  Z1, Z0, Z11
+	VFMADD231PD  Z5, Z0, Z2
+	VMOVUPS      960(SI), Z0
+	VFMADD231PD  Z1, Z0, Z12
+	VFMADD231PD  Z6, Z0, Z2
+	VMOVUPS      1024(SI), Z0
+	VFMADD231PD  Z1, Z0, Z13
+	VFMADD231PD  Z7, Z0, Z2
+	VMOVUPS      1088(SI), Z0
+	VFMADD231PD  Z1, Z0, Z14
+	VFMADD231PD  Z8, Z0, Z2
+	VMOVUPS      Z2, 128(R8)
+	VBROADCASTSD 24(DI), Z1
+	VMOVUPS      192(R8), Z2
+	VMOVUPS      1152(SI), Z0
+	VFMADD231PD  Z1, Z0, Z15
+	VFMADD231PD  Z3, Z0, Z2
+	VMOVUPS      1216(SI), Z0
+	VFMADD231PD  Z1, Z0, Z16
+	VFMADD231PD  Z4, Z0, Z2
+	VMOVUPS      1280(SI), Z0
+	VFMADD231PD  Z1, Z0, Z17
+	VFMADD231PD  Z5, Z0, Z2
+	VMOVUPS      1344(SI), Z0
+	VFMADD231PD  Z1, Z0, Z18
+	VFMADD231PD  Z6, Z0, Z2
+	VMOVUPS      1408(SI), Z0
+	VFMADD231PD  Z1, Z0, Z19
+	VFMADD231PD  Z7, Z0, Z2
+	VMOVUPS      1472(SI), Z0
+	VFMADD231PD  Z1, Z0, Z20
+	VFMADD231PD  Z8, Z0, Z2
+	VMOVUPS      Z2, 192(R8)
+	ADDQ         $+1536, SI
+	ADDQ         $+32, DI
+	ADDQ         $+256, R8
+	SUBQ         $+4, R9
+	JG           rows
+
+output:
+	VADDPD   Z15, Z9, Z0
+	VMOVUPS  (CX), Z1
+	VADDPD   Z1, Z0, Z0
+	VMOVUPS  Z0, (CX)
+	VADDPD   Z16, Z10, Z0
+	VMOVUPS  64(CX), Z1
+	VADDPD   Z1, Z0, Z0
+	VMOVUPS  Z0, 64(CX)
+	VADDPD   Z17, Z11, Z0
+	VMOVUPS  128(CX), Z1
+	VADDPD   Z1, Z0, Z0
+	VMOVUPS  Z0, 128(CX)
+	VADDPD   Z18, Z12, Z0
+	VMOVUPS  192(CX), Z1
+	VADDPD   Z1, Z0, Z0
+	VMOVUPS  Z0, 192(CX)
+	VADDPD   Z19, Z13, Z0
+	VMOVUPS  256(CX), Z1
+	VADDPD   Z1, Z0, Z0
+	VMOVUPS  Z0, 256(CX)
+	VADDPD   Z20, Z14, Z0
+	VMOVUPS  320(CX), Z1
+	VADDPD   Z1, Z0, Z0
+	VMOVUPS  Z0, 320(CX)
+	ADDQ     $+384, AX
+	ADDQ     $+384, BX
+	ADDQ     $+384, CX
+	SUBQ     $+384, R10
+	JG       panel
+	MOVQ     flush+56(FP), R13
+	TESTQ    R13, R13
+	JZ       restored
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 72(R13)
+
+restored:
+	VZEROUPPER
+	RET
+
+// func avx512F64AddLanes(totals *float64, spread *float64, rows int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512F64AddLanes(SB), NOSPLIT, $0-24
+	MOVQ   totals+0(FP), AX
+	MOVQ   spread+8(FP), BX
+	MOVQ   rows+16(FP), CX
+	VXORPD Z5, Z5, Z5
+
+rows:
+	VBROADCASTF32X4 (BX), Z0
+	VINSERTF32X4    $0x01, 128(BX), Z0, Z0
+	VINSERTF32X4    $0x02, 256(BX), Z0, Z0
+	VINSERTF32X4    $0x03, 384(BX), Z0, Z0
+	VBROADCASTF32X4 16(BX), Z4
+	VINSERTF32X4    $0x01, 144(BX), Z4, Z4
+	VINSERTF32X4    $0x02, 272(BX), Z4, Z4
+	VINSERTF32X4    $0x03, 400(BX), Z4, Z4
+	VADDPD          Z4, Z0, Z0
+	VBROADCASTF32X4 32(BX), Z4
+	VINSERTF32X4    $0x01, 160(BX), Z4, Z4
+	VINSERTF32X4    $0x02, 288(BX), Z4, Z4
+	VINSERTF32X4    $0x03, 416(BX), Z4, Z4
+	VADDPD          Z4, Z0, Z0
+	VBROADCASTF32X4 48(BX), Z4
+	VINSERTF32X4    $0x01, 176(BX), Z4, Z4
+	VINSERTF32X4    $0x02, 304(BX), Z4, Z4
+	VINSERTF32X4    $0x03, 432(BX), Z4, Z4
+	VADDPD          Z4, Z0, Z0
+	VBROADCASTF32X4 64(BX), Z1
+	VINSERTF32X4    $0x01, 192(BX), Z1, Z1
+	VINSERTF32X4    $0x02, 320(BX), Z1, Z1
+	VINSERTF32X4    $0x03, 448(BX), Z1, Z1
+	VBROADCASTF32X4 80(BX), Z4
+	VINSERTF32X4    $0x01, 208(BX), Z4, Z4
+	VINSERTF32X4    $0x02, 336(BX), Z4, Z4
+	VINSERTF32X4    $0x03, 464(BX), Z4, Z4
+	VADDPD          Z4, Z1, Z1
+	VBROADCASTF32X4 96(BX), Z4
+	VINSERTF32X4    $0x01, 224(BX), Z4, Z4
+	VINSERTF32X4    $0x02, 352(BX), Z4, Z4
+	VINSERTF32X4    $0x03, 480(BX), Z4, Z4
+	VADDPD          Z4, Z1, Z1
+	VBROADCASTF32X4 112(BX), Z4
+	VINSERTF32X4    $0x01, 240(BX), Z4, Z4
+	VINSERTF32X4    $0x02, 368(BX), Z4, Z4
+	VINSERTF32X4    $0x03, 496(BX), Z4, Z4
+	VADDPD          Z4, Z1, Z1
+	VUNPCKHPD       Z1, Z0, Z4
+	VUNPCKLPD       Z1, Z0, Z0
+	VADDPD          Z4, Z0, Z0
+	VMOVUPS         Z0, (AX)
+	VMOVUPS         Z5, (BX)
+	VMOVUPS         Z5, 64(BX)
+	VMOVUPS         Z5, 128(BX)
+	VMOVUPS         Z5, 192(BX)
+	VMOVUPS         Z5, 256(BX)
+	VMOVUPS         Z5, 320(BX)
+	VMOVUPS         Z5, 384(BX)
+	VMOVUPS         Z5, 448(BX)
+	ADDQ            $+64, AX
+	ADDQ            $+512, BX
+	SUBQ            $+8, CX
+	JG              rows
+	VZEROUPPER
+	RET
+
+// func avx512F64Accumulate(dst *float64, src *float64, rows int, cols int, dstStride int, srcStride int)
+// Requires: AVX, AVX512F
+TEXT ·avx512F64Accumulate(SB), NOSPLIT, $0-48
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), BX
+	MOVQ rows+16(FP), CX
 
 row:
-	VBROADCASTSD (BX), Z9
-	VMOVUPS      (DX), Z10
-	VMOVUPS      (AX), Z6
-	VFMADD231PD  Z9, Z6, Z3
-	VFMADD231PD  Z0, Z6, Z10
-	PREFETCHT1   (DI)
-	VMOVUPS      64(AX), Z7
-	VFMADD231PD  Z9, Z7, Z4
-	VFMADD231PD  Z1, Z7, Z10
-	PREFETCHT1   64(DI)
-	VMOVUPS      128(AX), Z8
-	VFMADD231PD  Z9, Z8, Z5
-	VFMADD231PD  Z2, Z8, Z10
-	PREFETCHT1   128(DI)
-	VMOVUPS      Z10, (DX)
-	ADDQ         $+8, BX
-	ADDQ         $+64, DX
-	ADDQ         R8, DI
-	ADDQ         R12, AX
-	SUBQ         $+1, R10
-	JG           row
-	VMOVUPS      (SI), Z6
-	VADDPD       Z3, Z6, Z6
-	VMOVUPS      Z6, (SI)
-	VMOVUPS      64(SI), Z6
-	VADDPD       Z4, Z6, Z6
-	VMOVUPS      Z6, 64(SI)
-	VMOVUPS      128(SI), Z6
-	VADDPD       Z5, Z6, Z6
-	VMOVUPS      Z6, 128(SI)
-	ADDQ         $+192, CX
-	ADDQ         $+192, SI
-	ADDQ         $+192, R9
-	SUBQ         $+192, R11
-	JG           panel
+	MOVQ AX, DX
+	MOVQ BX, SI
+	MOVQ cols+24(FP), DI
+
+vector:
+	VMOVUPS (DX), Z0
+	VMOVUPS (SI), Z1
+	VADDPD  Z1, Z0, Z0
+	VMOVUPS Z0, (DX)
+	ADDQ    $+64, DX
+	ADDQ    $+64, SI
+	SUBQ    $+8, DI
+	JG      vector
+	ADDQ    dstStride+32(FP), AX
+	ADDQ    srcStride+40(FP), BX
+	SUBQ    $+1, CX
+	JG      row
 	VZEROUPPER
 	RET
 
@@ -22944,215 +28020,273 @@ loop:
 	VZEROUPPER
 	RET
 
-// func avx512F64PassesAdd(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+// func avx512F64PassesAdd(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 // Requires: AVX, AVX512F
-TEXT ·avx512F64PassesAdd(SB), NOSPLIT, $0-56
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants64+0(SB), SI
+TEXT ·avx512F64PassesAdd(SB), NOSPLIT, $0-64
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants64+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
 
+flushing:
 loop:
-	VMOVUPS (BX), Z0
-	VMOVUPS 64(BX), Z1
-	VMOVUPS 128(BX), Z2
-	VMOVUPS 192(BX), Z3
-	VMOVUPS 256(BX), Z4
-	VMOVUPS 320(BX), Z5
-	VMOVUPS 384(BX), Z6
-	VMOVUPS 448(BX), Z7
-	VMOVUPS (CX), Z8
-	VMOVUPS 64(CX), Z9
-	VMOVUPS 128(CX), Z10
-	VMOVUPS 192(CX), Z11
-	VMOVUPS 256(CX), Z12
-	VMOVUPS 320(CX), Z13
-	VMOVUPS 384(CX), Z14
-	VMOVUPS 448(CX), Z15
-	VADDPD  Z8, Z0, Z0
-	VADDPD  Z9, Z1, Z1
-	VADDPD  Z10, Z2, Z2
-	VADDPD  Z11, Z3, Z3
-	VADDPD  Z12, Z4, Z4
-	VADDPD  Z13, Z5, Z5
-	VADDPD  Z14, Z6, Z6
-	VADDPD  Z15, Z7, Z7
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	VMOVUPS Z2, 128(AX)
-	VMOVUPS Z3, 192(AX)
-	VMOVUPS Z4, 256(AX)
-	VMOVUPS Z5, 320(AX)
-	VMOVUPS Z6, 384(AX)
-	VMOVUPS Z7, 448(AX)
-	ADDQ    $+512, AX
-	ADDQ    $+512, BX
-	ADDQ    $+512, CX
-	SUBQ    $+64, DX
-	JG      loop
+	VMOVUPS  (BX), Z0
+	VMOVUPS  64(BX), Z1
+	VMOVUPS  128(BX), Z2
+	VMOVUPS  192(BX), Z3
+	VMOVUPS  256(BX), Z4
+	VMOVUPS  320(BX), Z5
+	VMOVUPS  384(BX), Z6
+	VMOVUPS  448(BX), Z7
+	VMOVUPS  (CX), Z8
+	VMOVUPS  64(CX), Z9
+	VMOVUPS  128(CX), Z10
+	VMOVUPS  192(CX), Z11
+	VMOVUPS  256(CX), Z12
+	VMOVUPS  320(CX), Z13
+	VMOVUPS  384(CX), Z14
+	VMOVUPS  448(CX), Z15
+	VADDPD   Z8, Z0, Z0
+	VADDPD   Z9, Z1, Z1
+	VADDPD   Z10, Z2, Z2
+	VADDPD   Z11, Z3, Z3
+	VADDPD   Z12, Z4, Z4
+	VADDPD   Z13, Z5, Z5
+	VADDPD   Z14, Z6, Z6
+	VADDPD   Z15, Z7, Z7
+	VMOVUPS  Z0, (AX)
+	VMOVUPS  Z1, 64(AX)
+	VMOVUPS  Z2, 128(AX)
+	VMOVUPS  Z3, 192(AX)
+	VMOVUPS  Z4, 256(AX)
+	VMOVUPS  Z5, 320(AX)
+	VMOVUPS  Z6, 384(AX)
+	VMOVUPS  Z7, 448(AX)
+	ADDQ     $+512, AX
+	ADDQ     $+512, BX
+	ADDQ     $+512, CX
+	SUBQ     $+64, DX
+	JG       loop
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       restored
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 72(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx512F64PassesSub(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+// func avx512F64PassesSub(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 // Requires: AVX, AVX512F
-TEXT ·avx512F64PassesSub(SB), NOSPLIT, $0-56
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants64+0(SB), SI
+TEXT ·avx512F64PassesSub(SB), NOSPLIT, $0-64
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants64+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
 
+flushing:
 loop:
-	VMOVUPS (BX), Z0
-	VMOVUPS 64(BX), Z1
-	VMOVUPS 128(BX), Z2
-	VMOVUPS 192(BX), Z3
-	VMOVUPS 256(BX), Z4
-	VMOVUPS 320(BX), Z5
-	VMOVUPS 384(BX), Z6
-	VMOVUPS 448(BX), Z7
-	VMOVUPS (CX), Z8
-	VMOVUPS 64(CX), Z9
-	VMOVUPS 128(CX), Z10
-	VMOVUPS 192(CX), Z11
-	VMOVUPS 256(CX), Z12
-	VMOVUPS 320(CX), Z13
-	VMOVUPS 384(CX), Z14
-	VMOVUPS 448(CX), Z15
-	VSUBPD  Z8, Z0, Z0
-	VSUBPD  Z9, Z1, Z1
-	VSUBPD  Z10, Z2, Z2
-	VSUBPD  Z11, Z3, Z3
-	VSUBPD  Z12, Z4, Z4
-	VSUBPD  Z13, Z5, Z5
-	VSUBPD  Z14, Z6, Z6
-	VSUBPD  Z15, Z7, Z7
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	VMOVUPS Z2, 128(AX)
-	VMOVUPS Z3, 192(AX)
-	VMOVUPS Z4, 256(AX)
-	VMOVUPS Z5, 320(AX)
-	VMOVUPS Z6, 384(AX)
-	VMOVUPS Z7, 448(AX)
-	ADDQ    $+512, AX
-	ADDQ    $+512, BX
-	ADDQ    $+512, CX
-	SUBQ    $+64, DX
-	JG      loop
+	VMOVUPS  (BX), Z0
+	VMOVUPS  64(BX), Z1
+	VMOVUPS  128(BX), Z2
+	VMOVUPS  192(BX), Z3
+	VMOVUPS  256(BX), Z4
+	VMOVUPS  320(BX), Z5
+	VMOVUPS  384(BX), Z6
+	VMOVUPS  448(BX), Z7
+	VMOVUPS  (CX), Z8
+	VMOVUPS  64(CX), Z9
+	VMOVUPS  128(CX), Z10
+	VMOVUPS  192(CX), Z11
+	VMOVUPS  256(CX), Z12
+	VMOVUPS  320(CX), Z13
+	VMOVUPS  384(CX), Z14
+	VMOVUPS  448(CX), Z15
+	VSUBPD   Z8, Z0, Z0
+	VSUBPD   Z9, Z1, Z1
+	VSUBPD   Z10, Z2, Z2
+	VSUBPD   Z11, Z3, Z3
+	VSUBPD   Z12, Z4, Z4
+	VSUBPD   Z13, Z5, Z5
+	VSUBPD   Z14, Z6, Z6
+	VSUBPD   Z15, Z7, Z7
+	VMOVUPS  Z0, (AX)
+	VMOVUPS  Z1, 64(AX)
+	VMOVUPS  Z2, 128(AX)
+	VMOVUPS  Z3, 192(AX)
+	VMOVUPS  Z4, 256(AX)
+	VMOVUPS  Z5, 320(AX)
+	VMOVUPS  Z6, 384(AX)
+	VMOVUPS  Z7, 448(AX)
+	ADDQ     $+512, AX
+	ADDQ     $+512, BX
+	ADDQ     $+512, CX
+	SUBQ     $+64, DX
+	JG       loop
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       restored
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 72(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx512F64PassesMul(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+// func avx512F64PassesMul(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 // Requires: AVX, AVX512F
-TEXT ·avx512F64PassesMul(SB), NOSPLIT, $0-56
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants64+0(SB), SI
+TEXT ·avx512F64PassesMul(SB), NOSPLIT, $0-64
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants64+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
 
+flushing:
 loop:
-	VMOVUPS (BX), Z0
-	VMOVUPS 64(BX), Z1
-	VMOVUPS 128(BX), Z2
-	VMOVUPS 192(BX), Z3
-	VMOVUPS 256(BX), Z4
-	VMOVUPS 320(BX), Z5
-	VMOVUPS 384(BX), Z6
-	VMOVUPS 448(BX), Z7
-	VMOVUPS (CX), Z8
-	VMOVUPS 64(CX), Z9
-	VMOVUPS 128(CX), Z10
-	VMOVUPS 192(CX), Z11
-	VMOVUPS 256(CX), Z12
-	VMOVUPS 320(CX), Z13
-	VMOVUPS 384(CX), Z14
-	VMOVUPS 448(CX), Z15
-	VMULPD  Z8, Z0, Z0
-	VMULPD  Z9, Z1, Z1
-	VMULPD  Z10, Z2, Z2
-	VMULPD  Z11, Z3, Z3
-	VMULPD  Z12, Z4, Z4
-	VMULPD  Z13, Z5, Z5
-	VMULPD  Z14, Z6, Z6
-	VMULPD  Z15, Z7, Z7
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	VMOVUPS Z2, 128(AX)
-	VMOVUPS Z3, 192(AX)
-	VMOVUPS Z4, 256(AX)
-	VMOVUPS Z5, 320(AX)
-	VMOVUPS Z6, 384(AX)
-	VMOVUPS Z7, 448(AX)
-	ADDQ    $+512, AX
-	ADDQ    $+512, BX
-	ADDQ    $+512, CX
-	SUBQ    $+64, DX
-	JG      loop
+	VMOVUPS  (BX), Z0
+	VMOVUPS  64(BX), Z1
+	VMOVUPS  128(BX), Z2
+	VMOVUPS  192(BX), Z3
+	VMOVUPS  256(BX), Z4
+	VMOVUPS  320(BX), Z5
+	VMOVUPS  384(BX), Z6
+	VMOVUPS  448(BX), Z7
+	VMOVUPS  (CX), Z8
+	VMOVUPS  64(CX), Z9
+	VMOVUPS  128(CX), Z10
+	VMOVUPS  192(CX), Z11
+	VMOVUPS  256(CX), Z12
+	VMOVUPS  320(CX), Z13
+	VMOVUPS  384(CX), Z14
+	VMOVUPS  448(CX), Z15
+	VMULPD   Z8, Z0, Z0
+	VMULPD   Z9, Z1, Z1
+	VMULPD   Z10, Z2, Z2
+	VMULPD   Z11, Z3, Z3
+	VMULPD   Z12, Z4, Z4
+	VMULPD   Z13, Z5, Z5
+	VMULPD   Z14, Z6, Z6
+	VMULPD   Z15, Z7, Z7
+	VMOVUPS  Z0, (AX)
+	VMOVUPS  Z1, 64(AX)
+	VMOVUPS  Z2, 128(AX)
+	VMOVUPS  Z3, 192(AX)
+	VMOVUPS  Z4, 256(AX)
+	VMOVUPS  Z5, 320(AX)
+	VMOVUPS  Z6, 384(AX)
+	VMOVUPS  Z7, 448(AX)
+	ADDQ     $+512, AX
+	ADDQ     $+512, BX
+	ADDQ     $+512, CX
+	SUBQ     $+64, DX
+	JG       loop
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       restored
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 72(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx512F64PassesDiv(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+// func avx512F64PassesDiv(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 // Requires: AVX, AVX512F
-TEXT ·avx512F64PassesDiv(SB), NOSPLIT, $0-56
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants64+0(SB), SI
+TEXT ·avx512F64PassesDiv(SB), NOSPLIT, $0-64
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants64+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
 
+flushing:
 loop:
-	VMOVUPS (BX), Z0
-	VMOVUPS 64(BX), Z1
-	VMOVUPS 128(BX), Z2
-	VMOVUPS 192(BX), Z3
-	VMOVUPS 256(BX), Z4
-	VMOVUPS 320(BX), Z5
-	VMOVUPS 384(BX), Z6
-	VMOVUPS 448(BX), Z7
-	VMOVUPS (CX), Z8
-	VMOVUPS 64(CX), Z9
-	VMOVUPS 128(CX), Z10
-	VMOVUPS 192(CX), Z11
-	VMOVUPS 256(CX), Z12
-	VMOVUPS 320(CX), Z13
-	VMOVUPS 384(CX), Z14
-	VMOVUPS 448(CX), Z15
-	VDIVPD  Z8, Z0, Z0
-	VDIVPD  Z9, Z1, Z1
-	VDIVPD  Z10, Z2, Z2
-	VDIVPD  Z11, Z3, Z3
-	VDIVPD  Z12, Z4, Z4
-	VDIVPD  Z13, Z5, Z5
-	VDIVPD  Z14, Z6, Z6
-	VDIVPD  Z15, Z7, Z7
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	VMOVUPS Z2, 128(AX)
-	VMOVUPS Z3, 192(AX)
-	VMOVUPS Z4, 256(AX)
-	VMOVUPS Z5, 320(AX)
-	VMOVUPS Z6, 384(AX)
-	VMOVUPS Z7, 448(AX)
-	ADDQ    $+512, AX
-	ADDQ    $+512, BX
-	ADDQ    $+512, CX
-	SUBQ    $+64, DX
-	JG      loop
+	VMOVUPS  (BX), Z0
+	VMOVUPS  64(BX), Z1
+	VMOVUPS  128(BX), Z2
+	VMOVUPS  192(BX), Z3
+	VMOVUPS  256(BX), Z4
+	VMOVUPS  320(BX), Z5
+	VMOVUPS  384(BX), Z6
+	VMOVUPS  448(BX), Z7
+	VMOVUPS  (CX), Z8
+	VMOVUPS  64(CX), Z9
+	VMOVUPS  128(CX), Z10
+	VMOVUPS  192(CX), Z11
+	VMOVUPS  256(CX), Z12
+	VMOVUPS  320(CX), Z13
+	VMOVUPS  384(CX), Z14
+	VMOVUPS  448(CX), Z15
+	VDIVPD   Z8, Z0, Z0
+	VDIVPD   Z9, Z1, Z1
+	VDIVPD   Z10, Z2, Z2
+	VDIVPD   Z11, Z3, Z3
+	VDIVPD   Z12, Z4, Z4
+	VDIVPD   Z13, Z5, Z5
+	VDIVPD   Z14, Z6, Z6
+	VDIVPD   Z15, Z7, Z7
+	VMOVUPS  Z0, (AX)
+	VMOVUPS  Z1, 64(AX)
+	VMOVUPS  Z2, 128(AX)
+	VMOVUPS  Z3, 192(AX)
+	VMOVUPS  Z4, 256(AX)
+	VMOVUPS  Z5, 320(AX)
+	VMOVUPS  Z6, 384(AX)
+	VMOVUPS  Z7, 448(AX)
+	ADDQ     $+512, AX
+	ADDQ     $+512, BX
+	ADDQ     $+512, CX
+	SUBQ     $+64, DX
+	JG       loop
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       restored
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 72(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx512F64PassesMin(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+// func avx512F64PassesMin(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 // Requires: AVX, AVX512F
-TEXT ·avx512F64PassesMin(SB), NOSPLIT, $0-56
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants64+0(SB), SI
+TEXT ·avx512F64PassesMin(SB), NOSPLIT, $0-64
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants64+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Z0
 	VMOVUPS      64(BX), Z1
@@ -23178,7 +28312,7 @@ loop:
 	VMINPD       Z13, Z5, Z13
 	VMINPD       Z14, Z6, Z14
 	VMINPD       Z15, Z7, Z15
-	VBROADCASTSD 64(SI), Z16
+	VBROADCASTSD 80(SI), Z16
 	VFMADD231PD  Z16, Z0, Z8
 	VFMADD231PD  Z16, Z1, Z9
 	VFMADD231PD  Z16, Z2, Z10
@@ -23200,18 +28334,31 @@ loop:
 	ADDQ         $+512, CX
 	SUBQ         $+64, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants64+0(SB), R13
+	VLDMXCSR     72(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx512F64PassesMax(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+// func avx512F64PassesMax(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 // Requires: AVX, AVX512F
-TEXT ·avx512F64PassesMax(SB), NOSPLIT, $0-56
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants64+0(SB), SI
+TEXT ·avx512F64PassesMax(SB), NOSPLIT, $0-64
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants64+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Z0
 	VMOVUPS      64(BX), Z1
@@ -23237,7 +28384,7 @@ loop:
 	VMAXPD       Z13, Z5, Z13
 	VMAXPD       Z14, Z6, Z14
 	VMAXPD       Z15, Z7, Z15
-	VBROADCASTSD 64(SI), Z16
+	VBROADCASTSD 80(SI), Z16
 	VFMADD231PD  Z16, Z0, Z8
 	VFMADD231PD  Z16, Z1, Z9
 	VFMADD231PD  Z16, Z2, Z10
@@ -23259,18 +28406,31 @@ loop:
 	ADDQ         $+512, CX
 	SUBQ         $+64, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants64+0(SB), R13
+	VLDMXCSR     72(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx512F64PassesAffine(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+// func avx512F64PassesAffine(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 // Requires: AVX, AVX512F
-TEXT ·avx512F64PassesAffine(SB), NOSPLIT, $0-56
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants64+0(SB), SI
+TEXT ·avx512F64PassesAffine(SB), NOSPLIT, $0-64
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants64+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Z0
 	VMOVUPS      64(BX), Z1
@@ -23280,8 +28440,8 @@ loop:
 	VMOVUPS      320(BX), Z5
 	VMOVUPS      384(BX), Z6
 	VMOVUPS      448(BX), Z7
-	VBROADCASTSD p+32(FP), Z8
-	VBROADCASTSD q+40(FP), Z9
+	VBROADCASTSD p+40(FP), Z8
+	VBROADCASTSD q+48(FP), Z9
 	VFMADD213PD  Z9, Z8, Z0
 	VFMADD213PD  Z9, Z8, Z1
 	VFMADD213PD  Z9, Z8, Z2
@@ -23303,18 +28463,31 @@ loop:
 	ADDQ         $+512, CX
 	SUBQ         $+64, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants64+0(SB), R13
+	VLDMXCSR     72(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx512F64PassesAbs(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+// func avx512F64PassesAbs(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512F64PassesAbs(SB), NOSPLIT, $0-56
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants64+0(SB), SI
+TEXT ·avx512F64PassesAbs(SB), NOSPLIT, $0-64
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants64+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Z0
 	VMOVUPS      64(BX), Z1
@@ -23346,60 +28519,86 @@ loop:
 	ADDQ         $+512, CX
 	SUBQ         $+64, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants64+0(SB), R13
+	VLDMXCSR     72(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx512F64PassesSqrt(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+// func avx512F64PassesSqrt(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 // Requires: AVX, AVX512F
-TEXT ·avx512F64PassesSqrt(SB), NOSPLIT, $0-56
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants64+0(SB), SI
+TEXT ·avx512F64PassesSqrt(SB), NOSPLIT, $0-64
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants64+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
 
+flushing:
 loop:
-	VMOVUPS (BX), Z0
-	VMOVUPS 64(BX), Z1
-	VMOVUPS 128(BX), Z2
-	VMOVUPS 192(BX), Z3
-	VMOVUPS 256(BX), Z4
-	VMOVUPS 320(BX), Z5
-	VMOVUPS 384(BX), Z6
-	VMOVUPS 448(BX), Z7
-	VSQRTPD Z0, Z0
-	VSQRTPD Z1, Z1
-	VSQRTPD Z2, Z2
-	VSQRTPD Z3, Z3
-	VSQRTPD Z4, Z4
-	VSQRTPD Z5, Z5
-	VSQRTPD Z6, Z6
-	VSQRTPD Z7, Z7
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	VMOVUPS Z2, 128(AX)
-	VMOVUPS Z3, 192(AX)
-	VMOVUPS Z4, 256(AX)
-	VMOVUPS Z5, 320(AX)
-	VMOVUPS Z6, 384(AX)
-	VMOVUPS Z7, 448(AX)
-	ADDQ    $+512, AX
-	ADDQ    $+512, BX
-	ADDQ    $+512, CX
-	SUBQ    $+64, DX
-	JG      loop
+	VMOVUPS  (BX), Z0
+	VMOVUPS  64(BX), Z1
+	VMOVUPS  128(BX), Z2
+	VMOVUPS  192(BX), Z3
+	VMOVUPS  256(BX), Z4
+	VMOVUPS  320(BX), Z5
+	VMOVUPS  384(BX), Z6
+	VMOVUPS  448(BX), Z7
+	VSQRTPD  Z0, Z0
+	VSQRTPD  Z1, Z1
+	VSQRTPD  Z2, Z2
+	VSQRTPD  Z3, Z3
+	VSQRTPD  Z4, Z4
+	VSQRTPD  Z5, Z5
+	VSQRTPD  Z6, Z6
+	VSQRTPD  Z7, Z7
+	VMOVUPS  Z0, (AX)
+	VMOVUPS  Z1, 64(AX)
+	VMOVUPS  Z2, 128(AX)
+	VMOVUPS  Z3, 192(AX)
+	VMOVUPS  Z4, 256(AX)
+	VMOVUPS  Z5, 320(AX)
+	VMOVUPS  Z6, 384(AX)
+	VMOVUPS  Z7, 448(AX)
+	ADDQ     $+512, AX
+	ADDQ     $+512, BX
+	ADDQ     $+512, CX
+	SUBQ     $+64, DX
+	JG       loop
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       restored
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 72(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx512F64PassesAbove(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+// func avx512F64PassesAbove(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 // Requires: AVX, AVX512F
-TEXT ·avx512F64PassesAbove(SB), NOSPLIT, $0-56
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants64+0(SB), SI
+TEXT ·avx512F64PassesAbove(SB), NOSPLIT, $0-64
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants64+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Z0
 	VMOVUPS      64(BX), Z1
@@ -23409,8 +28608,8 @@ loop:
 	VMOVUPS      320(BX), Z5
 	VMOVUPS      384(BX), Z6
 	VMOVUPS      448(BX), Z7
-	VBROADCASTSD p+32(FP), Z8
-	VBROADCASTSD 72(SI), Z9
+	VBROADCASTSD p+40(FP), Z8
+	VBROADCASTSD 88(SI), Z9
 	VCMPPD       $0x11, Z0, Z8, K1
 	VBLENDMPD    Z0, Z9, K1, Z0
 	VCMPPD       $0x11, Z1, Z8, K1
@@ -23440,18 +28639,31 @@ loop:
 	ADDQ         $+512, CX
 	SUBQ         $+64, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants64+0(SB), R13
+	VLDMXCSR     72(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx512F64PassesBeyond(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+// func avx512F64PassesBeyond(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512F64PassesBeyond(SB), NOSPLIT, $0-56
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants64+0(SB), SI
+TEXT ·avx512F64PassesBeyond(SB), NOSPLIT, $0-64
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants64+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Z0
 	VMOVUPS      64(BX), Z1
@@ -23461,7 +28673,7 @@ loop:
 	VMOVUPS      320(BX), Z5
 	VMOVUPS      384(BX), Z6
 	VMOVUPS      448(BX), Z7
-	VBROADCASTSD p+32(FP), Z8
+	VBROADCASTSD p+40(FP), Z8
 	VBROADCASTSD 40(SI), Z9
 	VANDPD       Z9, Z0, Z10
 	VANDPD       Z9, Z1, Z11
@@ -23471,7 +28683,7 @@ loop:
 	VANDPD       Z9, Z5, Z15
 	VANDPD       Z9, Z6, Z16
 	VANDPD       Z9, Z7, Z17
-	VBROADCASTSD 72(SI), Z18
+	VBROADCASTSD 88(SI), Z18
 	VCMPPD       $0x11, Z10, Z8, K1
 	VBLENDMPD    Z0, Z18, K1, Z10
 	VCMPPD       $0x11, Z11, Z8, K1
@@ -23501,18 +28713,31 @@ loop:
 	ADDQ         $+512, CX
 	SUBQ         $+64, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants64+0(SB), R13
+	VLDMXCSR     72(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx512F64PassesExp2InRange(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512F64PassesExp2InRange(SB), NOSPLIT, $0-56
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants64+0(SB), SI
+// func avx512F64PassesExp2InRange(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
+// Requires: AVX, AVX512F
+TEXT ·avx512F64PassesExp2InRange(SB), NOSPLIT, $0-64
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants64+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Z0
 	VMOVUPS      64(BX), Z1
@@ -23522,8 +28747,8 @@ loop:
 	VMOVUPS      320(BX), Z5
 	VMOVUPS      384(BX), Z6
 	VMOVUPS      448(BX), Z7
-	VBROADCASTSD p+32(FP), Z8
-	VBROADCASTSD 1256(SI), Z9
+	VBROADCASTSD p+40(FP), Z8
+	VBROADCASTSD 1656(SI), Z9
 	VMOVAPS      Z9, Z10
 	VFMADD231PD  Z8, Z0, Z10
 	VMOVAPS      Z9, Z11
@@ -23540,331 +28765,151 @@ loop:
 	VFMADD231PD  Z8, Z6, Z16
 	VMOVAPS      Z9, Z17
 	VFMADD231PD  Z8, Z7, Z17
-	VBROADCASTSD 1256(SI), Z18
-	VSUBPD       Z10, Z18, Z19
-	VSUBPD       Z11, Z18, Z20
-	VSUBPD       Z12, Z18, Z21
-	VSUBPD       Z13, Z18, Z22
-	VSUBPD       Z14, Z18, Z23
-	VSUBPD       Z15, Z18, Z24
-	VSUBPD       Z16, Z18, Z25
-	VSUBPD       Z17, Z18, Z26
-	VBROADCASTSD p+32(FP), Z27
-	VFMADD231PD  Z27, Z0, Z19
-	VFMADD231PD  Z27, Z1, Z20
-	VFMADD231PD  Z27, Z2, Z21
-	VFMADD231PD  Z27, Z3, Z22
-	VFMADD231PD  Z27, Z4, Z23
-	VFMADD231PD  Z27, Z5, Z24
-	VFMADD231PD  Z27, Z6, Z25
-	VFMADD231PD  Z27, Z7, Z26
-	VPSLLQ       $0x30, Z10, Z28
-	VPSLLQ       $0x30, Z11, Z29
-	VPSLLQ       $0x30, Z12, Z30
-	VPSLLQ       $0x30, Z13, Z8
-	VPSLLQ       $0x30, Z14, Z9
-	VPSLLQ       $0x30, Z15, Z18
-	VPSLLQ       $0x30, Z16, Z0
-	VPSLLQ       $0x30, Z17, Z1
-	VMOVUPS      1264(SI), Z2
-	VMOVUPS      1328(SI), Z3
-	VPERMI2PD    Z3, Z2, Z10
-	VPERMI2PD    Z3, Z2, Z11
-	VPERMI2PD    Z3, Z2, Z12
-	VPERMI2PD    Z3, Z2, Z13
-	VPERMI2PD    Z3, Z2, Z14
-	VPERMI2PD    Z3, Z2, Z15
-	VPERMI2PD    Z3, Z2, Z16
-	VPERMI2PD    Z3, Z2, Z17
-	VXORPD       Z10, Z28, Z28
-	VXORPD       Z11, Z29, Z29
-	VXORPD       Z12, Z30, Z30
-	VXORPD       Z13, Z8, Z8
-	VXORPD       Z14, Z9, Z9
-	VXORPD       Z15, Z18, Z18
-	VXORPD       Z16, Z0, Z0
-	VXORPD       Z17, Z1, Z1
-	VBROADCASTSD 1392(SI), Z4
-	VBROADCASTSD 1400(SI), Z5
-	VMOVAPS      Z5, Z6
-	VFMADD231PD  Z19, Z4, Z6
-	VMOVAPS      Z5, Z7
-	VFMADD231PD  Z20, Z4, Z7
-	VMOVAPS      Z5, Z27
-	VFMADD231PD  Z21, Z4, Z27
-	VMOVAPS      Z5, Z2
-	VFMADD231PD  Z22, Z4, Z2
-	VMOVAPS      Z5, Z3
-	VFMADD231PD  Z23, Z4, Z3
-	VMOVAPS      Z5, Z10
-	VFMADD231PD  Z24, Z4, Z10
-	VMOVAPS      Z5, Z11
-	VFMADD231PD  Z25, Z4, Z11
-	VMOVAPS      Z5, Z12
-	VFMADD231PD  Z26, Z4, Z12
-	VBROADCASTSD 1408(SI), Z13
-	VFMADD213PD  Z13, Z19, Z6
-	VFMADD213PD  Z13, Z20, Z7
-	VFMADD213PD  Z13, Z21, Z27
-	VFMADD213PD  Z13, Z22, Z2
-	VFMADD213PD  Z13, Z23, Z3
-	VFMADD213PD  Z13, Z24, Z10
-	VFMADD213PD  Z13, Z25, Z11
-	VFMADD213PD  Z13, Z26, Z12
-	VBROADCASTSD 1416(SI), Z14
-	VFMADD213PD  Z14, Z19, Z6
-	VFMADD213PD  Z14, Z20, Z7
-	VFMADD213PD  Z14, Z21, Z27
-	VFMADD213PD  Z14, Z22, Z2
-	VFMADD213PD  Z14, Z23, Z3
-	VFMADD213PD  Z14, Z24, Z10
-	VFMADD213PD  Z14, Z25, Z11
-	VFMADD213PD  Z14, Z26, Z12
-	VBROADCASTSD 1424(SI), Z15
-	VFMADD213PD  Z15, Z19, Z6
-	VFMADD213PD  Z15, Z20, Z7
-	VFMADD213PD  Z15, Z21, Z27
-	VFMADD213PD  Z15, Z22, Z2
-	VFMADD213PD  Z15, Z23, Z3
-	VFMADD213PD  Z15, Z24, Z10
-	VFMADD213PD  Z15, Z25, Z11
-	VFMADD213PD  Z15, Z26, Z12
-	VBROADCASTSD 1432(SI), Z16
-	VFMADD213PD  Z16, Z19, Z6
-	VFMADD213PD  Z16, Z20, Z7
-	VFMADD213PD  Z16, Z21, Z27
-	VFMADD213PD  Z16, Z22, Z2
-	VFMADD213PD  Z16, Z23, Z3
-	VFMADD213PD  Z16, Z24, Z10
-	VFMADD213PD  Z16, Z25, Z11
-	VFMADD213PD  Z16, Z26, Z12
-	VBROADCASTSD 32(SI), Z17
-	VFMADD213PD  Z17, Z6, Z19
-	VFMADD213PD  Z17, Z7, Z20
-	VFMADD213PD  Z17, Z27, Z21
-	VFMADD213PD  Z17, Z2, Z22
-	VFMADD213PD  Z17, Z3, Z23
-	VFMADD213PD  Z17, Z10, Z24
-	VFMADD213PD  Z17, Z11, Z25
-	VFMADD213PD  Z17, Z12, Z26
-	VMULPD       Z19, Z28, Z28
-	VMULPD       Z20, Z29, Z29
-	VMULPD       Z21, Z30, Z30
-	VMULPD       Z22, Z8, Z8
-	VMULPD       Z23, Z9, Z9
-	VMULPD       Z24, Z18, Z18
-	VMULPD       Z25, Z0, Z0
-	VMULPD       Z26, Z1, Z1
-	VMOVUPS      Z28, (AX)
-	VMOVUPS      Z29, 64(AX)
-	VMOVUPS      Z30, 128(AX)
-	VMOVUPS      Z8, 192(AX)
-	VMOVUPS      Z9, 256(AX)
-	VMOVUPS      Z18, 320(AX)
-	VMOVUPS      Z0, 384(AX)
-	VMOVUPS      Z1, 448(AX)
+	VBROADCASTSD 1656(SI), Z18
+	VSUBPD       Z18, Z10, Z19
+	VSUBPD       Z18, Z11, Z20
+	VSUBPD       Z18, Z12, Z21
+	VSUBPD       Z18, Z13, Z22
+	VSUBPD       Z18, Z14, Z23
+	VSUBPD       Z18, Z15, Z24
+	VSUBPD       Z18, Z16, Z25
+	VSUBPD       Z18, Z17, Z26
+	VBROADCASTSD p+40(FP), Z27
+	VFMSUB213PD  Z19, Z27, Z0
+	VFMSUB213PD  Z20, Z27, Z1
+	VFMSUB213PD  Z21, Z27, Z2
+	VFMSUB213PD  Z22, Z27, Z3
+	VFMSUB213PD  Z23, Z27, Z4
+	VFMSUB213PD  Z24, Z27, Z5
+	VFMSUB213PD  Z25, Z27, Z6
+	VFMSUB213PD  Z26, Z27, Z7
+	VMOVUPS      1664(SI), Z28
+	VMOVUPS      1728(SI), Z29
+	VPERMI2PD    Z29, Z28, Z10
+	VPERMI2PD    Z29, Z28, Z11
+	VPERMI2PD    Z29, Z28, Z12
+	VPERMI2PD    Z29, Z28, Z13
+	VPERMI2PD    Z29, Z28, Z14
+	VPERMI2PD    Z29, Z28, Z15
+	VPERMI2PD    Z29, Z28, Z16
+	VPERMI2PD    Z29, Z28, Z17
+	VSCALEFPD    Z19, Z10, Z10
+	VSCALEFPD    Z20, Z11, Z11
+	VSCALEFPD    Z21, Z12, Z12
+	VSCALEFPD    Z22, Z13, Z13
+	VSCALEFPD    Z23, Z14, Z14
+	VSCALEFPD    Z24, Z15, Z15
+	VSCALEFPD    Z25, Z16, Z16
+	VSCALEFPD    Z26, Z17, Z17
+	VBROADCASTSD 1792(SI), Z30
+	VBROADCASTSD 1800(SI), Z8
+	VMOVAPS      Z8, Z9
+	VFMADD231PD  Z0, Z30, Z9
+	VMOVAPS      Z8, Z18
+	VFMADD231PD  Z1, Z30, Z18
+	VMOVAPS      Z8, Z27
+	VFMADD231PD  Z2, Z30, Z27
+	VMOVAPS      Z8, Z28
+	VFMADD231PD  Z3, Z30, Z28
+	VMOVAPS      Z8, Z29
+	VFMADD231PD  Z4, Z30, Z29
+	VMOVAPS      Z8, Z19
+	VFMADD231PD  Z5, Z30, Z19
+	VMOVAPS      Z8, Z20
+	VFMADD231PD  Z6, Z30, Z20
+	VMOVAPS      Z8, Z21
+	VFMADD231PD  Z7, Z30, Z21
+	VBROADCASTSD 1808(SI), Z22
+	VFMADD213PD  Z22, Z0, Z9
+	VFMADD213PD  Z22, Z1, Z18
+	VFMADD213PD  Z22, Z2, Z27
+	VFMADD213PD  Z22, Z3, Z28
+	VFMADD213PD  Z22, Z4, Z29
+	VFMADD213PD  Z22, Z5, Z19
+	VFMADD213PD  Z22, Z6, Z20
+	VFMADD213PD  Z22, Z7, Z21
+	VBROADCASTSD 1816(SI), Z23
+	VFMADD213PD  Z23, Z0, Z9
+	VFMADD213PD  Z23, Z1, Z18
+	VFMADD213PD  Z23, Z2, Z27
+	VFMADD213PD  Z23, Z3, Z28
+	VFMADD213PD  Z23, Z4, Z29
+	VFMADD213PD  Z23, Z5, Z19
+	VFMADD213PD  Z23, Z6, Z20
+	VFMADD213PD  Z23, Z7, Z21
+	VBROADCASTSD 1824(SI), Z24
+	VFMADD213PD  Z24, Z0, Z9
+	VFMADD213PD  Z24, Z1, Z18
+	VFMADD213PD  Z24, Z2, Z27
+	VFMADD213PD  Z24, Z3, Z28
+	VFMADD213PD  Z24, Z4, Z29
+	VFMADD213PD  Z24, Z5, Z19
+	VFMADD213PD  Z24, Z6, Z20
+	VFMADD213PD  Z24, Z7, Z21
+	VBROADCASTSD 1832(SI), Z25
+	VFMADD213PD  Z25, Z0, Z9
+	VFMADD213PD  Z25, Z1, Z18
+	VFMADD213PD  Z25, Z2, Z27
+	VFMADD213PD  Z25, Z3, Z28
+	VFMADD213PD  Z25, Z4, Z29
+	VFMADD213PD  Z25, Z5, Z19
+	VFMADD213PD  Z25, Z6, Z20
+	VFMADD213PD  Z25, Z7, Z21
+	VBROADCASTSD 32(SI), Z26
+	VFMADD213PD  Z26, Z9, Z0
+	VFMADD213PD  Z26, Z18, Z1
+	VFMADD213PD  Z26, Z27, Z2
+	VFMADD213PD  Z26, Z28, Z3
+	VFMADD213PD  Z26, Z29, Z4
+	VFMADD213PD  Z26, Z19, Z5
+	VFMADD213PD  Z26, Z20, Z6
+	VFMADD213PD  Z26, Z21, Z7
+	VMULPD       Z0, Z10, Z10
+	VMULPD       Z1, Z11, Z11
+	VMULPD       Z2, Z12, Z12
+	VMULPD       Z3, Z13, Z13
+	VMULPD       Z4, Z14, Z14
+	VMULPD       Z5, Z15, Z15
+	VMULPD       Z6, Z16, Z16
+	VMULPD       Z7, Z17, Z17
+	VMOVUPS      Z10, (AX)
+	VMOVUPS      Z11, 64(AX)
+	VMOVUPS      Z12, 128(AX)
+	VMOVUPS      Z13, 192(AX)
+	VMOVUPS      Z14, 256(AX)
+	VMOVUPS      Z15, 320(AX)
+	VMOVUPS      Z16, 384(AX)
+	VMOVUPS      Z17, 448(AX)
 	ADDQ         $+512, AX
 	ADDQ         $+512, BX
 	ADDQ         $+512, CX
 	SUBQ         $+64, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants64+0(SB), R13
+	VLDMXCSR     72(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx512F64PassesExp2(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512F64PassesExp2(SB), NOSPLIT, $0-56
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants64+0(SB), SI
-
-loop:
-	VMOVUPS      (BX), Z0
-	VMOVUPS      64(BX), Z1
-	VMOVUPS      128(BX), Z2
-	VMOVUPS      192(BX), Z3
-	VMOVUPS      256(BX), Z4
-	VMOVUPS      320(BX), Z5
-	VMOVUPS      384(BX), Z6
-	VMOVUPS      448(BX), Z7
-	VBROADCASTSD r+48(FP), Z8
-	VBROADCASTSD q+40(FP), Z9
-	VMAXPD       Z0, Z9, Z0
-	VMAXPD       Z1, Z9, Z1
-	VMAXPD       Z2, Z9, Z2
-	VMAXPD       Z3, Z9, Z3
-	VMAXPD       Z4, Z9, Z4
-	VMAXPD       Z5, Z9, Z5
-	VMAXPD       Z6, Z9, Z6
-	VMAXPD       Z7, Z9, Z7
-	VMINPD       Z0, Z8, Z0
-	VMINPD       Z1, Z8, Z1
-	VMINPD       Z2, Z8, Z2
-	VMINPD       Z3, Z8, Z3
-	VMINPD       Z4, Z8, Z4
-	VMINPD       Z5, Z8, Z5
-	VMINPD       Z6, Z8, Z6
-	VMINPD       Z7, Z8, Z7
-	VBROADCASTSD p+32(FP), Z10
-	VBROADCASTSD 1256(SI), Z11
-	VMOVAPS      Z11, Z12
-	VFMADD231PD  Z10, Z0, Z12
-	VMOVAPS      Z11, Z13
-	VFMADD231PD  Z10, Z1, Z13
-	VMOVAPS      Z11, Z14
-	VFMADD231PD  Z10, Z2, Z14
-	VMOVAPS      Z11, Z15
-	VFMADD231PD  Z10, Z3, Z15
-	VMOVAPS      Z11, Z16
-	VFMADD231PD  Z10, Z4, Z16
-	VMOVAPS      Z11, Z17
-	VFMADD231PD  Z10, Z5, Z17
-	VMOVAPS      Z11, Z18
-	VFMADD231PD  Z10, Z6, Z18
-	VMOVAPS      Z11, Z19
-	VFMADD231PD  Z10, Z7, Z19
-	VBROADCASTSD 1256(SI), Z20
-	VSUBPD       Z12, Z20, Z21
-	VSUBPD       Z13, Z20, Z22
-	VSUBPD       Z14, Z20, Z23
-	VSUBPD       Z15, Z20, Z24
-	VSUBPD       Z16, Z20, Z25
-	VSUBPD       Z17, Z20, Z26
-	VSUBPD       Z18, Z20, Z27
-	VSUBPD       Z19, Z20, Z28
-	VBROADCASTSD p+32(FP), Z29
-	VFMADD231PD  Z29, Z0, Z21
-	VFMADD231PD  Z29, Z1, Z22
-	VFMADD231PD  Z29, Z2, Z23
-	VFMADD231PD  Z29, Z3, Z24
-	VFMADD231PD  Z29, Z4, Z25
-	VFMADD231PD  Z29, Z5, Z26
-	VFMADD231PD  Z29, Z6, Z27
-	VFMADD231PD  Z29, Z7, Z28
-	VPSLLQ       $0x30, Z12, Z30
-	VPSLLQ       $0x30, Z13, Z9
-	VPSLLQ       $0x30, Z14, Z8
-	VPSLLQ       $0x30, Z15, Z10
-	VPSLLQ       $0x30, Z16, Z11
-	VPSLLQ       $0x30, Z17, Z20
-	VPSLLQ       $0x30, Z18, Z0
-	VPSLLQ       $0x30, Z19, Z1
-	VMOVUPS      1440(SI), Z2
-	VMOVUPS      1504(SI), Z3
-	VPERMI2PD    Z3, Z2, Z12
-	VPERMI2PD    Z3, Z2, Z13
-	VPERMI2PD    Z3, Z2, Z14
-	VPERMI2PD    Z3, Z2, Z15
-	VPERMI2PD    Z3, Z2, Z16
-	VPERMI2PD    Z3, Z2, Z17
-	VPERMI2PD    Z3, Z2, Z18
-	VPERMI2PD    Z3, Z2, Z19
-	VXORPD       Z12, Z30, Z30
-	VXORPD       Z13, Z9, Z9
-	VXORPD       Z14, Z8, Z8
-	VXORPD       Z15, Z10, Z10
-	VXORPD       Z16, Z11, Z11
-	VXORPD       Z17, Z20, Z20
-	VXORPD       Z18, Z0, Z0
-	VXORPD       Z19, Z1, Z1
-	VBROADCASTSD 1392(SI), Z4
-	VBROADCASTSD 1400(SI), Z5
-	VMOVAPS      Z5, Z6
-	VFMADD231PD  Z21, Z4, Z6
-	VMOVAPS      Z5, Z7
-	VFMADD231PD  Z22, Z4, Z7
-	VMOVAPS      Z5, Z29
-	VFMADD231PD  Z23, Z4, Z29
-	VMOVAPS      Z5, Z2
-	VFMADD231PD  Z24, Z4, Z2
-	VMOVAPS      Z5, Z3
-	VFMADD231PD  Z25, Z4, Z3
-	VMOVAPS      Z5, Z12
-	VFMADD231PD  Z26, Z4, Z12
-	VMOVAPS      Z5, Z13
-	VFMADD231PD  Z27, Z4, Z13
-	VMOVAPS      Z5, Z14
-	VFMADD231PD  Z28, Z4, Z14
-	VBROADCASTSD 1408(SI), Z15
-	VFMADD213PD  Z15, Z21, Z6
-	VFMADD213PD  Z15, Z22, Z7
-	VFMADD213PD  Z15, Z23, Z29
-	VFMADD213PD  Z15, Z24, Z2
-	VFMADD213PD  Z15, Z25, Z3
-	VFMADD213PD  Z15, Z26, Z12
-	VFMADD213PD  Z15, Z27, Z13
-	VFMADD213PD  Z15, Z28, Z14
-	VBROADCASTSD 1416(SI), Z16
-	VFMADD213PD  Z16, Z21, Z6
-	VFMADD213PD  Z16, Z22, Z7
-	VFMADD213PD  Z16, Z23, Z29
-	VFMADD213PD  Z16, Z24, Z2
-	VFMADD213PD  Z16, Z25, Z3
-	VFMADD213PD  Z16, Z26, Z12
-	VFMADD213PD  Z16, Z27, Z13
-	VFMADD213PD  Z16, Z28, Z14
-	VBROADCASTSD 1424(SI), Z17
-	VFMADD213PD  Z17, Z21, Z6
-	VFMADD213PD  Z17, Z22, Z7
-	VFMADD213PD  Z17, Z23, Z29
-	VFMADD213PD  Z17, Z24, Z2
-	VFMADD213PD  Z17, Z25, Z3
-	VFMADD213PD  Z17, Z26, Z12
-	VFMADD213PD  Z17, Z27, Z13
-	VFMADD213PD  Z17, Z28, Z14
-	VBROADCASTSD 1432(SI), Z18
-	VFMADD213PD  Z18, Z21, Z6
-	VFMADD213PD  Z18, Z22, Z7
-	VFMADD213PD  Z18, Z23, Z29
-	VFMADD213PD  Z18, Z24, Z2
-	VFMADD213PD  Z18, Z25, Z3
-	VFMADD213PD  Z18, Z26, Z12
-	VFMADD213PD  Z18, Z27, Z13
-	VFMADD213PD  Z18, Z28, Z14
-	VBROADCASTSD 32(SI), Z19
-	VFMADD213PD  Z19, Z6, Z21
-	VFMADD213PD  Z19, Z7, Z22
-	VFMADD213PD  Z19, Z29, Z23
-	VFMADD213PD  Z19, Z2, Z24
-	VFMADD213PD  Z19, Z3, Z25
-	VFMADD213PD  Z19, Z12, Z26
-	VFMADD213PD  Z19, Z13, Z27
-	VFMADD213PD  Z19, Z14, Z28
-	VMULPD       Z21, Z30, Z30
-	VMULPD       Z22, Z9, Z9
-	VMULPD       Z23, Z8, Z8
-	VMULPD       Z24, Z10, Z10
-	VMULPD       Z25, Z11, Z11
-	VMULPD       Z26, Z20, Z20
-	VMULPD       Z27, Z0, Z0
-	VMULPD       Z28, Z1, Z1
-	VMOVUPS      Z30, (AX)
-	VMOVUPS      Z9, 64(AX)
-	VMOVUPS      Z8, 128(AX)
-	VMOVUPS      Z10, 192(AX)
-	VMOVUPS      Z11, 256(AX)
-	VMOVUPS      Z20, 320(AX)
-	VMOVUPS      Z0, 384(AX)
-	VMOVUPS      Z1, 448(AX)
-	ADDQ         $+512, AX
-	ADDQ         $+512, BX
-	ADDQ         $+512, CX
-	SUBQ         $+64, DX
-	JG           loop
-	VZEROUPPER
-	RET
-
-// func avx512F64PassesTanh(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+// func avx512F64PassesExp2(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 // Requires: AVX, AVX512F
-TEXT ·avx512F64PassesTanh(SB), NOSPLIT, $0-56
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants64+0(SB), SI
+TEXT ·avx512F64PassesExp2(SB), NOSPLIT, $0-64
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants64+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Z0
 	VMOVUPS      64(BX), Z1
@@ -23874,8 +28919,8 @@ loop:
 	VMOVUPS      320(BX), Z5
 	VMOVUPS      384(BX), Z6
 	VMOVUPS      448(BX), Z7
-	VBROADCASTSD 176(SI), Z8
-	VBROADCASTSD 184(SI), Z9
+	VBROADCASTSD r+56(FP), Z8
+	VBROADCASTSD q+48(FP), Z9
 	VMAXPD       Z0, Z9, Z0
 	VMAXPD       Z1, Z9, Z1
 	VMAXPD       Z2, Z9, Z2
@@ -23892,8 +28937,8 @@ loop:
 	VMINPD       Z5, Z8, Z5
 	VMINPD       Z6, Z8, Z6
 	VMINPD       Z7, Z8, Z7
-	VBROADCASTSD 192(SI), Z10
-	VBROADCASTSD 80(SI), Z11
+	VBROADCASTSD p+40(FP), Z10
+	VBROADCASTSD 1656(SI), Z11
 	VMOVAPS      Z11, Z12
 	VFMADD231PD  Z10, Z0, Z12
 	VMOVAPS      Z11, Z13
@@ -23910,7 +28955,197 @@ loop:
 	VFMADD231PD  Z10, Z6, Z18
 	VMOVAPS      Z11, Z19
 	VFMADD231PD  Z10, Z7, Z19
-	VBROADCASTSD 80(SI), Z20
+	VBROADCASTSD 1656(SI), Z20
+	VSUBPD       Z20, Z12, Z21
+	VSUBPD       Z20, Z13, Z22
+	VSUBPD       Z20, Z14, Z23
+	VSUBPD       Z20, Z15, Z24
+	VSUBPD       Z20, Z16, Z25
+	VSUBPD       Z20, Z17, Z26
+	VSUBPD       Z20, Z18, Z27
+	VSUBPD       Z20, Z19, Z28
+	VBROADCASTSD p+40(FP), Z29
+	VFMSUB213PD  Z21, Z29, Z0
+	VFMSUB213PD  Z22, Z29, Z1
+	VFMSUB213PD  Z23, Z29, Z2
+	VFMSUB213PD  Z24, Z29, Z3
+	VFMSUB213PD  Z25, Z29, Z4
+	VFMSUB213PD  Z26, Z29, Z5
+	VFMSUB213PD  Z27, Z29, Z6
+	VFMSUB213PD  Z28, Z29, Z7
+	VMOVUPS      1664(SI), Z30
+	VMOVUPS      1728(SI), Z9
+	VPERMI2PD    Z9, Z30, Z12
+	VPERMI2PD    Z9, Z30, Z13
+	VPERMI2PD    Z9, Z30, Z14
+	VPERMI2PD    Z9, Z30, Z15
+	VPERMI2PD    Z9, Z30, Z16
+	VPERMI2PD    Z9, Z30, Z17
+	VPERMI2PD    Z9, Z30, Z18
+	VPERMI2PD    Z9, Z30, Z19
+	VSCALEFPD    Z21, Z12, Z12
+	VSCALEFPD    Z22, Z13, Z13
+	VSCALEFPD    Z23, Z14, Z14
+	VSCALEFPD    Z24, Z15, Z15
+	VSCALEFPD    Z25, Z16, Z16
+	VSCALEFPD    Z26, Z17, Z17
+	VSCALEFPD    Z27, Z18, Z18
+	VSCALEFPD    Z28, Z19, Z19
+	VBROADCASTSD 1792(SI), Z8
+	VBROADCASTSD 1800(SI), Z10
+	VMOVAPS      Z10, Z11
+	VFMADD231PD  Z0, Z8, Z11
+	VMOVAPS      Z10, Z20
+	VFMADD231PD  Z1, Z8, Z20
+	VMOVAPS      Z10, Z29
+	VFMADD231PD  Z2, Z8, Z29
+	VMOVAPS      Z10, Z30
+	VFMADD231PD  Z3, Z8, Z30
+	VMOVAPS      Z10, Z9
+	VFMADD231PD  Z4, Z8, Z9
+	VMOVAPS      Z10, Z21
+	VFMADD231PD  Z5, Z8, Z21
+	VMOVAPS      Z10, Z22
+	VFMADD231PD  Z6, Z8, Z22
+	VMOVAPS      Z10, Z23
+	VFMADD231PD  Z7, Z8, Z23
+	VBROADCASTSD 1808(SI), Z24
+	VFMADD213PD  Z24, Z0, Z11
+	VFMADD213PD  Z24, Z1, Z20
+	VFMADD213PD  Z24, Z2, Z29
+	VFMADD213PD  Z24, Z3, Z30
+	VFMADD213PD  Z24, Z4, Z9
+	VFMADD213PD  Z24, Z5, Z21
+	VFMADD213PD  Z24, Z6, Z22
+	VFMADD213PD  Z24, Z7, Z23
+	VBROADCASTSD 1816(SI), Z25
+	VFMADD213PD  Z25, Z0, Z11
+	VFMADD213PD  Z25, Z1, Z20
+	VFMADD213PD  Z25, Z2, Z29
+	VFMADD213PD  Z25, Z3, Z30
+	VFMADD213PD  Z25, Z4, Z9
+	VFMADD213PD  Z25, Z5, Z21
+	VFMADD213PD  Z25, Z6, Z22
+	VFMADD213PD  Z25, Z7, Z23
+	VBROADCASTSD 1824(SI), Z26
+	VFMADD213PD  Z26, Z0, Z11
+	VFMADD213PD  Z26, Z1, Z20
+	VFMADD213PD  Z26, Z2, Z29
+	VFMADD213PD  Z26, Z3, Z30
+	VFMADD213PD  Z26, Z4, Z9
+	VFMADD213PD  Z26, Z5, Z21
+	VFMADD213PD  Z26, Z6, Z22
+	VFMADD213PD  Z26, Z7, Z23
+	VBROADCASTSD 1832(SI), Z27
+	VFMADD213PD  Z27, Z0, Z11
+	VFMADD213PD  Z27, Z1, Z20
+	VFMADD213PD  Z27, Z2, Z29
+	VFMADD213PD  Z27, Z3, Z30
+	VFMADD213PD  Z27, Z4, Z9
+	VFMADD213PD  Z27, Z5, Z21
+	VFMADD213PD  Z27, Z6, Z22
+	VFMADD213PD  Z27, Z7, Z23
+	VBROADCASTSD 32(SI), Z28
+	VFMADD213PD  Z28, Z11, Z0
+	VFMADD213PD  Z28, Z20, Z1
+	VFMADD213PD  Z28, Z29, Z2
+	VFMADD213PD  Z28, Z30, Z3
+	VFMADD213PD  Z28, Z9, Z4
+	VFMADD213PD  Z28, Z21, Z5
+	VFMADD213PD  Z28, Z22, Z6
+	VFMADD213PD  Z28, Z23, Z7
+	VMULPD       Z0, Z12, Z12
+	VMULPD       Z1, Z13, Z13
+	VMULPD       Z2, Z14, Z14
+	VMULPD       Z3, Z15, Z15
+	VMULPD       Z4, Z16, Z16
+	VMULPD       Z5, Z17, Z17
+	VMULPD       Z6, Z18, Z18
+	VMULPD       Z7, Z19, Z19
+	VMOVUPS      Z12, (AX)
+	VMOVUPS      Z13, 64(AX)
+	VMOVUPS      Z14, 128(AX)
+	VMOVUPS      Z15, 192(AX)
+	VMOVUPS      Z16, 256(AX)
+	VMOVUPS      Z17, 320(AX)
+	VMOVUPS      Z18, 384(AX)
+	VMOVUPS      Z19, 448(AX)
+	ADDQ         $+512, AX
+	ADDQ         $+512, BX
+	ADDQ         $+512, CX
+	SUBQ         $+64, DX
+	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants64+0(SB), R13
+	VLDMXCSR     72(R13)
+
+restored:
+	VZEROUPPER
+	RET
+
+// func avx512F64PassesTanh(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
+// Requires: AVX, AVX512F
+TEXT ·avx512F64PassesTanh(SB), NOSPLIT, $0-64
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants64+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
+
+flushing:
+loop:
+	VMOVUPS      (BX), Z0
+	VMOVUPS      64(BX), Z1
+	VMOVUPS      128(BX), Z2
+	VMOVUPS      192(BX), Z3
+	VMOVUPS      256(BX), Z4
+	VMOVUPS      320(BX), Z5
+	VMOVUPS      384(BX), Z6
+	VMOVUPS      448(BX), Z7
+	VBROADCASTSD 192(SI), Z8
+	VBROADCASTSD 200(SI), Z9
+	VMAXPD       Z0, Z9, Z0
+	VMAXPD       Z1, Z9, Z1
+	VMAXPD       Z2, Z9, Z2
+	VMAXPD       Z3, Z9, Z3
+	VMAXPD       Z4, Z9, Z4
+	VMAXPD       Z5, Z9, Z5
+	VMAXPD       Z6, Z9, Z6
+	VMAXPD       Z7, Z9, Z7
+	VMINPD       Z0, Z8, Z0
+	VMINPD       Z1, Z8, Z1
+	VMINPD       Z2, Z8, Z2
+	VMINPD       Z3, Z8, Z3
+	VMINPD       Z4, Z8, Z4
+	VMINPD       Z5, Z8, Z5
+	VMINPD       Z6, Z8, Z6
+	VMINPD       Z7, Z8, Z7
+	VBROADCASTSD 208(SI), Z10
+	VBROADCASTSD 96(SI), Z11
+	VMOVAPS      Z11, Z12
+	VFMADD231PD  Z10, Z0, Z12
+	VMOVAPS      Z11, Z13
+	VFMADD231PD  Z10, Z1, Z13
+	VMOVAPS      Z11, Z14
+	VFMADD231PD  Z10, Z2, Z14
+	VMOVAPS      Z11, Z15
+	VFMADD231PD  Z10, Z3, Z15
+	VMOVAPS      Z11, Z16
+	VFMADD231PD  Z10, Z4, Z16
+	VMOVAPS      Z11, Z17
+	VFMADD231PD  Z10, Z5, Z17
+	VMOVAPS      Z11, Z18
+	VFMADD231PD  Z10, Z6, Z18
+	VMOVAPS      Z11, Z19
+	VFMADD231PD  Z10, Z7, Z19
+	VBROADCASTSD 96(SI), Z20
 	VSUBPD       Z12, Z20, Z21
 	VSUBPD       Z13, Z20, Z22
 	VSUBPD       Z14, Z20, Z23
@@ -23919,7 +29154,7 @@ loop:
 	VSUBPD       Z17, Z20, Z26
 	VSUBPD       Z18, Z20, Z27
 	VSUBPD       Z19, Z20, Z28
-	VBROADCASTSD 192(SI), Z29
+	VBROADCASTSD 208(SI), Z29
 	VFMADD231PD  Z29, Z0, Z21
 	VFMADD231PD  Z29, Z1, Z22
 	VFMADD231PD  Z29, Z2, Z23
@@ -23936,8 +29171,8 @@ loop:
 	VPSLLQ       $0x34, Z17, Z17
 	VPSLLQ       $0x34, Z18, Z18
 	VPSLLQ       $0x34, Z19, Z19
-	VBROADCASTSD 88(SI), Z30
-	VBROADCASTSD 96(SI), Z9
+	VBROADCASTSD 104(SI), Z30
+	VBROADCASTSD 112(SI), Z9
 	VMOVAPS      Z9, Z8
 	VFMADD231PD  Z21, Z30, Z8
 	VMOVAPS      Z9, Z10
@@ -23954,7 +29189,7 @@ loop:
 	VFMADD231PD  Z27, Z30, Z2
 	VMOVAPS      Z9, Z3
 	VFMADD231PD  Z28, Z30, Z3
-	VBROADCASTSD 104(SI), Z4
+	VBROADCASTSD 120(SI), Z4
 	VFMADD213PD  Z4, Z21, Z8
 	VFMADD213PD  Z4, Z22, Z10
 	VFMADD213PD  Z4, Z23, Z11
@@ -23963,7 +29198,7 @@ loop:
 	VFMADD213PD  Z4, Z26, Z1
 	VFMADD213PD  Z4, Z27, Z2
 	VFMADD213PD  Z4, Z28, Z3
-	VBROADCASTSD 112(SI), Z5
+	VBROADCASTSD 128(SI), Z5
 	VFMADD213PD  Z5, Z21, Z8
 	VFMADD213PD  Z5, Z22, Z10
 	VFMADD213PD  Z5, Z23, Z11
@@ -23972,7 +29207,7 @@ loop:
 	VFMADD213PD  Z5, Z26, Z1
 	VFMADD213PD  Z5, Z27, Z2
 	VFMADD213PD  Z5, Z28, Z3
-	VBROADCASTSD 120(SI), Z6
+	VBROADCASTSD 136(SI), Z6
 	VFMADD213PD  Z6, Z21, Z8
 	VFMADD213PD  Z6, Z22, Z10
 	VFMADD213PD  Z6, Z23, Z11
@@ -23981,7 +29216,7 @@ loop:
 	VFMADD213PD  Z6, Z26, Z1
 	VFMADD213PD  Z6, Z27, Z2
 	VFMADD213PD  Z6, Z28, Z3
-	VBROADCASTSD 128(SI), Z7
+	VBROADCASTSD 144(SI), Z7
 	VFMADD213PD  Z7, Z21, Z8
 	VFMADD213PD  Z7, Z22, Z10
 	VFMADD213PD  Z7, Z23, Z11
@@ -23990,7 +29225,7 @@ loop:
 	VFMADD213PD  Z7, Z26, Z1
 	VFMADD213PD  Z7, Z27, Z2
 	VFMADD213PD  Z7, Z28, Z3
-	VBROADCASTSD 136(SI), Z29
+	VBROADCASTSD 152(SI), Z29
 	VFMADD213PD  Z29, Z21, Z8
 	VFMADD213PD  Z29, Z22, Z10
 	VFMADD213PD  Z29, Z23, Z11
@@ -23999,7 +29234,7 @@ loop:
 	VFMADD213PD  Z29, Z26, Z1
 	VFMADD213PD  Z29, Z27, Z2
 	VFMADD213PD  Z29, Z28, Z3
-	VBROADCASTSD 144(SI), Z30
+	VBROADCASTSD 160(SI), Z30
 	VFMADD213PD  Z30, Z21, Z8
 	VFMADD213PD  Z30, Z22, Z10
 	VFMADD213PD  Z30, Z23, Z11
@@ -24008,7 +29243,7 @@ loop:
 	VFMADD213PD  Z30, Z26, Z1
 	VFMADD213PD  Z30, Z27, Z2
 	VFMADD213PD  Z30, Z28, Z3
-	VBROADCASTSD 152(SI), Z9
+	VBROADCASTSD 168(SI), Z9
 	VFMADD213PD  Z9, Z21, Z8
 	VFMADD213PD  Z9, Z22, Z10
 	VFMADD213PD  Z9, Z23, Z11
@@ -24017,7 +29252,7 @@ loop:
 	VFMADD213PD  Z9, Z26, Z1
 	VFMADD213PD  Z9, Z27, Z2
 	VFMADD213PD  Z9, Z28, Z3
-	VBROADCASTSD 160(SI), Z4
+	VBROADCASTSD 176(SI), Z4
 	VFMADD213PD  Z4, Z21, Z8
 	VFMADD213PD  Z4, Z22, Z10
 	VFMADD213PD  Z4, Z23, Z11
@@ -24026,7 +29261,7 @@ loop:
 	VFMADD213PD  Z4, Z26, Z1
 	VFMADD213PD  Z4, Z27, Z2
 	VFMADD213PD  Z4, Z28, Z3
-	VBROADCASTSD 168(SI), Z5
+	VBROADCASTSD 184(SI), Z5
 	VFMADD213PD  Z5, Z21, Z8
 	VFMADD213PD  Z5, Z22, Z10
 	VFMADD213PD  Z5, Z23, Z11
@@ -24090,24 +29325,37 @@ loop:
 	ADDQ         $+512, CX
 	SUBQ         $+64, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants64+0(SB), R13
+	VLDMXCSR     72(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx512F64PassesLog(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+// func avx512F64PassesLog(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512F64PassesLog(SB), NOSPLIT, $0-56
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants64+0(SB), SI
+TEXT ·avx512F64PassesLog(SB), NOSPLIT, $0-64
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants64+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Z0
 	VMOVUPS      64(BX), Z1
 	VMOVUPS      128(BX), Z2
 	VMOVUPS      192(BX), Z3
-	VBROADCASTSD 200(SI), Z4
+	VBROADCASTSD 216(SI), Z4
 	VMULPD       Z4, Z0, Z5
 	VMULPD       Z4, Z1, Z6
 	VMULPD       Z4, Z2, Z7
@@ -24144,8 +29392,8 @@ loop:
 	VMULPD       Z17, Z17, Z22
 	VMULPD       Z18, Z18, Z23
 	VMULPD       Z19, Z19, Z24
-	VBROADCASTSD 208(SI), Z25
-	VBROADCASTSD 216(SI), Z26
+	VBROADCASTSD 224(SI), Z25
+	VBROADCASTSD 232(SI), Z26
 	VMOVAPS      Z26, Z27
 	VFMADD231PD  Z21, Z25, Z27
 	VMOVAPS      Z26, Z28
@@ -24154,27 +29402,27 @@ loop:
 	VFMADD231PD  Z23, Z25, Z29
 	VMOVAPS      Z26, Z30
 	VFMADD231PD  Z24, Z25, Z30
-	VBROADCASTSD 224(SI), Z4
+	VBROADCASTSD 240(SI), Z4
 	VFMADD213PD  Z4, Z21, Z27
 	VFMADD213PD  Z4, Z22, Z28
 	VFMADD213PD  Z4, Z23, Z29
 	VFMADD213PD  Z4, Z24, Z30
-	VBROADCASTSD 232(SI), Z9
+	VBROADCASTSD 248(SI), Z9
 	VFMADD213PD  Z9, Z21, Z27
 	VFMADD213PD  Z9, Z22, Z28
 	VFMADD213PD  Z9, Z23, Z29
 	VFMADD213PD  Z9, Z24, Z30
-	VBROADCASTSD 240(SI), Z10
+	VBROADCASTSD 256(SI), Z10
 	VFMADD213PD  Z10, Z21, Z27
 	VFMADD213PD  Z10, Z22, Z28
 	VFMADD213PD  Z10, Z23, Z29
 	VFMADD213PD  Z10, Z24, Z30
-	VBROADCASTSD 248(SI), Z15
+	VBROADCASTSD 264(SI), Z15
 	VFMADD213PD  Z15, Z21, Z27
 	VFMADD213PD  Z15, Z22, Z28
 	VFMADD213PD  Z15, Z23, Z29
 	VFMADD213PD  Z15, Z24, Z30
-	VBROADCASTSD 256(SI), Z20
+	VBROADCASTSD 272(SI), Z20
 	VFMADD213PD  Z20, Z21, Z27
 	VFMADD213PD  Z20, Z22, Z28
 	VFMADD213PD  Z20, Z23, Z29
@@ -24187,23 +29435,23 @@ loop:
 	VPSRLQ       $0x34, Z6, Z6
 	VPSRLQ       $0x34, Z7, Z7
 	VPSRLQ       $0x34, Z8, Z8
-	VBROADCASTSD 264(SI), Z11
+	VBROADCASTSD 280(SI), Z11
 	VORPD        Z11, Z5, Z5
 	VORPD        Z11, Z6, Z6
 	VORPD        Z11, Z7, Z7
 	VORPD        Z11, Z8, Z8
-	VBROADCASTSD 272(SI), Z12
+	VBROADCASTSD 288(SI), Z12
 	VSUBPD       Z12, Z5, Z5
 	VSUBPD       Z12, Z6, Z6
 	VSUBPD       Z12, Z7, Z7
 	VSUBPD       Z12, Z8, Z8
-	VBROADCASTSD 168(SI), Z13
+	VBROADCASTSD 184(SI), Z13
 	VFMADD231PD  Z13, Z5, Z16
 	VFMADD231PD  Z13, Z6, Z17
 	VFMADD231PD  Z13, Z7, Z18
 	VFMADD231PD  Z13, Z8, Z19
-	VBROADCASTSD 280(SI), Z14
-	VBROADCASTSD 72(SI), Z25
+	VBROADCASTSD 296(SI), Z14
+	VBROADCASTSD 88(SI), Z25
 	VCMPPD       $0x11, Z14, Z0, K1
 	VBLENDMPD    Z16, Z25, K1, Z16
 	VCMPPD       $0x11, Z14, Z1, K1
@@ -24212,8 +29460,8 @@ loop:
 	VBLENDMPD    Z18, Z25, K1, Z18
 	VCMPPD       $0x11, Z14, Z3, K1
 	VBLENDMPD    Z19, Z25, K1, Z19
-	VBROADCASTSD 288(SI), Z26
-	VBROADCASTSD 72(SI), Z4
+	VBROADCASTSD 304(SI), Z26
+	VBROADCASTSD 88(SI), Z4
 	VCMPPD       $0x11, Z0, Z26, K1
 	VBLENDMPD    Z16, Z4, K1, Z16
 	VCMPPD       $0x11, Z1, Z26, K1
@@ -24227,8 +29475,8 @@ loop:
 	VANDPD       Z9, Z1, Z1
 	VANDPD       Z9, Z2, Z2
 	VANDPD       Z9, Z3, Z3
-	VBROADCASTSD 296(SI), Z10
-	VBROADCASTSD 304(SI), Z15
+	VBROADCASTSD 312(SI), Z10
+	VBROADCASTSD 320(SI), Z15
 	VCMPPD       $0x11, Z10, Z0, K1
 	VBLENDMPD    Z15, Z16, K1, Z0
 	VCMPPD       $0x11, Z10, Z1, K1
@@ -24246,39 +29494,52 @@ loop:
 	ADDQ         $+256, CX
 	SUBQ         $+32, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants64+0(SB), R13
+	VLDMXCSR     72(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx512F64PassesSin(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+// func avx512F64PassesSin(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512F64PassesSin(SB), NOSPLIT, $0-56
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants64+0(SB), SI
+TEXT ·avx512F64PassesSin(SB), NOSPLIT, $0-64
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants64+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Z0
 	VMOVUPS      64(BX), Z1
 	VMOVUPS      128(BX), Z2
 	VMOVUPS      192(BX), Z3
-	VBROADCASTSD 312(SI), Z4
+	VBROADCASTSD 328(SI), Z4
 	VMULPD       Z4, Z0, Z5
 	VMULPD       Z4, Z1, Z6
 	VMULPD       Z4, Z2, Z7
 	VMULPD       Z4, Z3, Z8
-	VBROADCASTSD 320(SI), Z9
+	VBROADCASTSD 336(SI), Z9
 	VADDPD       Z9, Z5, Z5
 	VADDPD       Z9, Z6, Z6
 	VADDPD       Z9, Z7, Z7
 	VADDPD       Z9, Z8, Z8
-	VBROADCASTSD 320(SI), Z10
+	VBROADCASTSD 336(SI), Z10
 	VSUBPD       Z10, Z5, Z11
 	VSUBPD       Z10, Z6, Z12
 	VSUBPD       Z10, Z7, Z13
 	VSUBPD       Z10, Z8, Z14
-	VBROADCASTSD 328(SI), Z15
+	VBROADCASTSD 344(SI), Z15
 	VMOVAPS      Z0, Z16
 	VFMADD231PD  Z15, Z11, Z16
 	VMOVAPS      Z1, Z17
@@ -24287,12 +29548,12 @@ loop:
 	VFMADD231PD  Z15, Z13, Z18
 	VMOVAPS      Z3, Z19
 	VFMADD231PD  Z15, Z14, Z19
-	VBROADCASTSD 336(SI), Z20
+	VBROADCASTSD 352(SI), Z20
 	VFMADD231PD  Z20, Z11, Z16
 	VFMADD231PD  Z20, Z12, Z17
 	VFMADD231PD  Z20, Z13, Z18
 	VFMADD231PD  Z20, Z14, Z19
-	VBROADCASTSD 344(SI), Z21
+	VBROADCASTSD 360(SI), Z21
 	VFMADD231PD  Z21, Z11, Z16
 	VFMADD231PD  Z21, Z12, Z17
 	VFMADD231PD  Z21, Z13, Z18
@@ -24309,8 +29570,8 @@ loop:
 	VMULPD       Z17, Z17, Z23
 	VMULPD       Z18, Z18, Z24
 	VMULPD       Z19, Z19, Z25
-	VBROADCASTSD 352(SI), Z26
-	VBROADCASTSD 360(SI), Z27
+	VBROADCASTSD 368(SI), Z26
+	VBROADCASTSD 376(SI), Z27
 	VMOVAPS      Z27, Z28
 	VFMADD231PD  Z22, Z26, Z28
 	VMOVAPS      Z27, Z29
@@ -24319,32 +29580,32 @@ loop:
 	VFMADD231PD  Z24, Z26, Z30
 	VMOVAPS      Z27, Z4
 	VFMADD231PD  Z25, Z26, Z4
-	VBROADCASTSD 368(SI), Z9
+	VBROADCASTSD 384(SI), Z9
 	VFMADD213PD  Z9, Z22, Z28
 	VFMADD213PD  Z9, Z23, Z29
 	VFMADD213PD  Z9, Z24, Z30
 	VFMADD213PD  Z9, Z25, Z4
-	VBROADCASTSD 376(SI), Z10
+	VBROADCASTSD 392(SI), Z10
 	VFMADD213PD  Z10, Z22, Z28
 	VFMADD213PD  Z10, Z23, Z29
 	VFMADD213PD  Z10, Z24, Z30
 	VFMADD213PD  Z10, Z25, Z4
-	VBROADCASTSD 384(SI), Z15
+	VBROADCASTSD 400(SI), Z15
 	VFMADD213PD  Z15, Z22, Z28
 	VFMADD213PD  Z15, Z23, Z29
 	VFMADD213PD  Z15, Z24, Z30
 	VFMADD213PD  Z15, Z25, Z4
-	VBROADCASTSD 392(SI), Z20
+	VBROADCASTSD 408(SI), Z20
 	VFMADD213PD  Z20, Z22, Z28
 	VFMADD213PD  Z20, Z23, Z29
 	VFMADD213PD  Z20, Z24, Z30
 	VFMADD213PD  Z20, Z25, Z4
-	VBROADCASTSD 400(SI), Z11
+	VBROADCASTSD 416(SI), Z11
 	VFMADD213PD  Z11, Z22, Z28
 	VFMADD213PD  Z11, Z23, Z29
 	VFMADD213PD  Z11, Z24, Z30
 	VFMADD213PD  Z11, Z25, Z4
-	VBROADCASTSD 408(SI), Z12
+	VBROADCASTSD 424(SI), Z12
 	VFMADD213PD  Z12, Z22, Z28
 	VFMADD213PD  Z12, Z23, Z29
 	VFMADD213PD  Z12, Z24, Z30
@@ -24363,8 +29624,8 @@ loop:
 	VANDPD       Z14, Z1, Z1
 	VANDPD       Z14, Z2, Z2
 	VANDPD       Z14, Z3, Z3
-	VBROADCASTSD 416(SI), Z21
-	VBROADCASTSD 72(SI), Z5
+	VBROADCASTSD 432(SI), Z21
+	VBROADCASTSD 88(SI), Z5
 	VCMPPD       $0x11, Z21, Z0, K1
 	VBLENDMPD    Z16, Z5, K1, Z0
 	VCMPPD       $0x11, Z21, Z1, K1
@@ -24382,49 +29643,62 @@ loop:
 	ADDQ         $+256, CX
 	SUBQ         $+32, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants64+0(SB), R13
+	VLDMXCSR     72(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx512F64PassesCos(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+// func avx512F64PassesCos(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512F64PassesCos(SB), NOSPLIT, $0-56
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants64+0(SB), SI
+TEXT ·avx512F64PassesCos(SB), NOSPLIT, $0-64
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants64+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Z0
 	VMOVUPS      64(BX), Z1
 	VMOVUPS      128(BX), Z2
 	VMOVUPS      192(BX), Z3
-	VBROADCASTSD 312(SI), Z4
+	VBROADCASTSD 328(SI), Z4
 	VMULPD       Z4, Z0, Z5
 	VMULPD       Z4, Z1, Z6
 	VMULPD       Z4, Z2, Z7
 	VMULPD       Z4, Z3, Z8
-	VBROADCASTSD 424(SI), Z9
+	VBROADCASTSD 440(SI), Z9
 	VADDPD       Z9, Z5, Z5
 	VADDPD       Z9, Z6, Z6
 	VADDPD       Z9, Z7, Z7
 	VADDPD       Z9, Z8, Z8
-	VBROADCASTSD 320(SI), Z10
+	VBROADCASTSD 336(SI), Z10
 	VADDPD       Z10, Z5, Z5
 	VADDPD       Z10, Z6, Z6
 	VADDPD       Z10, Z7, Z7
 	VADDPD       Z10, Z8, Z8
-	VBROADCASTSD 320(SI), Z11
+	VBROADCASTSD 336(SI), Z11
 	VSUBPD       Z11, Z5, Z12
 	VSUBPD       Z11, Z6, Z13
 	VSUBPD       Z11, Z7, Z14
 	VSUBPD       Z11, Z8, Z15
-	VBROADCASTSD 424(SI), Z16
+	VBROADCASTSD 440(SI), Z16
 	VSUBPD       Z16, Z12, Z12
 	VSUBPD       Z16, Z13, Z13
 	VSUBPD       Z16, Z14, Z14
 	VSUBPD       Z16, Z15, Z15
-	VBROADCASTSD 328(SI), Z17
+	VBROADCASTSD 344(SI), Z17
 	VMOVAPS      Z0, Z18
 	VFMADD231PD  Z17, Z12, Z18
 	VMOVAPS      Z1, Z19
@@ -24433,12 +29707,12 @@ loop:
 	VFMADD231PD  Z17, Z14, Z20
 	VMOVAPS      Z3, Z21
 	VFMADD231PD  Z17, Z15, Z21
-	VBROADCASTSD 336(SI), Z22
+	VBROADCASTSD 352(SI), Z22
 	VFMADD231PD  Z22, Z12, Z18
 	VFMADD231PD  Z22, Z13, Z19
 	VFMADD231PD  Z22, Z14, Z20
 	VFMADD231PD  Z22, Z15, Z21
-	VBROADCASTSD 344(SI), Z23
+	VBROADCASTSD 360(SI), Z23
 	VFMADD231PD  Z23, Z12, Z18
 	VFMADD231PD  Z23, Z13, Z19
 	VFMADD231PD  Z23, Z14, Z20
@@ -24455,8 +29729,8 @@ loop:
 	VMULPD       Z19, Z19, Z25
 	VMULPD       Z20, Z20, Z26
 	VMULPD       Z21, Z21, Z27
-	VBROADCASTSD 352(SI), Z28
-	VBROADCASTSD 360(SI), Z29
+	VBROADCASTSD 368(SI), Z28
+	VBROADCASTSD 376(SI), Z29
 	VMOVAPS      Z29, Z30
 	VFMADD231PD  Z24, Z28, Z30
 	VMOVAPS      Z29, Z4
@@ -24465,32 +29739,32 @@ loop:
 	VFMADD231PD  Z26, Z28, Z9
 	VMOVAPS      Z29, Z10
 	VFMADD231PD  Z27, Z28, Z10
-	VBROADCASTSD 368(SI), Z11
+	VBROADCASTSD 384(SI), Z11
 	VFMADD213PD  Z11, Z24, Z30
 	VFMADD213PD  Z11, Z25, Z4
 	VFMADD213PD  Z11, Z26, Z9
 	VFMADD213PD  Z11, Z27, Z10
-	VBROADCASTSD 376(SI), Z16
+	VBROADCASTSD 392(SI), Z16
 	VFMADD213PD  Z16, Z24, Z30
 	VFMADD213PD  Z16, Z25, Z4
 	VFMADD213PD  Z16, Z26, Z9
 	VFMADD213PD  Z16, Z27, Z10
-	VBROADCASTSD 384(SI), Z17
+	VBROADCASTSD 400(SI), Z17
 	VFMADD213PD  Z17, Z24, Z30
 	VFMADD213PD  Z17, Z25, Z4
 	VFMADD213PD  Z17, Z26, Z9
 	VFMADD213PD  Z17, Z27, Z10
-	VBROADCASTSD 392(SI), Z22
+	VBROADCASTSD 408(SI), Z22
 	VFMADD213PD  Z22, Z24, Z30
 	VFMADD213PD  Z22, Z25, Z4
 	VFMADD213PD  Z22, Z26, Z9
 	VFMADD213PD  Z22, Z27, Z10
-	VBROADCASTSD 400(SI), Z12
+	VBROADCASTSD 416(SI), Z12
 	VFMADD213PD  Z12, Z24, Z30
 	VFMADD213PD  Z12, Z25, Z4
 	VFMADD213PD  Z12, Z26, Z9
 	VFMADD213PD  Z12, Z27, Z10
-	VBROADCASTSD 408(SI), Z13
+	VBROADCASTSD 424(SI), Z13
 	VFMADD213PD  Z13, Z24, Z30
 	VFMADD213PD  Z13, Z25, Z4
 	VFMADD213PD  Z13, Z26, Z9
@@ -24509,8 +29783,8 @@ loop:
 	VANDPD       Z15, Z1, Z1
 	VANDPD       Z15, Z2, Z2
 	VANDPD       Z15, Z3, Z3
-	VBROADCASTSD 416(SI), Z23
-	VBROADCASTSD 72(SI), Z5
+	VBROADCASTSD 432(SI), Z23
+	VBROADCASTSD 88(SI), Z5
 	VCMPPD       $0x11, Z23, Z0, K1
 	VBLENDMPD    Z18, Z5, K1, Z0
 	VCMPPD       $0x11, Z23, Z1, K1
@@ -24528,18 +29802,31 @@ loop:
 	ADDQ         $+256, CX
 	SUBQ         $+32, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants64+0(SB), R13
+	VLDMXCSR     72(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx512F64PassesAcos(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+// func avx512F64PassesAcos(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512F64PassesAcos(SB), NOSPLIT, $0-56
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants64+0(SB), SI
+TEXT ·avx512F64PassesAcos(SB), NOSPLIT, $0-64
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants64+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Z0
 	VMOVUPS      64(BX), Z1
@@ -24559,8 +29846,8 @@ loop:
 	VSQRTPD      Z7, Z11
 	VSQRTPD      Z8, Z12
 	VSQRTPD      Z9, Z13
-	VBROADCASTSD 432(SI), Z14
-	VBROADCASTSD 440(SI), Z15
+	VBROADCASTSD 448(SI), Z14
+	VBROADCASTSD 456(SI), Z15
 	VMOVAPS      Z15, Z16
 	VFMADD231PD  Z6, Z14, Z16
 	VMOVAPS      Z15, Z17
@@ -24569,82 +29856,82 @@ loop:
 	VFMADD231PD  Z8, Z14, Z18
 	VMOVAPS      Z15, Z19
 	VFMADD231PD  Z9, Z14, Z19
-	VBROADCASTSD 448(SI), Z20
+	VBROADCASTSD 464(SI), Z20
 	VFMADD213PD  Z20, Z6, Z16
 	VFMADD213PD  Z20, Z7, Z17
 	VFMADD213PD  Z20, Z8, Z18
 	VFMADD213PD  Z20, Z9, Z19
-	VBROADCASTSD 456(SI), Z21
+	VBROADCASTSD 472(SI), Z21
 	VFMADD213PD  Z21, Z6, Z16
 	VFMADD213PD  Z21, Z7, Z17
 	VFMADD213PD  Z21, Z8, Z18
 	VFMADD213PD  Z21, Z9, Z19
-	VBROADCASTSD 464(SI), Z22
+	VBROADCASTSD 480(SI), Z22
 	VFMADD213PD  Z22, Z6, Z16
 	VFMADD213PD  Z22, Z7, Z17
 	VFMADD213PD  Z22, Z8, Z18
 	VFMADD213PD  Z22, Z9, Z19
-	VBROADCASTSD 472(SI), Z23
+	VBROADCASTSD 488(SI), Z23
 	VFMADD213PD  Z23, Z6, Z16
 	VFMADD213PD  Z23, Z7, Z17
 	VFMADD213PD  Z23, Z8, Z18
 	VFMADD213PD  Z23, Z9, Z19
-	VBROADCASTSD 480(SI), Z24
+	VBROADCASTSD 496(SI), Z24
 	VFMADD213PD  Z24, Z6, Z16
 	VFMADD213PD  Z24, Z7, Z17
 	VFMADD213PD  Z24, Z8, Z18
 	VFMADD213PD  Z24, Z9, Z19
-	VBROADCASTSD 488(SI), Z25
+	VBROADCASTSD 504(SI), Z25
 	VFMADD213PD  Z25, Z6, Z16
 	VFMADD213PD  Z25, Z7, Z17
 	VFMADD213PD  Z25, Z8, Z18
 	VFMADD213PD  Z25, Z9, Z19
-	VBROADCASTSD 496(SI), Z26
+	VBROADCASTSD 512(SI), Z26
 	VFMADD213PD  Z26, Z6, Z16
 	VFMADD213PD  Z26, Z7, Z17
 	VFMADD213PD  Z26, Z8, Z18
 	VFMADD213PD  Z26, Z9, Z19
-	VBROADCASTSD 504(SI), Z27
+	VBROADCASTSD 520(SI), Z27
 	VFMADD213PD  Z27, Z6, Z16
 	VFMADD213PD  Z27, Z7, Z17
 	VFMADD213PD  Z27, Z8, Z18
 	VFMADD213PD  Z27, Z9, Z19
-	VBROADCASTSD 512(SI), Z28
+	VBROADCASTSD 528(SI), Z28
 	VFMADD213PD  Z28, Z6, Z16
 	VFMADD213PD  Z28, Z7, Z17
 	VFMADD213PD  Z28, Z8, Z18
 	VFMADD213PD  Z28, Z9, Z19
-	VBROADCASTSD 520(SI), Z29
+	VBROADCASTSD 536(SI), Z29
 	VFMADD213PD  Z29, Z6, Z16
 	VFMADD213PD  Z29, Z7, Z17
 	VFMADD213PD  Z29, Z8, Z18
 	VFMADD213PD  Z29, Z9, Z19
-	VBROADCASTSD 528(SI), Z30
+	VBROADCASTSD 544(SI), Z30
 	VFMADD213PD  Z30, Z6, Z16
 	VFMADD213PD  Z30, Z7, Z17
 	VFMADD213PD  Z30, Z8, Z18
 	VFMADD213PD  Z30, Z9, Z19
-	VBROADCASTSD 536(SI), Z5
+	VBROADCASTSD 552(SI), Z5
 	VFMADD213PD  Z5, Z6, Z16
 	VFMADD213PD  Z5, Z7, Z17
 	VFMADD213PD  Z5, Z8, Z18
 	VFMADD213PD  Z5, Z9, Z19
-	VBROADCASTSD 544(SI), Z4
+	VBROADCASTSD 560(SI), Z4
 	VFMADD213PD  Z4, Z6, Z16
 	VFMADD213PD  Z4, Z7, Z17
 	VFMADD213PD  Z4, Z8, Z18
 	VFMADD213PD  Z4, Z9, Z19
-	VBROADCASTSD 552(SI), Z14
+	VBROADCASTSD 568(SI), Z14
 	VFMADD213PD  Z14, Z6, Z16
 	VFMADD213PD  Z14, Z7, Z17
 	VFMADD213PD  Z14, Z8, Z18
 	VFMADD213PD  Z14, Z9, Z19
-	VBROADCASTSD 560(SI), Z15
+	VBROADCASTSD 576(SI), Z15
 	VFMADD213PD  Z15, Z6, Z16
 	VFMADD213PD  Z15, Z7, Z17
 	VFMADD213PD  Z15, Z8, Z18
 	VFMADD213PD  Z15, Z9, Z19
-	VBROADCASTSD 568(SI), Z20
+	VBROADCASTSD 584(SI), Z20
 	VFMADD213PD  Z20, Z6, Z16
 	VFMADD213PD  Z20, Z7, Z17
 	VFMADD213PD  Z20, Z8, Z18
@@ -24653,8 +29940,8 @@ loop:
 	VMULPD       Z17, Z11, Z11
 	VMULPD       Z18, Z12, Z12
 	VMULPD       Z19, Z13, Z13
-	VBROADCASTSD 64(SI), Z21
-	VBROADCASTSD 576(SI), Z22
+	VBROADCASTSD 80(SI), Z21
+	VBROADCASTSD 592(SI), Z22
 	VSUBPD       Z10, Z22, Z23
 	VSUBPD       Z11, Z22, Z24
 	VSUBPD       Z12, Z22, Z25
@@ -24676,18 +29963,31 @@ loop:
 	ADDQ         $+256, CX
 	SUBQ         $+32, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants64+0(SB), R13
+	VLDMXCSR     72(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx512F64PassesAsin(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+// func avx512F64PassesAsin(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512F64PassesAsin(SB), NOSPLIT, $0-56
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants64+0(SB), SI
+TEXT ·avx512F64PassesAsin(SB), NOSPLIT, $0-64
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants64+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Z0
 	VMOVUPS      64(BX), Z1
@@ -24702,8 +30002,8 @@ loop:
 	VMULPD       Z1, Z1, Z10
 	VMULPD       Z2, Z2, Z11
 	VMULPD       Z3, Z3, Z12
-	VBROADCASTSD 584(SI), Z13
-	VBROADCASTSD 424(SI), Z14
+	VBROADCASTSD 600(SI), Z13
+	VBROADCASTSD 440(SI), Z14
 	VMOVAPS      Z14, Z15
 	VFMADD231PD  Z13, Z5, Z15
 	VMOVAPS      Z14, Z16
@@ -24712,7 +30012,7 @@ loop:
 	VFMADD231PD  Z13, Z7, Z17
 	VMOVAPS      Z14, Z18
 	VFMADD231PD  Z13, Z8, Z18
-	VBROADCASTSD 424(SI), Z19
+	VBROADCASTSD 440(SI), Z19
 	VCMPPD       $0x11, Z19, Z5, K1
 	VBLENDMPD    Z9, Z15, K1, Z9
 	VCMPPD       $0x11, Z19, Z6, K1
@@ -24725,7 +30025,7 @@ loop:
 	VSQRTPD      Z10, Z21
 	VSQRTPD      Z11, Z22
 	VSQRTPD      Z12, Z23
-	VBROADCASTSD 424(SI), Z24
+	VBROADCASTSD 440(SI), Z24
 	VCMPPD       $0x11, Z24, Z5, K1
 	VBLENDMPD    Z5, Z20, K1, Z20
 	VCMPPD       $0x11, Z24, Z6, K1
@@ -24734,8 +30034,8 @@ loop:
 	VBLENDMPD    Z7, Z22, K1, Z22
 	VCMPPD       $0x11, Z24, Z8, K1
 	VBLENDMPD    Z8, Z23, K1, Z23
-	VBROADCASTSD 592(SI), Z25
-	VBROADCASTSD 600(SI), Z26
+	VBROADCASTSD 608(SI), Z25
+	VBROADCASTSD 616(SI), Z26
 	VMOVAPS      Z26, Z27
 	VFMADD231PD  Z9, Z25, Z27
 	VMOVAPS      Z26, Z28
@@ -24744,52 +30044,52 @@ loop:
 	VFMADD231PD  Z11, Z25, Z29
 	VMOVAPS      Z26, Z30
 	VFMADD231PD  Z12, Z25, Z30
-	VBROADCASTSD 608(SI), Z4
+	VBROADCASTSD 624(SI), Z4
 	VFMADD213PD  Z4, Z9, Z27
 	VFMADD213PD  Z4, Z10, Z28
 	VFMADD213PD  Z4, Z11, Z29
 	VFMADD213PD  Z4, Z12, Z30
-	VBROADCASTSD 616(SI), Z13
+	VBROADCASTSD 632(SI), Z13
 	VFMADD213PD  Z13, Z9, Z27
 	VFMADD213PD  Z13, Z10, Z28
 	VFMADD213PD  Z13, Z11, Z29
 	VFMADD213PD  Z13, Z12, Z30
-	VBROADCASTSD 624(SI), Z14
+	VBROADCASTSD 640(SI), Z14
 	VFMADD213PD  Z14, Z9, Z27
 	VFMADD213PD  Z14, Z10, Z28
 	VFMADD213PD  Z14, Z11, Z29
 	VFMADD213PD  Z14, Z12, Z30
-	VBROADCASTSD 632(SI), Z15
+	VBROADCASTSD 648(SI), Z15
 	VFMADD213PD  Z15, Z9, Z27
 	VFMADD213PD  Z15, Z10, Z28
 	VFMADD213PD  Z15, Z11, Z29
 	VFMADD213PD  Z15, Z12, Z30
-	VBROADCASTSD 640(SI), Z16
+	VBROADCASTSD 656(SI), Z16
 	VFMADD213PD  Z16, Z9, Z27
 	VFMADD213PD  Z16, Z10, Z28
 	VFMADD213PD  Z16, Z11, Z29
 	VFMADD213PD  Z16, Z12, Z30
-	VBROADCASTSD 648(SI), Z17
+	VBROADCASTSD 664(SI), Z17
 	VFMADD213PD  Z17, Z9, Z27
 	VFMADD213PD  Z17, Z10, Z28
 	VFMADD213PD  Z17, Z11, Z29
 	VFMADD213PD  Z17, Z12, Z30
-	VBROADCASTSD 656(SI), Z18
+	VBROADCASTSD 672(SI), Z18
 	VFMADD213PD  Z18, Z9, Z27
 	VFMADD213PD  Z18, Z10, Z28
 	VFMADD213PD  Z18, Z11, Z29
 	VFMADD213PD  Z18, Z12, Z30
-	VBROADCASTSD 664(SI), Z19
+	VBROADCASTSD 680(SI), Z19
 	VFMADD213PD  Z19, Z9, Z27
 	VFMADD213PD  Z19, Z10, Z28
 	VFMADD213PD  Z19, Z11, Z29
 	VFMADD213PD  Z19, Z12, Z30
-	VBROADCASTSD 672(SI), Z24
+	VBROADCASTSD 688(SI), Z24
 	VFMADD213PD  Z24, Z9, Z27
 	VFMADD213PD  Z24, Z10, Z28
 	VFMADD213PD  Z24, Z11, Z29
 	VFMADD213PD  Z24, Z12, Z30
-	VBROADCASTSD 680(SI), Z25
+	VBROADCASTSD 696(SI), Z25
 	VFMADD213PD  Z25, Z9, Z27
 	VFMADD213PD  Z25, Z10, Z28
 	VFMADD213PD  Z25, Z11, Z29
@@ -24804,7 +30104,7 @@ loop:
 	VMULPD       Z29, Z22, Z22
 	VMULPD       Z30, Z23, Z23
 	VBROADCASTSD 16(SI), Z4
-	VBROADCASTSD 688(SI), Z13
+	VBROADCASTSD 704(SI), Z13
 	VMOVAPS      Z13, Z14
 	VFMADD231PD  Z4, Z20, Z14
 	VMOVAPS      Z13, Z15
@@ -24813,7 +30113,7 @@ loop:
 	VFMADD231PD  Z4, Z22, Z16
 	VMOVAPS      Z13, Z17
 	VFMADD231PD  Z4, Z23, Z17
-	VBROADCASTSD 424(SI), Z18
+	VBROADCASTSD 440(SI), Z18
 	VCMPPD       $0x11, Z18, Z5, K1
 	VBLENDMPD    Z20, Z14, K1, Z5
 	VCMPPD       $0x11, Z18, Z6, K1
@@ -24840,18 +30140,31 @@ loop:
 	ADDQ         $+256, CX
 	SUBQ         $+32, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants64+0(SB), R13
+	VLDMXCSR     72(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx512F64PassesArcCos0(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+// func avx512F64PassesArcCos0(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512F64PassesArcCos0(SB), NOSPLIT, $0-56
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants64+0(SB), SI
+TEXT ·avx512F64PassesArcCos0(SB), NOSPLIT, $0-64
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants64+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Z0
 	VMOVUPS      64(BX), Z1
@@ -24875,8 +30188,8 @@ loop:
 	VORPD        Z15, Z10, Z10
 	VORPD        Z16, Z11, Z11
 	VORPD        Z17, Z12, Z12
-	VBROADCASTSD 696(SI), Z18
-	VBROADCASTSD 704(SI), Z19
+	VBROADCASTSD 712(SI), Z18
+	VBROADCASTSD 720(SI), Z19
 	VMOVAPS      Z19, Z20
 	VFMADD231PD  Z5, Z18, Z20
 	VMOVAPS      Z19, Z21
@@ -24885,82 +30198,82 @@ loop:
 	VFMADD231PD  Z7, Z18, Z22
 	VMOVAPS      Z19, Z23
 	VFMADD231PD  Z8, Z18, Z23
-	VBROADCASTSD 712(SI), Z24
+	VBROADCASTSD 728(SI), Z24
 	VFMADD213PD  Z24, Z5, Z20
 	VFMADD213PD  Z24, Z6, Z21
 	VFMADD213PD  Z24, Z7, Z22
 	VFMADD213PD  Z24, Z8, Z23
-	VBROADCASTSD 720(SI), Z25
+	VBROADCASTSD 736(SI), Z25
 	VFMADD213PD  Z25, Z5, Z20
 	VFMADD213PD  Z25, Z6, Z21
 	VFMADD213PD  Z25, Z7, Z22
 	VFMADD213PD  Z25, Z8, Z23
-	VBROADCASTSD 728(SI), Z26
+	VBROADCASTSD 744(SI), Z26
 	VFMADD213PD  Z26, Z5, Z20
 	VFMADD213PD  Z26, Z6, Z21
 	VFMADD213PD  Z26, Z7, Z22
 	VFMADD213PD  Z26, Z8, Z23
-	VBROADCASTSD 736(SI), Z27
+	VBROADCASTSD 752(SI), Z27
 	VFMADD213PD  Z27, Z5, Z20
 	VFMADD213PD  Z27, Z6, Z21
 	VFMADD213PD  Z27, Z7, Z22
 	VFMADD213PD  Z27, Z8, Z23
-	VBROADCASTSD 744(SI), Z28
+	VBROADCASTSD 760(SI), Z28
 	VFMADD213PD  Z28, Z5, Z20
 	VFMADD213PD  Z28, Z6, Z21
 	VFMADD213PD  Z28, Z7, Z22
 	VFMADD213PD  Z28, Z8, Z23
-	VBROADCASTSD 752(SI), Z29
+	VBROADCASTSD 768(SI), Z29
 	VFMADD213PD  Z29, Z5, Z20
 	VFMADD213PD  Z29, Z6, Z21
 	VFMADD213PD  Z29, Z7, Z22
 	VFMADD213PD  Z29, Z8, Z23
-	VBROADCASTSD 760(SI), Z30
+	VBROADCASTSD 776(SI), Z30
 	VFMADD213PD  Z30, Z5, Z20
 	VFMADD213PD  Z30, Z6, Z21
 	VFMADD213PD  Z30, Z7, Z22
 	VFMADD213PD  Z30, Z8, Z23
-	VBROADCASTSD 768(SI), Z4
+	VBROADCASTSD 784(SI), Z4
 	VFMADD213PD  Z4, Z5, Z20
 	VFMADD213PD  Z4, Z6, Z21
 	VFMADD213PD  Z4, Z7, Z22
 	VFMADD213PD  Z4, Z8, Z23
-	VBROADCASTSD 776(SI), Z13
+	VBROADCASTSD 792(SI), Z13
 	VFMADD213PD  Z13, Z5, Z20
 	VFMADD213PD  Z13, Z6, Z21
 	VFMADD213PD  Z13, Z7, Z22
 	VFMADD213PD  Z13, Z8, Z23
-	VBROADCASTSD 784(SI), Z14
+	VBROADCASTSD 800(SI), Z14
 	VFMADD213PD  Z14, Z5, Z20
 	VFMADD213PD  Z14, Z6, Z21
 	VFMADD213PD  Z14, Z7, Z22
 	VFMADD213PD  Z14, Z8, Z23
-	VBROADCASTSD 792(SI), Z15
+	VBROADCASTSD 808(SI), Z15
 	VFMADD213PD  Z15, Z5, Z20
 	VFMADD213PD  Z15, Z6, Z21
 	VFMADD213PD  Z15, Z7, Z22
 	VFMADD213PD  Z15, Z8, Z23
-	VBROADCASTSD 800(SI), Z16
+	VBROADCASTSD 816(SI), Z16
 	VFMADD213PD  Z16, Z5, Z20
 	VFMADD213PD  Z16, Z6, Z21
 	VFMADD213PD  Z16, Z7, Z22
 	VFMADD213PD  Z16, Z8, Z23
-	VBROADCASTSD 808(SI), Z17
+	VBROADCASTSD 824(SI), Z17
 	VFMADD213PD  Z17, Z5, Z20
 	VFMADD213PD  Z17, Z6, Z21
 	VFMADD213PD  Z17, Z7, Z22
 	VFMADD213PD  Z17, Z8, Z23
-	VBROADCASTSD 816(SI), Z18
+	VBROADCASTSD 832(SI), Z18
 	VFMADD213PD  Z18, Z5, Z20
 	VFMADD213PD  Z18, Z6, Z21
 	VFMADD213PD  Z18, Z7, Z22
 	VFMADD213PD  Z18, Z8, Z23
-	VBROADCASTSD 824(SI), Z19
+	VBROADCASTSD 840(SI), Z19
 	VFMADD213PD  Z19, Z5, Z20
 	VFMADD213PD  Z19, Z6, Z21
 	VFMADD213PD  Z19, Z7, Z22
 	VFMADD213PD  Z19, Z8, Z23
-	VBROADCASTSD 832(SI), Z24
+	VBROADCASTSD 848(SI), Z24
 	VFMADD213PD  Z24, Z5, Z20
 	VFMADD213PD  Z24, Z6, Z21
 	VFMADD213PD  Z24, Z7, Z22
@@ -24970,12 +30283,12 @@ loop:
 	VANDPD       Z25, Z1, Z1
 	VANDPD       Z25, Z2, Z2
 	VANDPD       Z25, Z3, Z3
-	VBROADCASTSD 424(SI), Z26
+	VBROADCASTSD 440(SI), Z26
 	VORPD        Z26, Z0, Z0
 	VORPD        Z26, Z1, Z1
 	VORPD        Z26, Z2, Z2
 	VORPD        Z26, Z3, Z3
-	VBROADCASTSD 424(SI), Z27
+	VBROADCASTSD 440(SI), Z27
 	VADDPD       Z27, Z0, Z0
 	VADDPD       Z27, Z1, Z1
 	VADDPD       Z27, Z2, Z2
@@ -24993,18 +30306,31 @@ loop:
 	ADDQ         $+256, CX
 	SUBQ         $+32, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants64+0(SB), R13
+	VLDMXCSR     72(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx512F64PassesArcCos1(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+// func avx512F64PassesArcCos1(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512F64PassesArcCos1(SB), NOSPLIT, $0-56
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants64+0(SB), SI
+TEXT ·avx512F64PassesArcCos1(SB), NOSPLIT, $0-64
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants64+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Z0
 	VMOVUPS      64(BX), Z1
@@ -25015,7 +30341,7 @@ loop:
 	VANDPD       Z4, Z1, Z6
 	VANDPD       Z4, Z2, Z7
 	VANDPD       Z4, Z3, Z8
-	VBROADCASTSD 64(SI), Z9
+	VBROADCASTSD 80(SI), Z9
 	VBROADCASTSD 32(SI), Z10
 	VSUBPD       Z5, Z10, Z11
 	VSUBPD       Z6, Z10, Z12
@@ -25038,8 +30364,8 @@ loop:
 	VSQRTPD      Z6, Z17
 	VSQRTPD      Z7, Z18
 	VSQRTPD      Z8, Z19
-	VBROADCASTSD 840(SI), Z20
-	VBROADCASTSD 848(SI), Z21
+	VBROADCASTSD 856(SI), Z20
+	VBROADCASTSD 864(SI), Z21
 	VMOVAPS      Z21, Z22
 	VFMADD231PD  Z5, Z20, Z22
 	VMOVAPS      Z21, Z23
@@ -25048,72 +30374,72 @@ loop:
 	VFMADD231PD  Z7, Z20, Z24
 	VMOVAPS      Z21, Z25
 	VFMADD231PD  Z8, Z20, Z25
-	VBROADCASTSD 856(SI), Z26
+	VBROADCASTSD 872(SI), Z26
 	VFMADD213PD  Z26, Z5, Z22
 	VFMADD213PD  Z26, Z6, Z23
 	VFMADD213PD  Z26, Z7, Z24
 	VFMADD213PD  Z26, Z8, Z25
-	VBROADCASTSD 864(SI), Z27
+	VBROADCASTSD 880(SI), Z27
 	VFMADD213PD  Z27, Z5, Z22
 	VFMADD213PD  Z27, Z6, Z23
 	VFMADD213PD  Z27, Z7, Z24
 	VFMADD213PD  Z27, Z8, Z25
-	VBROADCASTSD 872(SI), Z28
+	VBROADCASTSD 888(SI), Z28
 	VFMADD213PD  Z28, Z5, Z22
 	VFMADD213PD  Z28, Z6, Z23
 	VFMADD213PD  Z28, Z7, Z24
 	VFMADD213PD  Z28, Z8, Z25
-	VBROADCASTSD 880(SI), Z29
+	VBROADCASTSD 896(SI), Z29
 	VFMADD213PD  Z29, Z5, Z22
 	VFMADD213PD  Z29, Z6, Z23
 	VFMADD213PD  Z29, Z7, Z24
 	VFMADD213PD  Z29, Z8, Z25
-	VBROADCASTSD 888(SI), Z30
+	VBROADCASTSD 904(SI), Z30
 	VFMADD213PD  Z30, Z5, Z22
 	VFMADD213PD  Z30, Z6, Z23
 	VFMADD213PD  Z30, Z7, Z24
 	VFMADD213PD  Z30, Z8, Z25
-	VBROADCASTSD 896(SI), Z4
+	VBROADCASTSD 912(SI), Z4
 	VFMADD213PD  Z4, Z5, Z22
 	VFMADD213PD  Z4, Z6, Z23
 	VFMADD213PD  Z4, Z7, Z24
 	VFMADD213PD  Z4, Z8, Z25
-	VBROADCASTSD 904(SI), Z10
+	VBROADCASTSD 920(SI), Z10
 	VFMADD213PD  Z10, Z5, Z22
 	VFMADD213PD  Z10, Z6, Z23
 	VFMADD213PD  Z10, Z7, Z24
 	VFMADD213PD  Z10, Z8, Z25
-	VBROADCASTSD 912(SI), Z15
+	VBROADCASTSD 928(SI), Z15
 	VFMADD213PD  Z15, Z5, Z22
 	VFMADD213PD  Z15, Z6, Z23
 	VFMADD213PD  Z15, Z7, Z24
 	VFMADD213PD  Z15, Z8, Z25
-	VBROADCASTSD 920(SI), Z0
+	VBROADCASTSD 936(SI), Z0
 	VFMADD213PD  Z0, Z5, Z22
 	VFMADD213PD  Z0, Z6, Z23
 	VFMADD213PD  Z0, Z7, Z24
 	VFMADD213PD  Z0, Z8, Z25
-	VBROADCASTSD 928(SI), Z1
+	VBROADCASTSD 944(SI), Z1
 	VFMADD213PD  Z1, Z5, Z22
 	VFMADD213PD  Z1, Z6, Z23
 	VFMADD213PD  Z1, Z7, Z24
 	VFMADD213PD  Z1, Z8, Z25
-	VBROADCASTSD 936(SI), Z2
+	VBROADCASTSD 952(SI), Z2
 	VFMADD213PD  Z2, Z5, Z22
 	VFMADD213PD  Z2, Z6, Z23
 	VFMADD213PD  Z2, Z7, Z24
 	VFMADD213PD  Z2, Z8, Z25
-	VBROADCASTSD 944(SI), Z3
+	VBROADCASTSD 960(SI), Z3
 	VFMADD213PD  Z3, Z5, Z22
 	VFMADD213PD  Z3, Z6, Z23
 	VFMADD213PD  Z3, Z7, Z24
 	VFMADD213PD  Z3, Z8, Z25
-	VBROADCASTSD 952(SI), Z9
+	VBROADCASTSD 968(SI), Z9
 	VFMADD213PD  Z9, Z5, Z22
 	VFMADD213PD  Z9, Z6, Z23
 	VFMADD213PD  Z9, Z7, Z24
 	VFMADD213PD  Z9, Z8, Z25
-	VBROADCASTSD 960(SI), Z20
+	VBROADCASTSD 976(SI), Z20
 	VFMADD213PD  Z20, Z5, Z22
 	VFMADD213PD  Z20, Z6, Z23
 	VFMADD213PD  Z20, Z7, Z24
@@ -25135,18 +30461,31 @@ loop:
 	ADDQ         $+256, CX
 	SUBQ         $+32, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants64+0(SB), R13
+	VLDMXCSR     72(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx512F64PassesArcCos2(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+// func avx512F64PassesArcCos2(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512F64PassesArcCos2(SB), NOSPLIT, $0-56
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants64+0(SB), SI
+TEXT ·avx512F64PassesArcCos2(SB), NOSPLIT, $0-64
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants64+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Z0
 	VMOVUPS      64(BX), Z1
@@ -25162,18 +30501,18 @@ loop:
 	VANDPD       Z9, Z1, Z11
 	VANDPD       Z9, Z2, Z12
 	VANDPD       Z9, Z3, Z13
-	VBROADCASTSD 424(SI), Z14
+	VBROADCASTSD 440(SI), Z14
 	VORPD        Z14, Z10, Z10
 	VORPD        Z14, Z11, Z11
 	VORPD        Z14, Z12, Z12
 	VORPD        Z14, Z13, Z13
-	VBROADCASTSD 424(SI), Z15
+	VBROADCASTSD 440(SI), Z15
 	VADDPD       Z15, Z10, Z10
 	VADDPD       Z15, Z11, Z11
 	VADDPD       Z15, Z12, Z12
 	VADDPD       Z15, Z13, Z13
 	VBROADCASTSD 56(SI), Z16
-	VBROADCASTSD 968(SI), Z17
+	VBROADCASTSD 984(SI), Z17
 	VMOVAPS      Z17, Z18
 	VFMADD231PD  Z5, Z16, Z18
 	VMOVAPS      Z17, Z19
@@ -25182,7 +30521,7 @@ loop:
 	VFMADD231PD  Z7, Z16, Z20
 	VMOVAPS      Z17, Z21
 	VFMADD231PD  Z8, Z16, Z21
-	VBROADCASTSD 976(SI), Z22
+	VBROADCASTSD 992(SI), Z22
 	VFMADD213PD  Z22, Z5, Z18
 	VFMADD213PD  Z22, Z6, Z19
 	VFMADD213PD  Z22, Z7, Z20
@@ -25204,8 +30543,8 @@ loop:
 	VORPD        Z1, Z24, Z24
 	VORPD        Z2, Z25, Z25
 	VORPD        Z3, Z26, Z26
-	VBROADCASTSD 984(SI), Z28
-	VBROADCASTSD 992(SI), Z29
+	VBROADCASTSD 1000(SI), Z28
+	VBROADCASTSD 1008(SI), Z29
 	VMOVAPS      Z29, Z30
 	VFMADD231PD  Z5, Z28, Z30
 	VMOVAPS      Z29, Z4
@@ -25214,72 +30553,72 @@ loop:
 	VFMADD231PD  Z7, Z28, Z9
 	VMOVAPS      Z29, Z14
 	VFMADD231PD  Z8, Z28, Z14
-	VBROADCASTSD 1000(SI), Z15
+	VBROADCASTSD 1016(SI), Z15
 	VFMADD213PD  Z15, Z5, Z30
 	VFMADD213PD  Z15, Z6, Z4
 	VFMADD213PD  Z15, Z7, Z9
 	VFMADD213PD  Z15, Z8, Z14
-	VBROADCASTSD 1008(SI), Z16
+	VBROADCASTSD 1024(SI), Z16
 	VFMADD213PD  Z16, Z5, Z30
 	VFMADD213PD  Z16, Z6, Z4
 	VFMADD213PD  Z16, Z7, Z9
 	VFMADD213PD  Z16, Z8, Z14
-	VBROADCASTSD 1016(SI), Z17
+	VBROADCASTSD 1032(SI), Z17
 	VFMADD213PD  Z17, Z5, Z30
 	VFMADD213PD  Z17, Z6, Z4
 	VFMADD213PD  Z17, Z7, Z9
 	VFMADD213PD  Z17, Z8, Z14
-	VBROADCASTSD 1024(SI), Z22
+	VBROADCASTSD 1040(SI), Z22
 	VFMADD213PD  Z22, Z5, Z30
 	VFMADD213PD  Z22, Z6, Z4
 	VFMADD213PD  Z22, Z7, Z9
 	VFMADD213PD  Z22, Z8, Z14
-	VBROADCASTSD 1032(SI), Z18
+	VBROADCASTSD 1048(SI), Z18
 	VFMADD213PD  Z18, Z5, Z30
 	VFMADD213PD  Z18, Z6, Z4
 	VFMADD213PD  Z18, Z7, Z9
 	VFMADD213PD  Z18, Z8, Z14
-	VBROADCASTSD 1040(SI), Z19
+	VBROADCASTSD 1056(SI), Z19
 	VFMADD213PD  Z19, Z5, Z30
 	VFMADD213PD  Z19, Z6, Z4
 	VFMADD213PD  Z19, Z7, Z9
 	VFMADD213PD  Z19, Z8, Z14
-	VBROADCASTSD 1048(SI), Z20
+	VBROADCASTSD 1064(SI), Z20
 	VFMADD213PD  Z20, Z5, Z30
 	VFMADD213PD  Z20, Z6, Z4
 	VFMADD213PD  Z20, Z7, Z9
 	VFMADD213PD  Z20, Z8, Z14
-	VBROADCASTSD 1056(SI), Z21
+	VBROADCASTSD 1072(SI), Z21
 	VFMADD213PD  Z21, Z5, Z30
 	VFMADD213PD  Z21, Z6, Z4
 	VFMADD213PD  Z21, Z7, Z9
 	VFMADD213PD  Z21, Z8, Z14
-	VBROADCASTSD 1064(SI), Z27
+	VBROADCASTSD 1080(SI), Z27
 	VFMADD213PD  Z27, Z5, Z30
 	VFMADD213PD  Z27, Z6, Z4
 	VFMADD213PD  Z27, Z7, Z9
 	VFMADD213PD  Z27, Z8, Z14
-	VBROADCASTSD 1072(SI), Z0
+	VBROADCASTSD 1088(SI), Z0
 	VFMADD213PD  Z0, Z5, Z30
 	VFMADD213PD  Z0, Z6, Z4
 	VFMADD213PD  Z0, Z7, Z9
 	VFMADD213PD  Z0, Z8, Z14
-	VBROADCASTSD 1080(SI), Z1
+	VBROADCASTSD 1096(SI), Z1
 	VFMADD213PD  Z1, Z5, Z30
 	VFMADD213PD  Z1, Z6, Z4
 	VFMADD213PD  Z1, Z7, Z9
 	VFMADD213PD  Z1, Z8, Z14
-	VBROADCASTSD 1088(SI), Z2
+	VBROADCASTSD 1104(SI), Z2
 	VFMADD213PD  Z2, Z5, Z30
 	VFMADD213PD  Z2, Z6, Z4
 	VFMADD213PD  Z2, Z7, Z9
 	VFMADD213PD  Z2, Z8, Z14
-	VBROADCASTSD 1096(SI), Z3
+	VBROADCASTSD 1112(SI), Z3
 	VFMADD213PD  Z3, Z5, Z30
 	VFMADD213PD  Z3, Z6, Z4
 	VFMADD213PD  Z3, Z7, Z9
 	VFMADD213PD  Z3, Z8, Z14
-	VBROADCASTSD 1104(SI), Z28
+	VBROADCASTSD 1120(SI), Z28
 	VFMADD213PD  Z28, Z5, Z30
 	VFMADD213PD  Z28, Z6, Z4
 	VFMADD213PD  Z28, Z7, Z9
@@ -25297,18 +30636,31 @@ loop:
 	ADDQ         $+256, CX
 	SUBQ         $+32, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants64+0(SB), R13
+	VLDMXCSR     72(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx512F64PassesNTK(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+// func avx512F64PassesNTK(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512F64PassesNTK(SB), NOSPLIT, $0-56
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants64+0(SB), SI
+TEXT ·avx512F64PassesNTK(SB), NOSPLIT, $0-64
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants64+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Z0
 	VMOVUPS      64(BX), Z1
@@ -25319,7 +30671,7 @@ loop:
 	VANDPD       Z4, Z1, Z6
 	VANDPD       Z4, Z2, Z7
 	VANDPD       Z4, Z3, Z8
-	VBROADCASTSD 64(SI), Z9
+	VBROADCASTSD 80(SI), Z9
 	VBROADCASTSD 32(SI), Z10
 	VSUBPD       Z5, Z10, Z11
 	VSUBPD       Z6, Z10, Z12
@@ -25342,8 +30694,8 @@ loop:
 	VSQRTPD      Z6, Z17
 	VSQRTPD      Z7, Z18
 	VSQRTPD      Z8, Z19
-	VBROADCASTSD 1112(SI), Z20
-	VBROADCASTSD 1120(SI), Z21
+	VBROADCASTSD 1128(SI), Z20
+	VBROADCASTSD 1136(SI), Z21
 	VMOVAPS      Z21, Z22
 	VFMADD231PD  Z5, Z20, Z22
 	VMOVAPS      Z21, Z23
@@ -25352,82 +30704,82 @@ loop:
 	VFMADD231PD  Z7, Z20, Z24
 	VMOVAPS      Z21, Z25
 	VFMADD231PD  Z8, Z20, Z25
-	VBROADCASTSD 1128(SI), Z26
+	VBROADCASTSD 1144(SI), Z26
 	VFMADD213PD  Z26, Z5, Z22
 	VFMADD213PD  Z26, Z6, Z23
 	VFMADD213PD  Z26, Z7, Z24
 	VFMADD213PD  Z26, Z8, Z25
-	VBROADCASTSD 1136(SI), Z27
+	VBROADCASTSD 1152(SI), Z27
 	VFMADD213PD  Z27, Z5, Z22
 	VFMADD213PD  Z27, Z6, Z23
 	VFMADD213PD  Z27, Z7, Z24
 	VFMADD213PD  Z27, Z8, Z25
-	VBROADCASTSD 1144(SI), Z28
+	VBROADCASTSD 1160(SI), Z28
 	VFMADD213PD  Z28, Z5, Z22
 	VFMADD213PD  Z28, Z6, Z23
 	VFMADD213PD  Z28, Z7, Z24
 	VFMADD213PD  Z28, Z8, Z25
-	VBROADCASTSD 1152(SI), Z29
+	VBROADCASTSD 1168(SI), Z29
 	VFMADD213PD  Z29, Z5, Z22
 	VFMADD213PD  Z29, Z6, Z23
 	VFMADD213PD  Z29, Z7, Z24
 	VFMADD213PD  Z29, Z8, Z25
-	VBROADCASTSD 1160(SI), Z30
+	VBROADCASTSD 1176(SI), Z30
 	VFMADD213PD  Z30, Z5, Z22
 	VFMADD213PD  Z30, Z6, Z23
 	VFMADD213PD  Z30, Z7, Z24
 	VFMADD213PD  Z30, Z8, Z25
-	VBROADCASTSD 1168(SI), Z4
+	VBROADCASTSD 1184(SI), Z4
 	VFMADD213PD  Z4, Z5, Z22
 	VFMADD213PD  Z4, Z6, Z23
 	VFMADD213PD  Z4, Z7, Z24
 	VFMADD213PD  Z4, Z8, Z25
-	VBROADCASTSD 1176(SI), Z10
+	VBROADCASTSD 1192(SI), Z10
 	VFMADD213PD  Z10, Z5, Z22
 	VFMADD213PD  Z10, Z6, Z23
 	VFMADD213PD  Z10, Z7, Z24
 	VFMADD213PD  Z10, Z8, Z25
-	VBROADCASTSD 1184(SI), Z15
+	VBROADCASTSD 1200(SI), Z15
 	VFMADD213PD  Z15, Z5, Z22
 	VFMADD213PD  Z15, Z6, Z23
 	VFMADD213PD  Z15, Z7, Z24
 	VFMADD213PD  Z15, Z8, Z25
-	VBROADCASTSD 1192(SI), Z0
+	VBROADCASTSD 1208(SI), Z0
 	VFMADD213PD  Z0, Z5, Z22
 	VFMADD213PD  Z0, Z6, Z23
 	VFMADD213PD  Z0, Z7, Z24
 	VFMADD213PD  Z0, Z8, Z25
-	VBROADCASTSD 1200(SI), Z1
+	VBROADCASTSD 1216(SI), Z1
 	VFMADD213PD  Z1, Z5, Z22
 	VFMADD213PD  Z1, Z6, Z23
 	VFMADD213PD  Z1, Z7, Z24
 	VFMADD213PD  Z1, Z8, Z25
-	VBROADCASTSD 1208(SI), Z2
+	VBROADCASTSD 1224(SI), Z2
 	VFMADD213PD  Z2, Z5, Z22
 	VFMADD213PD  Z2, Z6, Z23
 	VFMADD213PD  Z2, Z7, Z24
 	VFMADD213PD  Z2, Z8, Z25
-	VBROADCASTSD 1216(SI), Z3
+	VBROADCASTSD 1232(SI), Z3
 	VFMADD213PD  Z3, Z5, Z22
 	VFMADD213PD  Z3, Z6, Z23
 	VFMADD213PD  Z3, Z7, Z24
 	VFMADD213PD  Z3, Z8, Z25
-	VBROADCASTSD 1224(SI), Z9
+	VBROADCASTSD 1240(SI), Z9
 	VFMADD213PD  Z9, Z5, Z22
 	VFMADD213PD  Z9, Z6, Z23
 	VFMADD213PD  Z9, Z7, Z24
 	VFMADD213PD  Z9, Z8, Z25
-	VBROADCASTSD 1232(SI), Z20
+	VBROADCASTSD 1248(SI), Z20
 	VFMADD213PD  Z20, Z5, Z22
 	VFMADD213PD  Z20, Z6, Z23
 	VFMADD213PD  Z20, Z7, Z24
 	VFMADD213PD  Z20, Z8, Z25
-	VBROADCASTSD 1240(SI), Z21
+	VBROADCASTSD 1256(SI), Z21
 	VFMADD213PD  Z21, Z5, Z22
 	VFMADD213PD  Z21, Z6, Z23
 	VFMADD213PD  Z21, Z7, Z24
 	VFMADD213PD  Z21, Z8, Z25
-	VBROADCASTSD 1248(SI), Z26
+	VBROADCASTSD 1264(SI), Z26
 	VFMADD213PD  Z26, Z5, Z22
 	VFMADD213PD  Z26, Z6, Z23
 	VFMADD213PD  Z26, Z7, Z24
@@ -25449,18 +30801,31 @@ loop:
 	ADDQ         $+256, CX
 	SUBQ         $+32, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants64+0(SB), R13
+	VLDMXCSR     72(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx512F64PassesNTKFirst(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+// func avx512F64PassesNTKFirst(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512F64PassesNTKFirst(SB), NOSPLIT, $0-56
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants64+0(SB), SI
+TEXT ·avx512F64PassesNTKFirst(SB), NOSPLIT, $0-64
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants64+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Z0
 	VMOVUPS      64(BX), Z1
@@ -25475,7 +30840,7 @@ loop:
 	VSQRTPD      Z6, Z10
 	VSQRTPD      Z7, Z11
 	VSQRTPD      Z8, Z12
-	VBROADCASTSD 64(SI), Z13
+	VBROADCASTSD 80(SI), Z13
 	VBROADCASTSD 32(SI), Z14
 	VSUBPD       Z5, Z14, Z15
 	VSUBPD       Z6, Z14, Z16
@@ -25494,8 +30859,8 @@ loop:
 	VMAXPD       Z16, Z13, Z16
 	VMAXPD       Z17, Z13, Z17
 	VMAXPD       Z18, Z13, Z18
-	VBROADCASTSD 1112(SI), Z20
-	VBROADCASTSD 1120(SI), Z21
+	VBROADCASTSD 1128(SI), Z20
+	VBROADCASTSD 1136(SI), Z21
 	VMOVAPS      Z21, Z22
 	VFMADD231PD  Z5, Z20, Z22
 	VMOVAPS      Z21, Z23
@@ -25504,82 +30869,82 @@ loop:
 	VFMADD231PD  Z7, Z20, Z24
 	VMOVAPS      Z21, Z25
 	VFMADD231PD  Z8, Z20, Z25
-	VBROADCASTSD 1128(SI), Z26
+	VBROADCASTSD 1144(SI), Z26
 	VFMADD213PD  Z26, Z5, Z22
 	VFMADD213PD  Z26, Z6, Z23
 	VFMADD213PD  Z26, Z7, Z24
 	VFMADD213PD  Z26, Z8, Z25
-	VBROADCASTSD 1136(SI), Z27
+	VBROADCASTSD 1152(SI), Z27
 	VFMADD213PD  Z27, Z5, Z22
 	VFMADD213PD  Z27, Z6, Z23
 	VFMADD213PD  Z27, Z7, Z24
 	VFMADD213PD  Z27, Z8, Z25
-	VBROADCASTSD 1144(SI), Z28
+	VBROADCASTSD 1160(SI), Z28
 	VFMADD213PD  Z28, Z5, Z22
 	VFMADD213PD  Z28, Z6, Z23
 	VFMADD213PD  Z28, Z7, Z24
 	VFMADD213PD  Z28, Z8, Z25
-	VBROADCASTSD 1152(SI), Z29
+	VBROADCASTSD 1168(SI), Z29
 	VFMADD213PD  Z29, Z5, Z22
 	VFMADD213PD  Z29, Z6, Z23
 	VFMADD213PD  Z29, Z7, Z24
 	VFMADD213PD  Z29, Z8, Z25
-	VBROADCASTSD 1160(SI), Z30
+	VBROADCASTSD 1176(SI), Z30
 	VFMADD213PD  Z30, Z5, Z22
 	VFMADD213PD  Z30, Z6, Z23
 	VFMADD213PD  Z30, Z7, Z24
 	VFMADD213PD  Z30, Z8, Z25
-	VBROADCASTSD 1168(SI), Z4
+	VBROADCASTSD 1184(SI), Z4
 	VFMADD213PD  Z4, Z5, Z22
 	VFMADD213PD  Z4, Z6, Z23
 	VFMADD213PD  Z4, Z7, Z24
 	VFMADD213PD  Z4, Z8, Z25
-	VBROADCASTSD 1176(SI), Z14
+	VBROADCASTSD 1192(SI), Z14
 	VFMADD213PD  Z14, Z5, Z22
 	VFMADD213PD  Z14, Z6, Z23
 	VFMADD213PD  Z14, Z7, Z24
 	VFMADD213PD  Z14, Z8, Z25
-	VBROADCASTSD 1184(SI), Z19
+	VBROADCASTSD 1200(SI), Z19
 	VFMADD213PD  Z19, Z5, Z22
 	VFMADD213PD  Z19, Z6, Z23
 	VFMADD213PD  Z19, Z7, Z24
 	VFMADD213PD  Z19, Z8, Z25
-	VBROADCASTSD 1192(SI), Z0
+	VBROADCASTSD 1208(SI), Z0
 	VFMADD213PD  Z0, Z5, Z22
 	VFMADD213PD  Z0, Z6, Z23
 	VFMADD213PD  Z0, Z7, Z24
 	VFMADD213PD  Z0, Z8, Z25
-	VBROADCASTSD 1200(SI), Z1
+	VBROADCASTSD 1216(SI), Z1
 	VFMADD213PD  Z1, Z5, Z22
 	VFMADD213PD  Z1, Z6, Z23
 	VFMADD213PD  Z1, Z7, Z24
 	VFMADD213PD  Z1, Z8, Z25
-	VBROADCASTSD 1208(SI), Z2
+	VBROADCASTSD 1224(SI), Z2
 	VFMADD213PD  Z2, Z5, Z22
 	VFMADD213PD  Z2, Z6, Z23
 	VFMADD213PD  Z2, Z7, Z24
 	VFMADD213PD  Z2, Z8, Z25
-	VBROADCASTSD 1216(SI), Z3
+	VBROADCASTSD 1232(SI), Z3
 	VFMADD213PD  Z3, Z5, Z22
 	VFMADD213PD  Z3, Z6, Z23
 	VFMADD213PD  Z3, Z7, Z24
 	VFMADD213PD  Z3, Z8, Z25
-	VBROADCASTSD 1224(SI), Z13
+	VBROADCASTSD 1240(SI), Z13
 	VFMADD213PD  Z13, Z5, Z22
 	VFMADD213PD  Z13, Z6, Z23
 	VFMADD213PD  Z13, Z7, Z24
 	VFMADD213PD  Z13, Z8, Z25
-	VBROADCASTSD 1232(SI), Z20
+	VBROADCASTSD 1248(SI), Z20
 	VFMADD213PD  Z20, Z5, Z22
 	VFMADD213PD  Z20, Z6, Z23
 	VFMADD213PD  Z20, Z7, Z24
 	VFMADD213PD  Z20, Z8, Z25
-	VBROADCASTSD 1240(SI), Z21
+	VBROADCASTSD 1256(SI), Z21
 	VFMADD213PD  Z21, Z5, Z22
 	VFMADD213PD  Z21, Z6, Z23
 	VFMADD213PD  Z21, Z7, Z24
 	VFMADD213PD  Z21, Z8, Z25
-	VBROADCASTSD 1248(SI), Z26
+	VBROADCASTSD 1264(SI), Z26
 	VFMADD213PD  Z26, Z5, Z22
 	VFMADD213PD  Z26, Z6, Z23
 	VFMADD213PD  Z26, Z7, Z24
@@ -25596,8 +30961,8 @@ loop:
 	VMOVUPS      Z16, 64(AX)
 	VMOVUPS      Z17, 128(AX)
 	VMOVUPS      Z18, 192(AX)
-	VBROADCASTSD 840(SI), Z27
-	VBROADCASTSD 848(SI), Z28
+	VBROADCASTSD 856(SI), Z27
+	VBROADCASTSD 864(SI), Z28
 	VMOVAPS      Z28, Z29
 	VFMADD231PD  Z5, Z27, Z29
 	VMOVAPS      Z28, Z30
@@ -25606,72 +30971,72 @@ loop:
 	VFMADD231PD  Z7, Z27, Z4
 	VMOVAPS      Z28, Z14
 	VFMADD231PD  Z8, Z27, Z14
-	VBROADCASTSD 856(SI), Z19
+	VBROADCASTSD 872(SI), Z19
 	VFMADD213PD  Z19, Z5, Z29
 	VFMADD213PD  Z19, Z6, Z30
 	VFMADD213PD  Z19, Z7, Z4
 	VFMADD213PD  Z19, Z8, Z14
-	VBROADCASTSD 864(SI), Z0
+	VBROADCASTSD 880(SI), Z0
 	VFMADD213PD  Z0, Z5, Z29
 	VFMADD213PD  Z0, Z6, Z30
 	VFMADD213PD  Z0, Z7, Z4
 	VFMADD213PD  Z0, Z8, Z14
-	VBROADCASTSD 872(SI), Z1
+	VBROADCASTSD 888(SI), Z1
 	VFMADD213PD  Z1, Z5, Z29
 	VFMADD213PD  Z1, Z6, Z30
 	VFMADD213PD  Z1, Z7, Z4
 	VFMADD213PD  Z1, Z8, Z14
-	VBROADCASTSD 880(SI), Z2
+	VBROADCASTSD 896(SI), Z2
 	VFMADD213PD  Z2, Z5, Z29
 	VFMADD213PD  Z2, Z6, Z30
 	VFMADD213PD  Z2, Z7, Z4
 	VFMADD213PD  Z2, Z8, Z14
-	VBROADCASTSD 888(SI), Z3
+	VBROADCASTSD 904(SI), Z3
 	VFMADD213PD  Z3, Z5, Z29
 	VFMADD213PD  Z3, Z6, Z30
 	VFMADD213PD  Z3, Z7, Z4
 	VFMADD213PD  Z3, Z8, Z14
-	VBROADCASTSD 896(SI), Z13
+	VBROADCASTSD 912(SI), Z13
 	VFMADD213PD  Z13, Z5, Z29
 	VFMADD213PD  Z13, Z6, Z30
 	VFMADD213PD  Z13, Z7, Z4
 	VFMADD213PD  Z13, Z8, Z14
-	VBROADCASTSD 904(SI), Z20
+	VBROADCASTSD 920(SI), Z20
 	VFMADD213PD  Z20, Z5, Z29
 	VFMADD213PD  Z20, Z6, Z30
 	VFMADD213PD  Z20, Z7, Z4
 	VFMADD213PD  Z20, Z8, Z14
-	VBROADCASTSD 912(SI), Z21
+	VBROADCASTSD 928(SI), Z21
 	VFMADD213PD  Z21, Z5, Z29
 	VFMADD213PD  Z21, Z6, Z30
 	VFMADD213PD  Z21, Z7, Z4
 	VFMADD213PD  Z21, Z8, Z14
-	VBROADCASTSD 920(SI), Z26
+	VBROADCASTSD 936(SI), Z26
 	VFMADD213PD  Z26, Z5, Z29
 	VFMADD213PD  Z26, Z6, Z30
 	VFMADD213PD  Z26, Z7, Z4
 	VFMADD213PD  Z26, Z8, Z14
-	VBROADCASTSD 928(SI), Z22
+	VBROADCASTSD 944(SI), Z22
 	VFMADD213PD  Z22, Z5, Z29
 	VFMADD213PD  Z22, Z6, Z30
 	VFMADD213PD  Z22, Z7, Z4
 	VFMADD213PD  Z22, Z8, Z14
-	VBROADCASTSD 936(SI), Z23
+	VBROADCASTSD 952(SI), Z23
 	VFMADD213PD  Z23, Z5, Z29
 	VFMADD213PD  Z23, Z6, Z30
 	VFMADD213PD  Z23, Z7, Z4
 	VFMADD213PD  Z23, Z8, Z14
-	VBROADCASTSD 944(SI), Z24
+	VBROADCASTSD 960(SI), Z24
 	VFMADD213PD  Z24, Z5, Z29
 	VFMADD213PD  Z24, Z6, Z30
 	VFMADD213PD  Z24, Z7, Z4
 	VFMADD213PD  Z24, Z8, Z14
-	VBROADCASTSD 952(SI), Z25
+	VBROADCASTSD 968(SI), Z25
 	VFMADD213PD  Z25, Z5, Z29
 	VFMADD213PD  Z25, Z6, Z30
 	VFMADD213PD  Z25, Z7, Z4
 	VFMADD213PD  Z25, Z8, Z14
-	VBROADCASTSD 960(SI), Z15
+	VBROADCASTSD 976(SI), Z15
 	VFMADD213PD  Z15, Z5, Z29
 	VFMADD213PD  Z15, Z6, Z30
 	VFMADD213PD  Z15, Z7, Z4
@@ -25694,12 +31059,12 @@ loop:
 	VANDPD       Z19, Z17, Z17
 	VANDPD       Z19, Z18, Z18
 	VANDPD       Z19, Z27, Z27
-	VBROADCASTSD 424(SI), Z0
+	VBROADCASTSD 440(SI), Z0
 	VORPD        Z0, Z16, Z16
 	VORPD        Z0, Z17, Z17
 	VORPD        Z0, Z18, Z18
 	VORPD        Z0, Z27, Z27
-	VBROADCASTSD 424(SI), Z1
+	VBROADCASTSD 440(SI), Z1
 	VADDPD       Z1, Z16, Z16
 	VADDPD       Z1, Z17, Z17
 	VADDPD       Z1, Z18, Z18
@@ -25725,18 +31090,31 @@ loop:
 	ADDQ         $+256, CX
 	SUBQ         $+32, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants64+0(SB), R13
+	VLDMXCSR     72(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx512F64PassesNTKNext(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+// func avx512F64PassesNTKNext(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 // Requires: AVX, AVX512F
-TEXT ·avx512F64PassesNTKNext(SB), NOSPLIT, $0-56
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants64+0(SB), SI
+TEXT ·avx512F64PassesNTKNext(SB), NOSPLIT, $0-64
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants64+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Z0
 	VMOVUPS      64(BX), Z1
@@ -25746,8 +31124,8 @@ loop:
 	VSQRTPD      Z1, Z5
 	VSQRTPD      Z2, Z6
 	VSQRTPD      Z3, Z7
-	VBROADCASTSD 696(SI), Z8
-	VBROADCASTSD 704(SI), Z9
+	VBROADCASTSD 712(SI), Z8
+	VBROADCASTSD 720(SI), Z9
 	VMOVAPS      Z9, Z10
 	VFMADD231PD  Z0, Z8, Z10
 	VMOVAPS      Z9, Z11
@@ -25756,82 +31134,82 @@ loop:
 	VFMADD231PD  Z2, Z8, Z12
 	VMOVAPS      Z9, Z13
 	VFMADD231PD  Z3, Z8, Z13
-	VBROADCASTSD 712(SI), Z14
+	VBROADCASTSD 728(SI), Z14
 	VFMADD213PD  Z14, Z0, Z10
 	VFMADD213PD  Z14, Z1, Z11
 	VFMADD213PD  Z14, Z2, Z12
 	VFMADD213PD  Z14, Z3, Z13
-	VBROADCASTSD 720(SI), Z15
+	VBROADCASTSD 736(SI), Z15
 	VFMADD213PD  Z15, Z0, Z10
 	VFMADD213PD  Z15, Z1, Z11
 	VFMADD213PD  Z15, Z2, Z12
 	VFMADD213PD  Z15, Z3, Z13
-	VBROADCASTSD 728(SI), Z16
+	VBROADCASTSD 744(SI), Z16
 	VFMADD213PD  Z16, Z0, Z10
 	VFMADD213PD  Z16, Z1, Z11
 	VFMADD213PD  Z16, Z2, Z12
 	VFMADD213PD  Z16, Z3, Z13
-	VBROADCASTSD 736(SI), Z17
+	VBROADCASTSD 752(SI), Z17
 	VFMADD213PD  Z17, Z0, Z10
 	VFMADD213PD  Z17, Z1, Z11
 	VFMADD213PD  Z17, Z2, Z12
 	VFMADD213PD  Z17, Z3, Z13
-	VBROADCASTSD 744(SI), Z18
+	VBROADCASTSD 760(SI), Z18
 	VFMADD213PD  Z18, Z0, Z10
 	VFMADD213PD  Z18, Z1, Z11
 	VFMADD213PD  Z18, Z2, Z12
 	VFMADD213PD  Z18, Z3, Z13
-	VBROADCASTSD 752(SI), Z19
+	VBROADCASTSD 768(SI), Z19
 	VFMADD213PD  Z19, Z0, Z10
 	VFMADD213PD  Z19, Z1, Z11
 	VFMADD213PD  Z19, Z2, Z12
 	VFMADD213PD  Z19, Z3, Z13
-	VBROADCASTSD 760(SI), Z20
+	VBROADCASTSD 776(SI), Z20
 	VFMADD213PD  Z20, Z0, Z10
 	VFMADD213PD  Z20, Z1, Z11
 	VFMADD213PD  Z20, Z2, Z12
 	VFMADD213PD  Z20, Z3, Z13
-	VBROADCASTSD 768(SI), Z21
+	VBROADCASTSD 784(SI), Z21
 	VFMADD213PD  Z21, Z0, Z10
 	VFMADD213PD  Z21, Z1, Z11
 	VFMADD213PD  Z21, Z2, Z12
 	VFMADD213PD  Z21, Z3, Z13
-	VBROADCASTSD 776(SI), Z22
+	VBROADCASTSD 792(SI), Z22
 	VFMADD213PD  Z22, Z0, Z10
 	VFMADD213PD  Z22, Z1, Z11
 	VFMADD213PD  Z22, Z2, Z12
 	VFMADD213PD  Z22, Z3, Z13
-	VBROADCASTSD 784(SI), Z23
+	VBROADCASTSD 800(SI), Z23
 	VFMADD213PD  Z23, Z0, Z10
 	VFMADD213PD  Z23, Z1, Z11
 	VFMADD213PD  Z23, Z2, Z12
 	VFMADD213PD  Z23, Z3, Z13
-	VBROADCASTSD 792(SI), Z24
+	VBROADCASTSD 808(SI), Z24
 	VFMADD213PD  Z24, Z0, Z10
 	VFMADD213PD  Z24, Z1, Z11
 	VFMADD213PD  Z24, Z2, Z12
 	VFMADD213PD  Z24, Z3, Z13
-	VBROADCASTSD 800(SI), Z25
+	VBROADCASTSD 816(SI), Z25
 	VFMADD213PD  Z25, Z0, Z10
 	VFMADD213PD  Z25, Z1, Z11
 	VFMADD213PD  Z25, Z2, Z12
 	VFMADD213PD  Z25, Z3, Z13
-	VBROADCASTSD 808(SI), Z26
+	VBROADCASTSD 824(SI), Z26
 	VFMADD213PD  Z26, Z0, Z10
 	VFMADD213PD  Z26, Z1, Z11
 	VFMADD213PD  Z26, Z2, Z12
 	VFMADD213PD  Z26, Z3, Z13
-	VBROADCASTSD 816(SI), Z27
+	VBROADCASTSD 832(SI), Z27
 	VFMADD213PD  Z27, Z0, Z10
 	VFMADD213PD  Z27, Z1, Z11
 	VFMADD213PD  Z27, Z2, Z12
 	VFMADD213PD  Z27, Z3, Z13
-	VBROADCASTSD 824(SI), Z28
+	VBROADCASTSD 840(SI), Z28
 	VFMADD213PD  Z28, Z0, Z10
 	VFMADD213PD  Z28, Z1, Z11
 	VFMADD213PD  Z28, Z2, Z12
 	VFMADD213PD  Z28, Z3, Z13
-	VBROADCASTSD 832(SI), Z29
+	VBROADCASTSD 848(SI), Z29
 	VFMADD213PD  Z29, Z0, Z10
 	VFMADD213PD  Z29, Z1, Z11
 	VFMADD213PD  Z29, Z2, Z12
@@ -25841,8 +31219,8 @@ loop:
 	VFMADD213PD  Z30, Z5, Z11
 	VFMADD213PD  Z30, Z6, Z12
 	VFMADD213PD  Z30, Z7, Z13
-	VBROADCASTSD 840(SI), Z8
-	VBROADCASTSD 848(SI), Z9
+	VBROADCASTSD 856(SI), Z8
+	VBROADCASTSD 864(SI), Z9
 	VMOVAPS      Z9, Z14
 	VFMADD231PD  Z0, Z8, Z14
 	VMOVAPS      Z9, Z15
@@ -25851,72 +31229,72 @@ loop:
 	VFMADD231PD  Z2, Z8, Z16
 	VMOVAPS      Z9, Z17
 	VFMADD231PD  Z3, Z8, Z17
-	VBROADCASTSD 856(SI), Z18
+	VBROADCASTSD 872(SI), Z18
 	VFMADD213PD  Z18, Z0, Z14
 	VFMADD213PD  Z18, Z1, Z15
 	VFMADD213PD  Z18, Z2, Z16
 	VFMADD213PD  Z18, Z3, Z17
-	VBROADCASTSD 864(SI), Z19
+	VBROADCASTSD 880(SI), Z19
 	VFMADD213PD  Z19, Z0, Z14
 	VFMADD213PD  Z19, Z1, Z15
 	VFMADD213PD  Z19, Z2, Z16
 	VFMADD213PD  Z19, Z3, Z17
-	VBROADCASTSD 872(SI), Z20
+	VBROADCASTSD 888(SI), Z20
 	VFMADD213PD  Z20, Z0, Z14
 	VFMADD213PD  Z20, Z1, Z15
 	VFMADD213PD  Z20, Z2, Z16
 	VFMADD213PD  Z20, Z3, Z17
-	VBROADCASTSD 880(SI), Z21
+	VBROADCASTSD 896(SI), Z21
 	VFMADD213PD  Z21, Z0, Z14
 	VFMADD213PD  Z21, Z1, Z15
 	VFMADD213PD  Z21, Z2, Z16
 	VFMADD213PD  Z21, Z3, Z17
-	VBROADCASTSD 888(SI), Z22
+	VBROADCASTSD 904(SI), Z22
 	VFMADD213PD  Z22, Z0, Z14
 	VFMADD213PD  Z22, Z1, Z15
 	VFMADD213PD  Z22, Z2, Z16
 	VFMADD213PD  Z22, Z3, Z17
-	VBROADCASTSD 896(SI), Z23
+	VBROADCASTSD 912(SI), Z23
 	VFMADD213PD  Z23, Z0, Z14
 	VFMADD213PD  Z23, Z1, Z15
 	VFMADD213PD  Z23, Z2, Z16
 	VFMADD213PD  Z23, Z3, Z17
-	VBROADCASTSD 904(SI), Z24
+	VBROADCASTSD 920(SI), Z24
 	VFMADD213PD  Z24, Z0, Z14
 	VFMADD213PD  Z24, Z1, Z15
 	VFMADD213PD  Z24, Z2, Z16
 	VFMADD213PD  Z24, Z3, Z17
-	VBROADCASTSD 912(SI), Z25
+	VBROADCASTSD 928(SI), Z25
 	VFMADD213PD  Z25, Z0, Z14
 	VFMADD213PD  Z25, Z1, Z15
 	VFMADD213PD  Z25, Z2, Z16
 	VFMADD213PD  Z25, Z3, Z17
-	VBROADCASTSD 920(SI), Z26
+	VBROADCASTSD 936(SI), Z26
 	VFMADD213PD  Z26, Z0, Z14
 	VFMADD213PD  Z26, Z1, Z15
 	VFMADD213PD  Z26, Z2, Z16
 	VFMADD213PD  Z26, Z3, Z17
-	VBROADCASTSD 928(SI), Z27
+	VBROADCASTSD 944(SI), Z27
 	VFMADD213PD  Z27, Z0, Z14
 	VFMADD213PD  Z27, Z1, Z15
 	VFMADD213PD  Z27, Z2, Z16
 	VFMADD213PD  Z27, Z3, Z17
-	VBROADCASTSD 936(SI), Z28
+	VBROADCASTSD 952(SI), Z28
 	VFMADD213PD  Z28, Z0, Z14
 	VFMADD213PD  Z28, Z1, Z15
 	VFMADD213PD  Z28, Z2, Z16
 	VFMADD213PD  Z28, Z3, Z17
-	VBROADCASTSD 944(SI), Z29
+	VBROADCASTSD 960(SI), Z29
 	VFMADD213PD  Z29, Z0, Z14
 	VFMADD213PD  Z29, Z1, Z15
 	VFMADD213PD  Z29, Z2, Z16
 	VFMADD213PD  Z29, Z3, Z17
-	VBROADCASTSD 952(SI), Z30
+	VBROADCASTSD 968(SI), Z30
 	VFMADD213PD  Z30, Z0, Z14
 	VFMADD213PD  Z30, Z1, Z15
 	VFMADD213PD  Z30, Z2, Z16
 	VFMADD213PD  Z30, Z3, Z17
-	VBROADCASTSD 960(SI), Z8
+	VBROADCASTSD 976(SI), Z8
 	VFMADD213PD  Z8, Z0, Z14
 	VFMADD213PD  Z8, Z1, Z15
 	VFMADD213PD  Z8, Z2, Z16
@@ -25959,6 +31337,13 @@ loop:
 	ADDQ         $+256, CX
 	SUBQ         $+32, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants64+0(SB), R13
+	VLDMXCSR     72(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
@@ -28430,9 +33815,9 @@ row:
 TEXT ·avx512F64ProbesAnyUnit(SB), NOSPLIT, $0-8
 	MOVQ         n+0(FP), AX
 	LEAQ         ·constants64+0(SB), R13
-	VBROADCASTSD 576(R13), Z12
+	VBROADCASTSD 592(R13), Z12
 	LEAQ         ·constants64+0(SB), R13
-	VBROADCASTSD 200(R13), Z13
+	VBROADCASTSD 216(R13), Z13
 
 loop:
 	VANDPD Z13, Z12, Z0
@@ -28457,9 +33842,9 @@ loop:
 TEXT ·avx512F64ProbesDivider(SB), NOSPLIT, $0-8
 	MOVQ         n+0(FP), AX
 	LEAQ         ·constants64+0(SB), R13
-	VBROADCASTSD 576(R13), Z12
+	VBROADCASTSD 592(R13), Z12
 	LEAQ         ·constants64+0(SB), R13
-	VBROADCASTSD 200(R13), Z13
+	VBROADCASTSD 216(R13), Z13
 
 loop:
 	VDIVPD Z13, Z12, Z0
@@ -28484,9 +33869,9 @@ loop:
 TEXT ·avx512F64ProbesRooter(SB), NOSPLIT, $0-8
 	MOVQ         n+0(FP), AX
 	LEAQ         ·constants64+0(SB), R13
-	VBROADCASTSD 576(R13), Z12
+	VBROADCASTSD 592(R13), Z12
 	LEAQ         ·constants64+0(SB), R13
-	VBROADCASTSD 200(R13), Z13
+	VBROADCASTSD 216(R13), Z13
 
 loop:
 	VSQRTPD Z12, Z0
@@ -33461,65 +38846,2316 @@ row:
 	VZEROUPPER
 	RET
 
-// func avx512F32BothWays(tile *float32, ofRow *float32, ofColumn *float32, rowSums *float32, columnSums *float32, ahead *float32, rows int, rowBytes int, aheadStep int)
+// func avx512F32Across1kernel(tile *float32, v *float32, sums *float32, ahead *float32, aheadStep int, rows int, flush int)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·avx512F32BothWays(SB), NOSPLIT, $0-72
-	MOVQ ofColumn+16(FP), CX
-	MOVQ columnSums+32(FP), SI
-	MOVQ ahead+40(FP), DI
-	MOVQ aheadStep+64(FP), R8
-	MOVQ tile+0(FP), R9
-	MOVQ rowBytes+56(FP), R12
-	MOVQ R12, R11
+TEXT ·avx512F32Across1kernel(SB), NOSPLIT, $0-56
+	MOVQ     tile+0(FP), AX
+	MOVQ     v+8(FP), BX
+	MOVQ     sums+16(FP), CX
+	MOVQ     ahead+24(FP), DX
+	MOVQ     aheadStep+32(FP), SI
+	MOVQ     rows+40(FP), DI
+	MOVQ     flush+48(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
 
+flushing:
+block:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	VXORPS Z18, Z18, Z18
+	VXORPS Z19, Z19, Z19
+	VXORPS Z20, Z20, Z20
+	VXORPS Z21, Z21, Z21
+	VXORPS Z22, Z22, Z22
+	VXORPS Z23, Z23, Z23
+	MOVQ   AX, R8
+	MOVQ   BX, R9
+	XORQ   R10, R10
+	ADDQ   $+48, R10
+	TESTQ  SI, SI
+	JZ     step
+
+fetchingStep:
+	VMOVUPS          (R9), Z25
+	VFMADD231PS.BCST (R8), Z25, Z0
+	VFMADD231PS.BCST 192(R8), Z25, Z1
+	VFMADD231PS.BCST 384(R8), Z25, Z2
+	VFMADD231PS.BCST 576(R8), Z25, Z3
+	VFMADD231PS.BCST 768(R8), Z25, Z4
+	VFMADD231PS.BCST 960(R8), Z25, Z5
+	VFMADD231PS.BCST 1152(R8), Z25, Z6
+	VFMADD231PS.BCST 1344(R8), Z25, Z7
+	VFMADD231PS.BCST 1536(R8), Z25, Z8
+	VFMADD231PS.BCST 1728(R8), Z25, Z9
+	VFMADD231PS.BCST 1920(R8), Z25, Z10
+	VFMADD231PS.BCST 2112(R8), Z25, Z11
+	VFMADD231PS.BCST 2304(R8), Z25, Z12
+	VFMADD231PS.BCST 2496(R8), Z25, Z13
+	VFMADD231PS.BCST 2688(R8), Z25, Z14
+	VFMADD231PS.BCST 2880(R8), Z25, Z15
+	VFMADD231PS.BCST 3072(R8), Z25, Z16
+	VFMADD231PS.BCST 3264(R8), Z25, Z17
+	VFMADD231PS.BCST 3456(R8), Z25, Z18
+	VFMADD231PS.BCST 3648(R8), Z25, Z19
+	VFMADD231PS.BCST 3840(R8), Z25, Z20
+	VFMADD231PS.BCST 4032(R8), Z25, Z21
+	VFMADD231PS.BCST 4224(R8), Z25, Z22
+	VFMADD231PS.BCST 4416(R8), Z25, Z23
+	ADDQ             $+4, R8
+	ADDQ             $+64, R9
+	PREFETCHT1       (DX)
+	ADDQ             SI, DX
+	SUBQ             $+1, R10
+	JG               fetchingStep
+	JMP              output
+
+step:
+	VMOVUPS          (R9), Z25
+	VFMADD231PS.BCST (R8), Z25, Z0
+	VFMADD231PS.BCST 192(R8), Z25, Z1
+	VFMADD231PS.BCST 384(R8), Z25, Z2
+	VFMADD231PS.BCST 576(R8), Z25, Z3
+	VFMADD231PS.BCST 768(R8), Z25, Z4
+	VFMADD231PS.BCST 960(R8), Z25, Z5
+	VFMADD231PS.BCST 1152(R8), Z25, Z6
+	VFMADD231PS.BCST 1344(R8), Z25, Z7
+	VFMADD231PS.BCST 1536(R8), Z25, Z8
+	VFMADD231PS.BCST 1728(R8), Z25, Z9
+	VFMADD231PS.BCST 1920(R8), Z25, Z10
+	VFMADD231PS.BCST 2112(R8), Z25, Z11
+	VFMADD231PS.BCST 2304(R8), Z25, Z12
+	VFMADD231PS.BCST 2496(R8), Z25, Z13
+	VFMADD231PS.BCST 2688(R8), Z25, Z14
+	VFMADD231PS.BCST 2880(R8), Z25, Z15
+	VFMADD231PS.BCST 3072(R8), Z25, Z16
+	VFMADD231PS.BCST 3264(R8), Z25, Z17
+	VFMADD231PS.BCST 3456(R8), Z25, Z18
+	VFMADD231PS.BCST 3648(R8), Z25, Z19
+	VFMADD231PS.BCST 3840(R8), Z25, Z20
+	VFMADD231PS.BCST 4032(R8), Z25, Z21
+	VFMADD231PS.BCST 4224(R8), Z25, Z22
+	VFMADD231PS.BCST 4416(R8), Z25, Z23
+	ADDQ             $+4, R8
+	ADDQ             $+64, R9
+	SUBQ             $+1, R10
+	JG               step
+
+output:
+	VMOVUPS  (CX), Z24
+	VADDPS   Z24, Z0, Z0
+	VMOVUPS  Z0, (CX)
+	VMOVUPS  64(CX), Z24
+	VADDPS   Z24, Z1, Z1
+	VMOVUPS  Z1, 64(CX)
+	VMOVUPS  128(CX), Z24
+	VADDPS   Z24, Z2, Z2
+	VMOVUPS  Z2, 128(CX)
+	VMOVUPS  192(CX), Z24
+	VADDPS   Z24, Z3, Z3
+	VMOVUPS  Z3, 192(CX)
+	VMOVUPS  256(CX), Z24
+	VADDPS   Z24, Z4, Z4
+	VMOVUPS  Z4, 256(CX)
+	VMOVUPS  320(CX), Z24
+	VADDPS   Z24, Z5, Z5
+	VMOVUPS  Z5, 320(CX)
+	VMOVUPS  384(CX), Z24
+	VADDPS   Z24, Z6, Z6
+	VMOVUPS  Z6, 384(CX)
+	VMOVUPS  448(CX), Z24
+	VADDPS   Z24, Z7, Z7
+	VMOVUPS  Z7, 448(CX)
+	VMOVUPS  512(CX), Z24
+	VADDPS   Z24, Z8, Z8
+	VMOVUPS  Z8, 512(CX)
+	VMOVUPS  576(CX), Z24
+	VADDPS   Z24, Z9, Z9
+	VMOVUPS  Z9, 576(CX)
+	VMOVUPS  640(CX), Z24
+	VADDPS   Z24, Z10, Z10
+	VMOVUPS  Z10, 640(CX)
+	VMOVUPS  704(CX), Z24
+	VADDPS   Z24, Z11, Z11
+	VMOVUPS  Z11, 704(CX)
+	VMOVUPS  768(CX), Z24
+	VADDPS   Z24, Z12, Z12
+	VMOVUPS  Z12, 768(CX)
+	VMOVUPS  832(CX), Z24
+	VADDPS   Z24, Z13, Z13
+	VMOVUPS  Z13, 832(CX)
+	VMOVUPS  896(CX), Z24
+	VADDPS   Z24, Z14, Z14
+	VMOVUPS  Z14, 896(CX)
+	VMOVUPS  960(CX), Z24
+	VADDPS   Z24, Z15, Z15
+	VMOVUPS  Z15, 960(CX)
+	VMOVUPS  1024(CX), Z24
+	VADDPS   Z24, Z16, Z16
+	VMOVUPS  Z16, 1024(CX)
+	VMOVUPS  1088(CX), Z24
+	VADDPS   Z24, Z17, Z17
+	VMOVUPS  Z17, 1088(CX)
+	VMOVUPS  1152(CX), Z24
+	VADDPS   Z24, Z18, Z18
+	VMOVUPS  Z18, 1152(CX)
+	VMOVUPS  1216(CX), Z24
+	VADDPS   Z24, Z19, Z19
+	VMOVUPS  Z19, 1216(CX)
+	VMOVUPS  1280(CX), Z24
+	VADDPS   Z24, Z20, Z20
+	VMOVUPS  Z20, 1280(CX)
+	VMOVUPS  1344(CX), Z24
+	VADDPS   Z24, Z21, Z21
+	VMOVUPS  Z21, 1344(CX)
+	VMOVUPS  1408(CX), Z24
+	VADDPS   Z24, Z22, Z22
+	VMOVUPS  Z22, 1408(CX)
+	VMOVUPS  1472(CX), Z24
+	VADDPS   Z24, Z23, Z23
+	VMOVUPS  Z23, 1472(CX)
+	ADDQ     $+1536, CX
+	ADDQ     $+4608, AX
+	SUBQ     $+24, DI
+	JG       block
+	MOVQ     flush+48(FP), R13
+	TESTQ    R13, R13
+	JZ       restored
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 36(R13)
+
+restored:
+	VZEROUPPER
+	RET
+
+// func avx512F32Across2kernel(tile *float32, v *float32, sums *float32, ahead *float32, aheadStep int, rows int, flush int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512F32Across2kernel(SB), NOSPLIT, $0-56
+	MOVQ     tile+0(FP), AX
+	MOVQ     v+8(FP), BX
+	MOVQ     sums+16(FP), CX
+	MOVQ     ahead+24(FP), DX
+	MOVQ     aheadStep+32(FP), SI
+	MOVQ     rows+40(FP), DI
+	MOVQ     flush+48(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
+
+flushing:
+block:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	VXORPS Z18, Z18, Z18
+	VXORPS Z19, Z19, Z19
+	VXORPS Z20, Z20, Z20
+	VXORPS Z21, Z21, Z21
+	VXORPS Z22, Z22, Z22
+	VXORPS Z23, Z23, Z23
+	MOVQ   AX, R8
+	MOVQ   BX, R9
+	XORQ   R10, R10
+	ADDQ   $+48, R10
+	TESTQ  SI, SI
+	JZ     step
+
+fetchingStep:
+	VMOVUPS      (R9), Z25
+	VMOVUPS      64(R9), Z26
+	VBROADCASTSS (R8), Z24
+	VFMADD231PS  Z25, Z24, Z0
+	VFMADD231PS  Z26, Z24, Z1
+	VBROADCASTSS 192(R8), Z24
+	VFMADD231PS  Z25, Z24, Z2
+	VFMADD231PS  Z26, Z24, Z3
+	VBROADCASTSS 384(R8), Z24
+	VFMADD231PS  Z25, Z24, Z4
+	VFMADD231PS  Z26, Z24, Z5
+	VBROADCASTSS 576(R8), Z24
+	VFMADD231PS  Z25, Z24, Z6
+	VFMADD231PS  Z26, Z24, Z7
+	VBROADCASTSS 768(R8), Z24
+	VFMADD231PS  Z25, Z24, Z8
+	VFMADD231PS  Z26, Z24, Z9
+	VBROADCASTSS 960(R8), Z24
+	VFMADD231PS  Z25, Z24, Z10
+	VFMADD231PS  Z26, Z24, Z11
+	VBROADCASTSS 1152(R8), Z24
+	VFMADD231PS  Z25, Z24, Z12
+	VFMADD231PS  Z26, Z24, Z13
+	VBROADCASTSS 1344(R8), Z24
+	VFMADD231PS  Z25, Z24, Z14
+	VFMADD231PS  Z26, Z24, Z15
+	VBROADCASTSS 1536(R8), Z24
+	VFMADD231PS  Z25, Z24, Z16
+	VFMADD231PS  Z26, Z24, Z17
+	VBROADCASTSS 1728(R8), Z24
+	VFMADD231PS  Z25, Z24, Z18
+	VFMADD231PS  Z26, Z24, Z19
+	VBROADCASTSS 1920(R8), Z24
+	VFMADD231PS  Z25, Z24, Z20
+	VFMADD231PS  Z26, Z24, Z21
+	VBROADCASTSS 2112(R8), Z24
+	VFMADD231PS  Z25, Z24, Z22
+	VFMADD231PS  Z26, Z24, Z23
+	ADDQ         $+4, R8
+	ADDQ         $+128, R9
+	PREFETCHT1   (DX)
+	ADDQ         SI, DX
+	SUBQ         $+1, R10
+	JG           fetchingStep
+	JMP          output
+
+step:
+	VMOVUPS      (R9), Z25
+	VMOVUPS      64(R9), Z26
+	VBROADCASTSS (R8), Z24
+	VFMADD231PS  Z25, Z24, Z0
+	VFMADD231PS  Z26, Z24, Z1
+	VBROADCASTSS 192(R8), Z24
+	VFMADD231PS  Z25, Z24, Z2
+	VFMADD231PS  Z26, Z24, Z3
+	VBROADCASTSS 384(R8), Z24
+	VFMADD231PS  Z25, Z24, Z4
+	VFMADD231PS  Z26, Z24, Z5
+	VBROADCASTSS 576(R8), Z24
+	VFMADD231PS  Z25, Z24, Z6
+	VFMADD231PS  Z26, Z24, Z7
+	VBROADCASTSS 768(R8), Z24
+	VFMADD231PS  Z25, Z24, Z8
+	VFMADD231PS  Z26, Z24, Z9
+	VBROADCASTSS 960(R8), Z24
+	VFMADD231PS  Z25, Z24, Z10
+	VFMADD231PS  Z26, Z24, Z11
+	VBROADCASTSS 1152(R8), Z24
+	VFMADD231PS  Z25, Z24, Z12
+	VFMADD231PS  Z26, Z24, Z13
+	VBROADCASTSS 1344(R8), Z24
+	VFMADD231PS  Z25, Z24, Z14
+	VFMADD231PS  Z26, Z24, Z15
+	VBROADCASTSS 1536(R8), Z24
+	VFMADD231PS  Z25, Z24, Z16
+	VFMADD231PS  Z26, Z24, Z17
+	VBROADCASTSS 1728(R8), Z24
+	VFMADD231PS  Z25, Z24, Z18
+	VFMADD231PS  Z26, Z24, Z19
+	VBROADCASTSS 1920(R8), Z24
+	VFMADD231PS  Z25, Z24, Z20
+	VFMADD231PS  Z26, Z24, Z21
+	VBROADCASTSS 2112(R8), Z24
+	VFMADD231PS  Z25, Z24, Z22
+	VFMADD231PS  Z26, Z24, Z23
+	ADDQ         $+4, R8
+	ADDQ         $+128, R9
+	SUBQ         $+1, R10
+	JG           step
+
+output:
+	VMOVUPS  (CX), Z24
+	VADDPS   Z24, Z0, Z0
+	VMOVUPS  Z0, (CX)
+	VMOVUPS  64(CX), Z24
+	VADDPS   Z24, Z1, Z1
+	VMOVUPS  Z1, 64(CX)
+	VMOVUPS  128(CX), Z24
+	VADDPS   Z24, Z2, Z2
+	VMOVUPS  Z2, 128(CX)
+	VMOVUPS  192(CX), Z24
+	VADDPS   Z24, Z3, Z3
+	VMOVUPS  Z3, 192(CX)
+	VMOVUPS  256(CX), Z24
+	VADDPS   Z24, Z4, Z4
+	VMOVUPS  Z4, 256(CX)
+	VMOVUPS  320(CX), Z24
+	VADDPS   Z24, Z5, Z5
+	VMOVUPS  Z5, 320(CX)
+	VMOVUPS  384(CX), Z24
+	VADDPS   Z24, Z6, Z6
+	VMOVUPS  Z6, 384(CX)
+	VMOVUPS  448(CX), Z24
+	VADDPS   Z24, Z7, Z7
+	VMOVUPS  Z7, 448(CX)
+	VMOVUPS  512(CX), Z24
+	VADDPS   Z24, Z8, Z8
+	VMOVUPS  Z8, 512(CX)
+	VMOVUPS  576(CX), Z24
+	VADDPS   Z24, Z9, Z9
+	VMOVUPS  Z9, 576(CX)
+	VMOVUPS  640(CX), Z24
+	VADDPS   Z24, Z10, Z10
+	VMOVUPS  Z10, 640(CX)
+	VMOVUPS  704(CX), Z24
+	VADDPS   Z24, Z11, Z11
+	VMOVUPS  Z11, 704(CX)
+	VMOVUPS  768(CX), Z24
+	VADDPS   Z24, Z12, Z12
+	VMOVUPS  Z12, 768(CX)
+	VMOVUPS  832(CX), Z24
+	VADDPS   Z24, Z13, Z13
+	VMOVUPS  Z13, 832(CX)
+	VMOVUPS  896(CX), Z24
+	VADDPS   Z24, Z14, Z14
+	VMOVUPS  Z14, 896(CX)
+	VMOVUPS  960(CX), Z24
+	VADDPS   Z24, Z15, Z15
+	VMOVUPS  Z15, 960(CX)
+	VMOVUPS  1024(CX), Z24
+	VADDPS   Z24, Z16, Z16
+	VMOVUPS  Z16, 1024(CX)
+	VMOVUPS  1088(CX), Z24
+	VADDPS   Z24, Z17, Z17
+	VMOVUPS  Z17, 1088(CX)
+	VMOVUPS  1152(CX), Z24
+	VADDPS   Z24, Z18, Z18
+	VMOVUPS  Z18, 1152(CX)
+	VMOVUPS  1216(CX), Z24
+	VADDPS   Z24, Z19, Z19
+	VMOVUPS  Z19, 1216(CX)
+	VMOVUPS  1280(CX), Z24
+	VADDPS   Z24, Z20, Z20
+	VMOVUPS  Z20, 1280(CX)
+	VMOVUPS  1344(CX), Z24
+	VADDPS   Z24, Z21, Z21
+	VMOVUPS  Z21, 1344(CX)
+	VMOVUPS  1408(CX), Z24
+	VADDPS   Z24, Z22, Z22
+	VMOVUPS  Z22, 1408(CX)
+	VMOVUPS  1472(CX), Z24
+	VADDPS   Z24, Z23, Z23
+	VMOVUPS  Z23, 1472(CX)
+	ADDQ     $+1536, CX
+	ADDQ     $+2304, AX
+	SUBQ     $+12, DI
+	JG       block
+	MOVQ     flush+48(FP), R13
+	TESTQ    R13, R13
+	JZ       restored
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 36(R13)
+
+restored:
+	VZEROUPPER
+	RET
+
+// func avx512F32Across3kernel(tile *float32, v *float32, sums *float32, ahead *float32, aheadStep int, rows int, flush int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512F32Across3kernel(SB), NOSPLIT, $0-56
+	MOVQ     tile+0(FP), AX
+	MOVQ     v+8(FP), BX
+	MOVQ     sums+16(FP), CX
+	MOVQ     ahead+24(FP), DX
+	MOVQ     aheadStep+32(FP), SI
+	MOVQ     rows+40(FP), DI
+	MOVQ     flush+48(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
+
+flushing:
+block:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	VXORPS Z18, Z18, Z18
+	VXORPS Z19, Z19, Z19
+	VXORPS Z20, Z20, Z20
+	VXORPS Z21, Z21, Z21
+	VXORPS Z22, Z22, Z22
+	VXORPS Z23, Z23, Z23
+	MOVQ   AX, R8
+	MOVQ   BX, R9
+	XORQ   R10, R10
+	ADDQ   $+48, R10
+	TESTQ  SI, SI
+	JZ     step
+
+fetchingStep:
+	VMOVUPS      (R9), Z25
+	VMOVUPS      64(R9), Z26
+	VMOVUPS      128(R9), Z27
+	VBROADCASTSS (R8), Z24
+	VFMADD231PS  Z25, Z24, Z0
+	VFMADD231PS  Z26, Z24, Z1
+	VFMADD231PS  Z27, Z24, Z2
+	VBROADCASTSS 192(R8), Z24
+	VFMADD231PS  Z25, Z24, Z3
+	VFMADD231PS  Z26, Z24, Z4
+	VFMADD231PS  Z27, Z24, Z5
+	VBROADCASTSS 384(R8), Z24
+	VFMADD231PS  Z25, Z24, Z6
+	VFMADD231PS  Z26, Z24, Z7
+	VFMADD231PS  Z27, Z24, Z8
+	VBROADCASTSS 576(R8), Z24
+	VFMADD231PS  Z25, Z24, Z9
+	VFMADD231PS  Z26, Z24, Z10
+	VFMADD231PS  Z27, Z24, Z11
+	VBROADCASTSS 768(R8), Z24
+	VFMADD231PS  Z25, Z24, Z12
+	VFMADD231PS  Z26, Z24, Z13
+	VFMADD231PS  Z27, Z24, Z14
+	VBROADCASTSS 960(R8), Z24
+	VFMADD231PS  Z25, Z24, Z15
+	VFMADD231PS  Z26, Z24, Z16
+	VFMADD231PS  Z27, Z24, Z17
+	VBROADCASTSS 1152(R8), Z24
+	VFMADD231PS  Z25, Z24, Z18
+	VFMADD231PS  Z26, Z24, Z19
+	VFMADD231PS  Z27, Z24, Z20
+	VBROADCASTSS 1344(R8), Z24
+	VFMADD231PS  Z25, Z24, Z21
+	VFMADD231PS  Z26, Z24, Z22
+	VFMADD231PS  Z27, Z24, Z23
+	ADDQ         $+4, R8
+	ADDQ         $+192, R9
+	PREFETCHT1   (DX)
+	ADDQ         SI, DX
+	SUBQ         $+1, R10
+	JG           fetchingStep
+	JMP          output
+
+step:
+	VMOVUPS      (R9), Z25
+	VMOVUPS      64(R9), Z26
+	VMOVUPS      128(R9), Z27
+	VBROADCASTSS (R8), Z24
+	VFMADD231PS  Z25, Z24, Z0
+	VFMADD231PS  Z26, Z24, Z1
+	VFMADD231PS  Z27, Z24, Z2
+	VBROADCASTSS 192(R8), Z24
+	VFMADD231PS  Z25, Z24, Z3
+	VFMADD231PS  Z26, Z24, Z4
+	VFMADD231PS  Z27, Z24, Z5
+	VBROADCASTSS 384(R8), Z24
+	VFMADD231PS  Z25, Z24, Z6
+	VFMADD231PS  Z26, Z24, Z7
+	VFMADD231PS  Z27, Z24, Z8
+	VBROADCASTSS 576(R8), Z24
+	VFMADD231PS  Z25, Z24, Z9
+	VFMADD231PS  Z26, Z24, Z10
+	VFMADD231PS  Z27, Z24, Z11
+	VBROADCASTSS 768(R8), Z24
+	VFMADD231PS  Z25, Z24, Z12
+	VFMADD231PS  Z26, Z24, Z13
+	VFMADD231PS  Z27, Z24, Z14
+	VBROADCASTSS 960(R8), Z24
+	VFMADD231PS  Z25, Z24, Z15
+	VFMADD231PS  Z26, Z24, Z16
+	VFMADD231PS  Z27, Z24, Z17
+	VBROADCASTSS 1152(R8), Z24
+	VFMADD231PS  Z25, Z24, Z18
+	VFMADD231PS  Z26, Z24, Z19
+	VFMADD231PS  Z27, Z24, Z20
+	VBROADCASTSS 1344(R8), Z24
+	VFMADD231PS  Z25, Z24, Z21
+	VFMADD231PS  Z26, Z24, Z22
+	VFMADD231PS  Z27, Z24, Z23
+	ADDQ         $+4, R8
+	ADDQ         $+192, R9
+	SUBQ         $+1, R10
+	JG           step
+
+output:
+	VMOVUPS  (CX), Z24
+	VADDPS   Z24, Z0, Z0
+	VMOVUPS  Z0, (CX)
+	VMOVUPS  64(CX), Z24
+	VADDPS   Z24, Z1, Z1
+	VMOVUPS  Z1, 64(CX)
+	VMOVUPS  128(CX), Z24
+	VADDPS   Z24, Z2, Z2
+	VMOVUPS  Z2, 128(CX)
+	VMOVUPS  192(CX), Z24
+	VADDPS   Z24, Z3, Z3
+	VMOVUPS  Z3, 192(CX)
+	VMOVUPS  256(CX), Z24
+	VADDPS   Z24, Z4, Z4
+	VMOVUPS  Z4, 256(CX)
+	VMOVUPS  320(CX), Z24
+	VADDPS   Z24, Z5, Z5
+	VMOVUPS  Z5, 320(CX)
+	VMOVUPS  384(CX), Z24
+	VADDPS   Z24, Z6, Z6
+	VMOVUPS  Z6, 384(CX)
+	VMOVUPS  448(CX), Z24
+	VADDPS   Z24, Z7, Z7
+	VMOVUPS  Z7, 448(CX)
+	VMOVUPS  512(CX), Z24
+	VADDPS   Z24, Z8, Z8
+	VMOVUPS  Z8, 512(CX)
+	VMOVUPS  576(CX), Z24
+	VADDPS   Z24, Z9, Z9
+	VMOVUPS  Z9, 576(CX)
+	VMOVUPS  640(CX), Z24
+	VADDPS   Z24, Z10, Z10
+	VMOVUPS  Z10, 640(CX)
+	VMOVUPS  704(CX), Z24
+	VADDPS   Z24, Z11, Z11
+	VMOVUPS  Z11, 704(CX)
+	VMOVUPS  768(CX), Z24
+	VADDPS   Z24, Z12, Z12
+	VMOVUPS  Z12, 768(CX)
+	VMOVUPS  832(CX), Z24
+	VADDPS   Z24, Z13, Z13
+	VMOVUPS  Z13, 832(CX)
+	VMOVUPS  896(CX), Z24
+	VADDPS   Z24, Z14, Z14
+	VMOVUPS  Z14, 896(CX)
+	VMOVUPS  960(CX), Z24
+	VADDPS   Z24, Z15, Z15
+	VMOVUPS  Z15, 960(CX)
+	VMOVUPS  1024(CX), Z24
+	VADDPS   Z24, Z16, Z16
+	VMOVUPS  Z16, 1024(CX)
+	VMOVUPS  1088(CX), Z24
+	VADDPS   Z24, Z17, Z17
+	VMOVUPS  Z17, 1088(CX)
+	VMOVUPS  1152(CX), Z24
+	VADDPS   Z24, Z18, Z18
+	VMOVUPS  Z18, 1152(CX)
+	VMOVUPS  1216(CX), Z24
+	VADDPS   Z24, Z19, Z19
+	VMOVUPS  Z19, 1216(CX)
+	VMOVUPS  1280(CX), Z24
+	VADDPS   Z24, Z20, Z20
+	VMOVUPS  Z20, 1280(CX)
+	VMOVUPS  1344(CX), Z24
+	VADDPS   Z24, Z21, Z21
+	VMOVUPS  Z21, 1344(CX)
+	VMOVUPS  1408(CX), Z24
+	VADDPS   Z24, Z22, Z22
+	VMOVUPS  Z22, 1408(CX)
+	VMOVUPS  1472(CX), Z24
+	VADDPS   Z24, Z23, Z23
+	VMOVUPS  Z23, 1472(CX)
+	ADDQ     $+1536, CX
+	ADDQ     $+1536, AX
+	SUBQ     $+8, DI
+	JG       block
+	MOVQ     flush+48(FP), R13
+	TESTQ    R13, R13
+	JZ       restored
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 36(R13)
+
+restored:
+	VZEROUPPER
+	RET
+
+// func avx512F32Down1kernel(tile *float32, v *float32, sums *float32, ahead *float32, aheadStep int, rows int, flush int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512F32Down1kernel(SB), NOSPLIT, $0-56
+	MOVQ     tile+0(FP), AX
+	MOVQ     v+8(FP), BX
+	MOVQ     sums+16(FP), CX
+	MOVQ     ahead+24(FP), DX
+	MOVQ     aheadStep+32(FP), SI
+	MOVQ     rows+40(FP), DI
+	MOVQ     flush+48(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
+
+flushing:
+block:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	VXORPS Z18, Z18, Z18
+	VXORPS Z19, Z19, Z19
+	VXORPS Z20, Z20, Z20
+	VXORPS Z21, Z21, Z21
+	VXORPS Z22, Z22, Z22
+	VXORPS Z23, Z23, Z23
+	MOVQ   AX, R8
+	MOVQ   BX, R9
+	XORQ   R10, R10
+	ADDQ   $+48, R10
+	TESTQ  SI, SI
+	JZ     step
+
+fetchingStep:
+	VMOVUPS          (R9), Z25
+	VFMADD231PS.BCST (R8), Z25, Z0
+	VFMADD231PS.BCST 4(R8), Z25, Z1
+	VFMADD231PS.BCST 8(R8), Z25, Z2
+	VFMADD231PS.BCST 12(R8), Z25, Z3
+	VFMADD231PS.BCST 16(R8), Z25, Z4
+	VFMADD231PS.BCST 20(R8), Z25, Z5
+	VFMADD231PS.BCST 24(R8), Z25, Z6
+	VFMADD231PS.BCST 28(R8), Z25, Z7
+	VFMADD231PS.BCST 32(R8), Z25, Z8
+	VFMADD231PS.BCST 36(R8), Z25, Z9
+	VFMADD231PS.BCST 40(R8), Z25, Z10
+	VFMADD231PS.BCST 44(R8), Z25, Z11
+	VFMADD231PS.BCST 48(R8), Z25, Z12
+	VFMADD231PS.BCST 52(R8), Z25, Z13
+	VFMADD231PS.BCST 56(R8), Z25, Z14
+	VFMADD231PS.BCST 60(R8), Z25, Z15
+	VFMADD231PS.BCST 64(R8), Z25, Z16
+	VFMADD231PS.BCST 68(R8), Z25, Z17
+	VFMADD231PS.BCST 72(R8), Z25, Z18
+	VFMADD231PS.BCST 76(R8), Z25, Z19
+	VFMADD231PS.BCST 80(R8), Z25, Z20
+	VFMADD231PS.BCST 84(R8), Z25, Z21
+	VFMADD231PS.BCST 88(R8), Z25, Z22
+	VFMADD231PS.BCST 92(R8), Z25, Z23
+	ADDQ             $+192, R8
+	ADDQ             $+64, R9
+	PREFETCHT1       (DX)
+	ADDQ             SI, DX
+	SUBQ             $+1, R10
+	JG               fetchingStep
+	JMP              output
+
+step:
+	VMOVUPS          (R9), Z25
+	VFMADD231PS.BCST (R8), Z25, Z0
+	VFMADD231PS.BCST 4(R8), Z25, Z1
+	VFMADD231PS.BCST 8(R8), Z25, Z2
+	VFMADD231PS.BCST 12(R8), Z25, Z3
+	VFMADD231PS.BCST 16(R8), Z25, Z4
+	VFMADD231PS.BCST 20(R8), Z25, Z5
+	VFMADD231PS.BCST 24(R8), Z25, Z6
+	VFMADD231PS.BCST 28(R8), Z25, Z7
+	VFMADD231PS.BCST 32(R8), Z25, Z8
+	VFMADD231PS.BCST 36(R8), Z25, Z9
+	VFMADD231PS.BCST 40(R8), Z25, Z10
+	VFMADD231PS.BCST 44(R8), Z25, Z11
+	VFMADD231PS.BCST 48(R8), Z25, Z12
+	VFMADD231PS.BCST 52(R8), Z25, Z13
+	VFMADD231PS.BCST 56(R8), Z25, Z14
+	VFMADD231PS.BCST 60(R8), Z25, Z15
+	VFMADD231PS.BCST 64(R8), Z25, Z16
+	VFMADD231PS.BCST 68(R8), Z25, Z17
+	VFMADD231PS.BCST 72(R8), Z25, Z18
+	VFMADD231PS.BCST 76(R8), Z25, Z19
+	VFMADD231PS.BCST 80(R8), Z25, Z20
+	VFMADD231PS.BCST 84(R8), Z25, Z21
+	VFMADD231PS.BCST 88(R8), Z25, Z22
+	VFMADD231PS.BCST 92(R8), Z25, Z23
+	ADDQ             $+192, R8
+	ADDQ             $+64, R9
+	SUBQ             $+1, R10
+	JG               step
+
+output:
+	VMOVUPS  (CX), Z24
+	VADDPS   Z24, Z0, Z0
+	VMOVUPS  Z0, (CX)
+	VMOVUPS  64(CX), Z24
+	VADDPS   Z24, Z1, Z1
+	VMOVUPS  Z1, 64(CX)
+	VMOVUPS  128(CX), Z24
+	VADDPS   Z24, Z2, Z2
+	VMOVUPS  Z2, 128(CX)
+	VMOVUPS  192(CX), Z24
+	VADDPS   Z24, Z3, Z3
+	VMOVUPS  Z3, 192(CX)
+	VMOVUPS  256(CX), Z24
+	VADDPS   Z24, Z4, Z4
+	VMOVUPS  Z4, 256(CX)
+	VMOVUPS  320(CX), Z24
+	VADDPS   Z24, Z5, Z5
+	VMOVUPS  Z5, 320(CX)
+	VMOVUPS  384(CX), Z24
+	VADDPS   Z24, Z6, Z6
+	VMOVUPS  Z6, 384(CX)
+	VMOVUPS  448(CX), Z24
+	VADDPS   Z24, Z7, Z7
+	VMOVUPS  Z7, 448(CX)
+	VMOVUPS  512(CX), Z24
+	VADDPS   Z24, Z8, Z8
+	VMOVUPS  Z8, 512(CX)
+	VMOVUPS  576(CX), Z24
+	VADDPS   Z24, Z9, Z9
+	VMOVUPS  Z9, 576(CX)
+	VMOVUPS  640(CX), Z24
+	VADDPS   Z24, Z10, Z10
+	VMOVUPS  Z10, 640(CX)
+	VMOVUPS  704(CX), Z24
+	VADDPS   Z24, Z11, Z11
+	VMOVUPS  Z11, 704(CX)
+	VMOVUPS  768(CX), Z24
+	VADDPS   Z24, Z12, Z12
+	VMOVUPS  Z12, 768(CX)
+	VMOVUPS  832(CX), Z24
+	VADDPS   Z24, Z13, Z13
+	VMOVUPS  Z13, 832(CX)
+	VMOVUPS  896(CX), Z24
+	VADDPS   Z24, Z14, Z14
+	VMOVUPS  Z14, 896(CX)
+	VMOVUPS  960(CX), Z24
+	VADDPS   Z24, Z15, Z15
+	VMOVUPS  Z15, 960(CX)
+	VMOVUPS  1024(CX), Z24
+	VADDPS   Z24, Z16, Z16
+	VMOVUPS  Z16, 1024(CX)
+	VMOVUPS  1088(CX), Z24
+	VADDPS   Z24, Z17, Z17
+	VMOVUPS  Z17, 1088(CX)
+	VMOVUPS  1152(CX), Z24
+	VADDPS   Z24, Z18, Z18
+	VMOVUPS  Z18, 1152(CX)
+	VMOVUPS  1216(CX), Z24
+	VADDPS   Z24, Z19, Z19
+	VMOVUPS  Z19, 1216(CX)
+	VMOVUPS  1280(CX), Z24
+	VADDPS   Z24, Z20, Z20
+	VMOVUPS  Z20, 1280(CX)
+	VMOVUPS  1344(CX), Z24
+	VADDPS   Z24, Z21, Z21
+	VMOVUPS  Z21, 1344(CX)
+	VMOVUPS  1408(CX), Z24
+	VADDPS   Z24, Z22, Z22
+	VMOVUPS  Z22, 1408(CX)
+	VMOVUPS  1472(CX), Z24
+	VADDPS   Z24, Z23, Z23
+	VMOVUPS  Z23, 1472(CX)
+	ADDQ     $+1536, CX
+	ADDQ     $+96, AX
+	SUBQ     $+24, DI
+	JG       block
+	MOVQ     flush+48(FP), R13
+	TESTQ    R13, R13
+	JZ       restored
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 36(R13)
+
+restored:
+	VZEROUPPER
+	RET
+
+// func avx512F32Down2kernel(tile *float32, v *float32, sums *float32, ahead *float32, aheadStep int, rows int, flush int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512F32Down2kernel(SB), NOSPLIT, $0-56
+	MOVQ     tile+0(FP), AX
+	MOVQ     v+8(FP), BX
+	MOVQ     sums+16(FP), CX
+	MOVQ     ahead+24(FP), DX
+	MOVQ     aheadStep+32(FP), SI
+	MOVQ     rows+40(FP), DI
+	MOVQ     flush+48(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
+
+flushing:
+block:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	VXORPS Z18, Z18, Z18
+	VXORPS Z19, Z19, Z19
+	VXORPS Z20, Z20, Z20
+	VXORPS Z21, Z21, Z21
+	VXORPS Z22, Z22, Z22
+	VXORPS Z23, Z23, Z23
+	MOVQ   AX, R8
+	MOVQ   BX, R9
+	XORQ   R10, R10
+	ADDQ   $+48, R10
+	TESTQ  SI, SI
+	JZ     step
+
+fetchingStep:
+	VMOVUPS      (R9), Z25
+	VMOVUPS      64(R9), Z26
+	VBROADCASTSS (R8), Z24
+	VFMADD231PS  Z25, Z24, Z0
+	VFMADD231PS  Z26, Z24, Z1
+	VBROADCASTSS 4(R8), Z24
+	VFMADD231PS  Z25, Z24, Z2
+	VFMADD231PS  Z26, Z24, Z3
+	VBROADCASTSS 8(R8), Z24
+	VFMADD231PS  Z25, Z24, Z4
+	VFMADD231PS  Z26, Z24, Z5
+	VBROADCASTSS 12(R8), Z24
+	VFMADD231PS  Z25, Z24, Z6
+	VFMADD231PS  Z26, Z24, Z7
+	VBROADCASTSS 16(R8), Z24
+	VFMADD231PS  Z25, Z24, Z8
+	VFMADD231PS  Z26, Z24, Z9
+	VBROADCASTSS 20(R8), Z24
+	VFMADD231PS  Z25, Z24, Z10
+	VFMADD231PS  Z26, Z24, Z11
+	VBROADCASTSS 24(R8), Z24
+	VFMADD231PS  Z25, Z24, Z12
+	VFMADD231PS  Z26, Z24, Z13
+	VBROADCASTSS 28(R8), Z24
+	VFMADD231PS  Z25, Z24, Z14
+	VFMADD231PS  Z26, Z24, Z15
+	VBROADCASTSS 32(R8), Z24
+	VFMADD231PS  Z25, Z24, Z16
+	VFMADD231PS  Z26, Z24, Z17
+	VBROADCASTSS 36(R8), Z24
+	VFMADD231PS  Z25, Z24, Z18
+	VFMADD231PS  Z26, Z24, Z19
+	VBROADCASTSS 40(R8), Z24
+	VFMADD231PS  Z25, Z24, Z20
+	VFMADD231PS  Z26, Z24, Z21
+	VBROADCASTSS 44(R8), Z24
+	VFMADD231PS  Z25, Z24, Z22
+	VFMADD231PS  Z26, Z24, Z23
+	ADDQ         $+192, R8
+	ADDQ         $+128, R9
+	PREFETCHT1   (DX)
+	ADDQ         SI, DX
+	SUBQ         $+1, R10
+	JG           fetchingStep
+	JMP          output
+
+step:
+	VMOVUPS      (R9), Z25
+	VMOVUPS      64(R9), Z26
+	VBROADCASTSS (R8), Z24
+	VFMADD231PS  Z25, Z24, Z0
+	VFMADD231PS  Z26, Z24, Z1
+	VBROADCASTSS 4(R8), Z24
+	VFMADD231PS  Z25, Z24, Z2
+	VFMADD231PS  Z26, Z24, Z3
+	VBROADCASTSS 8(R8), Z24
+	VFMADD231PS  Z25, Z24, Z4
+	VFMADD231PS  Z26, Z24, Z5
+	VBROADCASTSS 12(R8), Z24
+	VFMADD231PS  Z25, Z24, Z6
+	VFMADD231PS  Z26, Z24, Z7
+	VBROADCASTSS 16(R8), Z24
+	VFMADD231PS  Z25, Z24, Z8
+	VFMADD231PS  Z26, Z24, Z9
+	VBROADCASTSS 20(R8), Z24
+	VFMADD231PS  Z25, Z24, Z10
+	VFMADD231PS  Z26, Z24, Z11
+	VBROADCASTSS 24(R8), Z24
+	VFMADD231PS  Z25, Z24, Z12
+	VFMADD231PS  Z26, Z24, Z13
+	VBROADCASTSS 28(R8), Z24
+	VFMADD231PS  Z25, Z24, Z14
+	VFMADD231PS  Z26, Z24, Z15
+	VBROADCASTSS 32(R8), Z24
+	VFMADD231PS  Z25, Z24, Z16
+	VFMADD231PS  Z26, Z24, Z17
+	VBROADCASTSS 36(R8), Z24
+	VFMADD231PS  Z25, Z24, Z18
+	VFMADD231PS  Z26, Z24, Z19
+	VBROADCASTSS 40(R8), Z24
+	VFMADD231PS  Z25, Z24, Z20
+	VFMADD231PS  Z26, Z24, Z21
+	VBROADCASTSS 44(R8), Z24
+	VFMADD231PS  Z25, Z24, Z22
+	VFMADD231PS  Z26, Z24, Z23
+	ADDQ         $+192, R8
+	ADDQ         $+128, R9
+	SUBQ         $+1, R10
+	JG           step
+
+output:
+	VMOVUPS  (CX), Z24
+	VADDPS   Z24, Z0, Z0
+	VMOVUPS  Z0, (CX)
+	VMOVUPS  64(CX), Z24
+	VADDPS   Z24, Z1, Z1
+	VMOVUPS  Z1, 64(CX)
+	VMOVUPS  128(CX), Z24
+	VADDPS   Z24, Z2, Z2
+	VMOVUPS  Z2, 128(CX)
+	VMOVUPS  192(CX), Z24
+	VADDPS   Z24, Z3, Z3
+	VMOVUPS  Z3, 192(CX)
+	VMOVUPS  256(CX), Z24
+	VADDPS   Z24, Z4, Z4
+	VMOVUPS  Z4, 256(CX)
+	VMOVUPS  320(CX), Z24
+	VADDPS   Z24, Z5, Z5
+	VMOVUPS  Z5, 320(CX)
+	VMOVUPS  384(CX), Z24
+	VADDPS   Z24, Z6, Z6
+	VMOVUPS  Z6, 384(CX)
+	VMOVUPS  448(CX), Z24
+	VADDPS   Z24, Z7, Z7
+	VMOVUPS  Z7, 448(CX)
+	VMOVUPS  512(CX), Z24
+	VADDPS   Z24, Z8, Z8
+	VMOVUPS  Z8, 512(CX)
+	VMOVUPS  576(CX), Z24
+	VADDPS   Z24, Z9, Z9
+	VMOVUPS  Z9, 576(CX)
+	VMOVUPS  640(CX), Z24
+	VADDPS   Z24, Z10, Z10
+	VMOVUPS  Z10, 640(CX)
+	VMOVUPS  704(CX), Z24
+	VADDPS   Z24, Z11, Z11
+	VMOVUPS  Z11, 704(CX)
+	VMOVUPS  768(CX), Z24
+	VADDPS   Z24, Z12, Z12
+	VMOVUPS  Z12, 768(CX)
+	VMOVUPS  832(CX), Z24
+	VADDPS   Z24, Z13, Z13
+	VMOVUPS  Z13, 832(CX)
+	VMOVUPS  896(CX), Z24
+	VADDPS   Z24, Z14, Z14
+	VMOVUPS  Z14, 896(CX)
+	VMOVUPS  960(CX), Z24
+	VADDPS   Z24, Z15, Z15
+	VMOVUPS  Z15, 960(CX)
+	VMOVUPS  1024(CX), Z24
+	VADDPS   Z24, Z16, Z16
+	VMOVUPS  Z16, 1024(CX)
+	VMOVUPS  1088(CX), Z24
+	VADDPS   Z24, Z17, Z17
+	VMOVUPS  Z17, 1088(CX)
+	VMOVUPS  1152(CX), Z24
+	VADDPS   Z24, Z18, Z18
+	VMOVUPS  Z18, 1152(CX)
+	VMOVUPS  1216(CX), Z24
+	VADDPS   Z24, Z19, Z19
+	VMOVUPS  Z19, 1216(CX)
+	VMOVUPS  1280(CX), Z24
+	VADDPS   Z24, Z20, Z20
+	VMOVUPS  Z20, 1280(CX)
+	VMOVUPS  1344(CX), Z24
+	VADDPS   Z24, Z21, Z21
+	VMOVUPS  Z21, 1344(CX)
+	VMOVUPS  1408(CX), Z24
+	VADDPS   Z24, Z22, Z22
+	VMOVUPS  Z22, 1408(CX)
+	VMOVUPS  1472(CX), Z24
+	VADDPS   Z24, Z23, Z23
+	VMOVUPS  Z23, 1472(CX)
+	ADDQ     $+1536, CX
+	ADDQ     $+48, AX
+	SUBQ     $+12, DI
+	JG       block
+	MOVQ     flush+48(FP), R13
+	TESTQ    R13, R13
+	JZ       restored
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 36(R13)
+
+restored:
+	VZEROUPPER
+	RET
+
+// func avx512F32Down3kernel(tile *float32, v *float32, sums *float32, ahead *float32, aheadStep int, rows int, flush int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512F32Down3kernel(SB), NOSPLIT, $0-56
+	MOVQ     tile+0(FP), AX
+	MOVQ     v+8(FP), BX
+	MOVQ     sums+16(FP), CX
+	MOVQ     ahead+24(FP), DX
+	MOVQ     aheadStep+32(FP), SI
+	MOVQ     rows+40(FP), DI
+	MOVQ     flush+48(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
+
+flushing:
+block:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	VXORPS Z18, Z18, Z18
+	VXORPS Z19, Z19, Z19
+	VXORPS Z20, Z20, Z20
+	VXORPS Z21, Z21, Z21
+	VXORPS Z22, Z22, Z22
+	VXORPS Z23, Z23, Z23
+	MOVQ   AX, R8
+	MOVQ   BX, R9
+	XORQ   R10, R10
+	ADDQ   $+48, R10
+	TESTQ  SI, SI
+	JZ     step
+
+fetchingStep:
+	VMOVUPS      (R9), Z25
+	VMOVUPS      64(R9), Z26
+	VMOVUPS      128(R9), Z27
+	VBROADCASTSS (R8), Z24
+	VFMADD231PS  Z25, Z24, Z0
+	VFMADD231PS  Z26, Z24, Z1
+	VFMADD231PS  Z27, Z24, Z2
+	VBROADCASTSS 4(R8), Z24
+	VFMADD231PS  Z25, Z24, Z3
+	VFMADD231PS  Z26, Z24, Z4
+	VFMADD231PS  Z27, Z24, Z5
+	VBROADCASTSS 8(R8), Z24
+	VFMADD231PS  Z25, Z24, Z6
+	VFMADD231PS  Z26, Z24, Z7
+	VFMADD231PS  Z27, Z24, Z8
+	VBROADCASTSS 12(R8), Z24
+	VFMADD231PS  Z25, Z24, Z9
+	VFMADD231PS  Z26, Z24, Z10
+	VFMADD231PS  Z27, Z24, Z11
+	VBROADCASTSS 16(R8), Z24
+	VFMADD231PS  Z25, Z24, Z12
+	VFMADD231PS  Z26, Z24, Z13
+	VFMADD231PS  Z27, Z24, Z14
+	VBROADCASTSS 20(R8), Z24
+	VFMADD231PS  Z25, Z24, Z15
+	VFMADD231PS  Z26, Z24, Z16
+	VFMADD231PS  Z27, Z24, Z17
+	VBROADCASTSS 24(R8), Z24
+	VFMADD231PS  Z25, Z24, Z18
+	VFMADD231PS  Z26, Z24, Z19
+	VFMADD231PS  Z27, Z24, Z20
+	VBROADCASTSS 28(R8), Z24
+	VFMADD231PS  Z25, Z24, Z21
+	VFMADD231PS  Z26, Z24, Z22
+	VFMADD231PS  Z27, Z24, Z23
+	ADDQ         $+192, R8
+	ADDQ         $+192, R9
+	PREFETCHT1   (DX)
+	ADDQ         SI, DX
+	SUBQ         $+1, R10
+	JG           fetchingStep
+	JMP          output
+
+step:
+	VMOVUPS      (R9), Z25
+	VMOVUPS      64(R9), Z26
+	VMOVUPS      128(R9), Z27
+	VBROADCASTSS (R8), Z24
+	VFMADD231PS  Z25, Z24, Z0
+	VFMADD231PS  Z26, Z24, Z1
+	VFMADD231PS  Z27, Z24, Z2
+	VBROADCASTSS 4(R8), Z24
+	VFMADD231PS  Z25, Z24, Z3
+	VFMADD231PS  Z26, Z24, Z4
+	VFMADD231PS  Z27, Z24, Z5
+	VBROADCASTSS 8(R8), Z24
+	VFMADD231PS  Z25, Z24, Z6
+	VFMADD231PS  Z26, Z24, Z7
+	VFMADD231PS  Z27, Z24, Z8
+	VBROADCASTSS 12(R8), Z24
+	VFMADD231PS  Z25, Z24, Z9
+	VFMADD231PS  Z26, Z24, Z10
+	VFMADD231PS  Z27, Z24, Z11
+	VBROADCASTSS 16(R8), Z24
+	VFMADD231PS  Z25, Z24, Z12
+	VFMADD231PS  Z26, Z24, Z13
+	VFMADD231PS  Z27, Z24, Z14
+	VBROADCASTSS 20(R8), Z24
+	VFMADD231PS  Z25, Z24, Z15
+	VFMADD231PS  Z26, Z24, Z16
+	VFMADD231PS  Z27, Z24, Z17
+	VBROADCASTSS 24(R8), Z24
+	VFMADD231PS  Z25, Z24, Z18
+	VFMADD231PS  Z26, Z24, Z19
+	VFMADD231PS  Z27, Z24, Z20
+	VBROADCASTSS 28(R8), Z24
+	VFMADD231PS  Z25, Z24, Z21
+	VFMADD231PS  Z26, Z24, Z22
+	VFMADD231PS  Z27, Z24, Z23
+	ADDQ         $+192, R8
+	ADDQ         $+192, R9
+	SUBQ         $+1, R10
+	JG           step
+
+output:
+	VMOVUPS  (CX), Z24
+	VADDPS   Z24, Z0, Z0
+	VMOVUPS  Z0, (CX)
+	VMOVUPS  64(CX), Z24
+	VADDPS   Z24, Z1, Z1
+	VMOVUPS  Z1, 64(CX)
+	VMOVUPS  128(CX), Z24
+	VADDPS   Z24, Z2, Z2
+	VMOVUPS  Z2, 128(CX)
+	VMOVUPS  192(CX), Z24
+	VADDPS   Z24, Z3, Z3
+	VMOVUPS  Z3, 192(CX)
+	VMOVUPS  256(CX), Z24
+	VADDPS   Z24, Z4, Z4
+	VMOVUPS  Z4, 256(CX)
+	VMOVUPS  320(CX), Z24
+	VADDPS   Z24, Z5, Z5
+	VMOVUPS  Z5, 320(CX)
+	VMOVUPS  384(CX), Z24
+	VADDPS   Z24, Z6, Z6
+	VMOVUPS  Z6, 384(CX)
+	VMOVUPS  448(CX), Z24
+	VADDPS   Z24, Z7, Z7
+	VMOVUPS  Z7, 448(CX)
+	VMOVUPS  512(CX), Z24
+	VADDPS   Z24, Z8, Z8
+	VMOVUPS  Z8, 512(CX)
+	VMOVUPS  576(CX), Z24
+	VADDPS   Z24, Z9, Z9
+	VMOVUPS  Z9, 576(CX)
+	VMOVUPS  640(CX), Z24
+	VADDPS   Z24, Z10, Z10
+	VMOVUPS  Z10, 640(CX)
+	VMOVUPS  704(CX), Z24
+	VADDPS   Z24, Z11, Z11
+	VMOVUPS  Z11, 704(CX)
+	VMOVUPS  768(CX), Z24
+	VADDPS   Z24, Z12, Z12
+	VMOVUPS  Z12, 768(CX)
+	VMOVUPS  832(CX), Z24
+	VADDPS   Z24, Z13, Z13
+	VMOVUPS  Z13, 832(CX)
+	VMOVUPS  896(CX), Z24
+	VADDPS   Z24, Z14, Z14
+	VMOVUPS  Z14, 896(CX)
+	VMOVUPS  960(CX), Z24
+	VADDPS   Z24, Z15, Z15
+	VMOVUPS  Z15, 960(CX)
+	VMOVUPS  1024(CX), Z24
+	VADDPS   Z24, Z16, Z16
+	VMOVUPS  Z16, 1024(CX)
+	VMOVUPS  1088(CX), Z24
+	VADDPS   Z24, Z17, Z17
+	VMOVUPS  Z17, 1088(CX)
+	VMOVUPS  1152(CX), Z24
+	VADDPS   Z24, Z18, Z18
+	VMOVUPS  Z18, 1152(CX)
+	VMOVUPS  1216(CX), Z24
+	VADDPS   Z24, Z19, Z19
+	VMOVUPS  Z19, 1216(CX)
+	VMOVUPS  1280(CX), Z24
+	VADDPS   Z24, Z20, Z20
+	VMOVUPS  Z20, 1280(CX)
+	VMOVUPS  1344(CX), Z24
+	VADDPS   Z24, Z21, Z21
+	VMOVUPS  Z21, 1344(CX)
+	VMOVUPS  1408(CX), Z24
+	VADDPS   Z24, Z22, Z22
+	VMOVUPS  Z22, 1408(CX)
+	VMOVUPS  1472(CX), Z24
+	VADDPS   Z24, Z23, Z23
+	VMOVUPS  Z23, 1472(CX)
+	ADDQ     $+1536, CX
+	ADDQ     $+32, AX
+	SUBQ     $+8, DI
+	JG       block
+	MOVQ     flush+48(FP), R13
+	TESTQ    R13, R13
+	JZ       restored
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 36(R13)
+
+restored:
+	VZEROUPPER
+	RET
+
+// func avx512F32Across0kernel(tile *float32, v *float32, sums *float32, ahead *float32, aheadStep int, rows int, flush int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512F32Across0kernel(SB), NOSPLIT, $0-56
+	MOVQ     tile+0(FP), AX
+	MOVQ     v+8(FP), BX
+	MOVQ     sums+16(FP), CX
+	MOVQ     ahead+24(FP), DX
+	MOVQ     aheadStep+32(FP), SI
+	MOVQ     rows+40(FP), DI
+	MOVQ     flush+48(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
+
+flushing:
+block:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	VXORPS Z18, Z18, Z18
+	VXORPS Z19, Z19, Z19
+	VXORPS Z20, Z20, Z20
+	VXORPS Z21, Z21, Z21
+	VXORPS Z22, Z22, Z22
+	VXORPS Z23, Z23, Z23
+	MOVQ   AX, R8
+	MOVQ   BX, R9
+	XORQ   R10, R10
+	ADDQ   $+24, R10
+	TESTQ  SI, SI
+	JZ     step
+
+fetchingStep:
+	LEAQ         ·constants32+0(SB), R13
+	VMOVUPS      348(R13), Z26
+	VMOVUPS      (R9), Z25
+	VPERMI2PS    Z25, Z25, Z26
+	VBROADCASTSD (R8), Z24
+	VFMADD231PS  Z26, Z24, Z0
+	VBROADCASTSD 192(R8), Z24
+	VFMADD231PS  Z26, Z24, Z1
+	VBROADCASTSD 384(R8), Z24
+	VFMADD231PS  Z26, Z24, Z2
+	VBROADCASTSD 576(R8), Z24
+	VFMADD231PS  Z26, Z24, Z3
+	VBROADCASTSD 768(R8), Z24
+	VFMADD231PS  Z26, Z24, Z4
+	VBROADCASTSD 960(R8), Z24
+	VFMADD231PS  Z26, Z24, Z5
+	VBROADCASTSD 1152(R8), Z24
+	VFMADD231PS  Z26, Z24, Z6
+	VBROADCASTSD 1344(R8), Z24
+	VFMADD231PS  Z26, Z24, Z7
+	VBROADCASTSD 1536(R8), Z24
+	VFMADD231PS  Z26, Z24, Z8
+	VBROADCASTSD 1728(R8), Z24
+	VFMADD231PS  Z26, Z24, Z9
+	VBROADCASTSD 1920(R8), Z24
+	VFMADD231PS  Z26, Z24, Z10
+	VBROADCASTSD 2112(R8), Z24
+	VFMADD231PS  Z26, Z24, Z11
+	VBROADCASTSD 2304(R8), Z24
+	VFMADD231PS  Z26, Z24, Z12
+	VBROADCASTSD 2496(R8), Z24
+	VFMADD231PS  Z26, Z24, Z13
+	VBROADCASTSD 2688(R8), Z24
+	VFMADD231PS  Z26, Z24, Z14
+	VBROADCASTSD 2880(R8), Z24
+	VFMADD231PS  Z26, Z24, Z15
+	VBROADCASTSD 3072(R8), Z24
+	VFMADD231PS  Z26, Z24, Z16
+	VBROADCASTSD 3264(R8), Z24
+	VFMADD231PS  Z26, Z24, Z17
+	VBROADCASTSD 3456(R8), Z24
+	VFMADD231PS  Z26, Z24, Z18
+	VBROADCASTSD 3648(R8), Z24
+	VFMADD231PS  Z26, Z24, Z19
+	VBROADCASTSD 3840(R8), Z24
+	VFMADD231PS  Z26, Z24, Z20
+	VBROADCASTSD 4032(R8), Z24
+	VFMADD231PS  Z26, Z24, Z21
+	VBROADCASTSD 4224(R8), Z24
+	VFMADD231PS  Z26, Z24, Z22
+	VBROADCASTSD 4416(R8), Z24
+	VFMADD231PS  Z26, Z24, Z23
+	ADDQ         $+8, R8
+	ADDQ         $+64, R9
+	PREFETCHT1   (DX)
+	PREFETCHT1   64(DX)
+	ADDQ         SI, DX
+	SUBQ         $+1, R10
+	JG           fetchingStep
+	JMP          output
+
+step:
+	LEAQ         ·constants32+0(SB), R13
+	VMOVUPS      348(R13), Z26
+	VMOVUPS      (R9), Z25
+	VPERMI2PS    Z25, Z25, Z26
+	VBROADCASTSD (R8), Z24
+	VFMADD231PS  Z26, Z24, Z0
+	VBROADCASTSD 192(R8), Z24
+	VFMADD231PS  Z26, Z24, Z1
+	VBROADCASTSD 384(R8), Z24
+	VFMADD231PS  Z26, Z24, Z2
+	VBROADCASTSD 576(R8), Z24
+	VFMADD231PS  Z26, Z24, Z3
+	VBROADCASTSD 768(R8), Z24
+	VFMADD231PS  Z26, Z24, Z4
+	VBROADCASTSD 960(R8), Z24
+	VFMADD231PS  Z26, Z24, Z5
+	VBROADCASTSD 1152(R8), Z24
+	VFMADD231PS  Z26, Z24, Z6
+	VBROADCASTSD 1344(R8), Z24
+	VFMADD231PS  Z26, Z24, Z7
+	VBROADCASTSD 1536(R8), Z24
+	VFMADD231PS  Z26, Z24, Z8
+	VBROADCASTSD 1728(R8), Z24
+	VFMADD231PS  Z26, Z24, Z9
+	VBROADCASTSD 1920(R8), Z24
+	VFMADD231PS  Z26, Z24, Z10
+	VBROADCASTSD 2112(R8), Z24
+	VFMADD231PS  Z26, Z24, Z11
+	VBROADCASTSD 2304(R8), Z24
+	VFMADD231PS  Z26, Z24, Z12
+	VBROADCASTSD 2496(R8), Z24
+	VFMADD231PS  Z26, Z24, Z13
+	VBROADCASTSD 2688(R8), Z24
+	VFMADD231PS  Z26, Z24, Z14
+	VBROADCASTSD 2880(R8), Z24
+	VFMADD231PS  Z26, Z24, Z15
+	VBROADCASTSD 3072(R8), Z24
+	VFMADD231PS  Z26, Z24, Z16
+	VBROADCASTSD 3264(R8), Z24
+	VFMADD231PS  Z26, Z24, Z17
+	VBROADCASTSD 3456(R8), Z24
+	VFMADD231PS  Z26, Z24, Z18
+	VBROADCASTSD 3648(R8), Z24
+	VFMADD231PS  Z26, Z24, Z19
+	VBROADCASTSD 3840(R8), Z24
+	VFMADD231PS  Z26, Z24, Z20
+	VBROADCASTSD 4032(R8), Z24
+	VFMADD231PS  Z26, Z24, Z21
+	VBROADCASTSD 4224(R8), Z24
+	VFMADD231PS  Z26, Z24, Z22
+	VBROADCASTSD 4416(R8), Z24
+	VFMADD231PS  Z26, Z24, Z23
+	ADDQ         $+8, R8
+	ADDQ         $+64, R9
+	SUBQ         $+1, R10
+	JG           step
+
+output:
+	LEAQ      ·constants32+0(SB), R13
+	VMOVUPS   412(R13), Z27
+	LEAQ      ·constants32+0(SB), R13
+	VMOVUPS   476(R13), Z28
+	VMOVAPS   Z27, Z24
+	VPERMI2PS Z1, Z0, Z24
+	VMOVAPS   Z28, Z25
+	VPERMI2PS Z1, Z0, Z25
+	VADDPS    Z25, Z24, Z24
+	VMOVUPS   (CX), Z25
+	VADDPS    Z25, Z24, Z24
+	VMOVUPS   Z24, (CX)
+	VMOVAPS   Z27, Z24
+	VPERMI2PS Z3, Z2, Z24
+	VMOVAPS   Z28, Z25
+	VPERMI2PS Z3, Z2, Z25
+	VADDPS    Z25, Z24, Z24
+	VMOVUPS   64(CX), Z25
+	VADDPS    Z25, Z24, Z24
+	VMOVUPS   Z24, 64(CX)
+	VMOVAPS   Z27, Z24
+	VPERMI2PS Z5, Z4, Z24
+	VMOVAPS   Z28, Z25
+	VPERMI2PS Z5, Z4, Z25
+	VADDPS    Z25, Z24, Z24
+	VMOVUPS   128(CX), Z25
+	VADDPS    Z25, Z24, Z24
+	VMOVUPS   Z24, 128(CX)
+	VMOVAPS   Z27, Z24
+	VPERMI2PS Z7, Z6, Z24
+	VMOVAPS   Z28, Z25
+	VPERMI2PS Z7, Z6, Z25
+	VADDPS    Z25, Z24, Z24
+	VMOVUPS   192(CX), Z25
+	VADDPS    Z25, Z24, Z24
+	VMOVUPS   Z24, 192(CX)
+	VMOVAPS   Z27, Z24
+	VPERMI2PS Z9, Z8, Z24
+	VMOVAPS   Z28, Z25
+	VPERMI2PS Z9, Z8, Z25
+	VADDPS    Z25, Z24, Z24
+	VMOVUPS   256(CX), Z25
+	VADDPS    Z25, Z24, Z24
+	VMOVUPS   Z24, 256(CX)
+	VMOVAPS   Z27, Z24
+	VPERMI2PS Z11, Z10, Z24
+	VMOVAPS   Z28, Z25
+	VPERMI2PS Z11, Z10, Z25
+	VADDPS    Z25, Z24, Z24
+	VMOVUPS   320(CX), Z25
+	VADDPS    Z25, Z24, Z24
+	VMOVUPS   Z24, 320(CX)
+	VMOVAPS   Z27, Z24
+	VPERMI2PS Z13, Z12, Z24
+	VMOVAPS   Z28, Z25
+	VPERMI2PS Z13, Z12, Z25
+	VADDPS    Z25, Z24, Z24
+	VMOVUPS   384(CX), Z25
+	VADDPS    Z25, Z24, Z24
+	VMOVUPS   Z24, 384(CX)
+	VMOVAPS   Z27, Z24
+	VPERMI2PS Z15, Z14, Z24
+	VMOVAPS   Z28, Z25
+	VPERMI2PS Z15, Z14, Z25
+	VADDPS    Z25, Z24, Z24
+	VMOVUPS   448(CX), Z25
+	VADDPS    Z25, Z24, Z24
+	VMOVUPS   Z24, 448(CX)
+	VMOVAPS   Z27, Z24
+	VPERMI2PS Z17, Z16, Z24
+	VMOVAPS   Z28, Z25
+	VPERMI2PS Z17, Z16, Z25
+	VADDPS    Z25, Z24, Z24
+	VMOVUPS   512(CX), Z25
+	VADDPS    Z25, Z24, Z24
+	VMOVUPS   Z24, 512(CX)
+	VMOVAPS   Z27, Z24
+	VPERMI2PS Z19, Z18, Z24
+	VMOVAPS   Z28, Z25
+	VPERMI2PS Z19, Z18, Z25
+	VADDPS    Z25, Z24, Z24
+	VMOVUPS   576(CX), Z25
+	VADDPS    Z25, Z24, Z24
+	VMOVUPS   Z24, 576(CX)
+	VMOVAPS   Z27, Z24
+	VPERMI2PS Z21, Z20, Z24
+	VMOVAPS   Z28, Z25
+	VPERMI2PS Z21, Z20, Z25
+	VADDPS    Z25, Z24, Z24
+	VMOVUPS   640(CX), Z25
+	VADDPS    Z25, Z24, Z24
+	VMOVUPS   Z24, 640(CX)
+	VMOVAPS   Z27, Z24
+	VPERMI2PS Z23, Z22, Z24
+	VMOVAPS   Z28, Z25
+	VPERMI2PS Z23, Z22, Z25
+	VADDPS    Z25, Z24, Z24
+	VMOVUPS   704(CX), Z25
+	VADDPS    Z25, Z24, Z24
+	VMOVUPS   Z24, 704(CX)
+	ADDQ      $+768, CX
+	ADDQ      $+4608, AX
+	SUBQ      $+24, DI
+	JG        block
+	MOVQ      flush+48(FP), R13
+	TESTQ     R13, R13
+	JZ        restored
+	LEAQ      ·constants32+0(SB), R13
+	VLDMXCSR  36(R13)
+
+restored:
+	VZEROUPPER
+	RET
+
+// func avx512F32Down0kernel(tile *float32, v *float32, sums *float32, ahead *float32, aheadStep int, rows int, flush int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512F32Down0kernel(SB), NOSPLIT, $0-56
+	MOVQ     tile+0(FP), AX
+	MOVQ     v+8(FP), BX
+	MOVQ     sums+16(FP), CX
+	MOVQ     ahead+24(FP), DX
+	MOVQ     aheadStep+32(FP), SI
+	MOVQ     rows+40(FP), DI
+	MOVQ     flush+48(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
+
+flushing:
+block:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	VXORPS Z18, Z18, Z18
+	VXORPS Z19, Z19, Z19
+	VXORPS Z20, Z20, Z20
+	VXORPS Z21, Z21, Z21
+	VXORPS Z22, Z22, Z22
+	VXORPS Z23, Z23, Z23
+	MOVQ   AX, R8
+	MOVQ   BX, R9
+	XORQ   R10, R10
+	ADDQ   $+24, R10
+	TESTQ  SI, SI
+	JZ     step
+
+fetchingStep:
+	VMOVUPS      (R9), Z25
+	LEAQ         ·constants32+0(SB), R13
+	VMOVUPS      540(R13), Z26
+	VPERMI2PS    Z25, Z25, Z26
+	VBROADCASTSD (R8), Z24
+	VFMADD231PS  Z26, Z24, Z0
+	VBROADCASTSD 8(R8), Z24
+	VFMADD231PS  Z26, Z24, Z1
+	VBROADCASTSD 16(R8), Z24
+	VFMADD231PS  Z26, Z24, Z2
+	VBROADCASTSD 24(R8), Z24
+	VFMADD231PS  Z26, Z24, Z3
+	VBROADCASTSD 32(R8), Z24
+	VFMADD231PS  Z26, Z24, Z4
+	VBROADCASTSD 40(R8), Z24
+	VFMADD231PS  Z26, Z24, Z5
+	VBROADCASTSD 48(R8), Z24
+	VFMADD231PS  Z26, Z24, Z6
+	VBROADCASTSD 56(R8), Z24
+	VFMADD231PS  Z26, Z24, Z7
+	VBROADCASTSD 64(R8), Z24
+	VFMADD231PS  Z26, Z24, Z8
+	VBROADCASTSD 72(R8), Z24
+	VFMADD231PS  Z26, Z24, Z9
+	VBROADCASTSD 80(R8), Z24
+	VFMADD231PS  Z26, Z24, Z10
+	VBROADCASTSD 88(R8), Z24
+	VFMADD231PS  Z26, Z24, Z11
+	VBROADCASTSD 96(R8), Z24
+	VFMADD231PS  Z26, Z24, Z12
+	VBROADCASTSD 104(R8), Z24
+	VFMADD231PS  Z26, Z24, Z13
+	VBROADCASTSD 112(R8), Z24
+	VFMADD231PS  Z26, Z24, Z14
+	VBROADCASTSD 120(R8), Z24
+	VFMADD231PS  Z26, Z24, Z15
+	VBROADCASTSD 128(R8), Z24
+	VFMADD231PS  Z26, Z24, Z16
+	VBROADCASTSD 136(R8), Z24
+	VFMADD231PS  Z26, Z24, Z17
+	VBROADCASTSD 144(R8), Z24
+	VFMADD231PS  Z26, Z24, Z18
+	VBROADCASTSD 152(R8), Z24
+	VFMADD231PS  Z26, Z24, Z19
+	VBROADCASTSD 160(R8), Z24
+	VFMADD231PS  Z26, Z24, Z20
+	VBROADCASTSD 168(R8), Z24
+	VFMADD231PS  Z26, Z24, Z21
+	VBROADCASTSD 176(R8), Z24
+	VFMADD231PS  Z26, Z24, Z22
+	VBROADCASTSD 184(R8), Z24
+	VFMADD231PS  Z26, Z24, Z23
+	LEAQ         ·constants32+0(SB), R13
+	VMOVUPS      604(R13), Z26
+	VPERMI2PS    Z25, Z25, Z26
+	VBROADCASTSD 192(R8), Z24
+	VFMADD231PS  Z26, Z24, Z0
+	VBROADCASTSD 200(R8), Z24
+	VFMADD231PS  Z26, Z24, Z1
+	VBROADCASTSD 208(R8), Z24
+	VFMADD231PS  Z26, Z24, Z2
+	VBROADCASTSD 216(R8), Z24
+	VFMADD231PS  Z26, Z24, Z3
+	VBROADCASTSD 224(R8), Z24
+	VFMADD231PS  Z26, Z24, Z4
+	VBROADCASTSD 232(R8), Z24
+	VFMADD231PS  Z26, Z24, Z5
+	VBROADCASTSD 240(R8), Z24
+	VFMADD231PS  Z26, Z24, Z6
+	VBROADCASTSD 248(R8), Z24
+	VFMADD231PS  Z26, Z24, Z7
+	VBROADCASTSD 256(R8), Z24
+	VFMADD231PS  Z26, Z24, Z8
+	VBROADCASTSD 264(R8), Z24
+	VFMADD231PS  Z26, Z24, Z9
+	VBROADCASTSD 272(R8), Z24
+	VFMADD231PS  Z26, Z24, Z10
+	VBROADCASTSD 280(R8), Z24
+	VFMADD231PS  Z26, Z24, Z11
+	VBROADCASTSD 288(R8), Z24
+	VFMADD231PS  Z26, Z24, Z12
+	VBROADCASTSD 296(R8), Z24
+	VFMADD231PS  Z26, Z24, Z13
+	VBROADCASTSD 304(R8), Z24
+	VFMADD231PS  Z26, Z24, Z14
+	VBROADCASTSD 312(R8), Z24
+	VFMADD231PS  Z26, Z24, Z15
+	VBROADCASTSD 320(R8), Z24
+	VFMADD231PS  Z26, Z24, Z16
+	VBROADCASTSD 328(R8), Z24
+	VFMADD231PS  Z26, Z24, Z17
+	VBROADCASTSD 336(R8), Z24
+	VFMADD231PS  Z26, Z24, Z18
+	VBROADCASTSD 344(R8), Z24
+	VFMADD231PS  Z26, Z24, Z19
+	VBROADCASTSD 352(R8), Z24
+	VFMADD231PS  Z26, Z24, Z20
+	VBROADCASTSD 360(R8), Z24
+	VFMADD231PS  Z26, Z24, Z21
+	VBROADCASTSD 368(R8), Z24
+	VFMADD231PS  Z26, Z24, Z22
+	VBROADCASTSD 376(R8), Z24
+	VFMADD231PS  Z26, Z24, Z23
+	ADDQ         $+384, R8
+	ADDQ         $+64, R9
+	PREFETCHT1   (DX)
+	PREFETCHT1   64(DX)
+	PREFETCHT1   128(DX)
+	ADDQ         SI, DX
+	SUBQ         $+1, R10
+	JG           fetchingStep
+	JMP          output
+
+step:
+	VMOVUPS      (R9), Z25
+	LEAQ         ·constants32+0(SB), R13
+	VMOVUPS      540(R13), Z26
+	VPERMI2PS    Z25, Z25, Z26
+	VBROADCASTSD (R8), Z24
+	VFMADD231PS  Z26, Z24, Z0
+	VBROADCASTSD 8(R8), Z24
+	VFMADD231PS  Z26, Z24, Z1
+	VBROADCASTSD 16(R8), Z24
+	VFMADD231PS  Z26, Z24, Z2
+	VBROADCASTSD 24(R8), Z24
+	VFMADD231PS  Z26, Z24, Z3
+	VBROADCASTSD 32(R8), Z24
+	VFMADD231PS  Z26, Z24, Z4
+	VBROADCASTSD 40(R8), Z24
+	VFMADD231PS  Z26, Z24, Z5
+	VBROADCASTSD 48(R8), Z24
+	VFMADD231PS  Z26, Z24, Z6
+	VBROADCASTSD 56(R8), Z24
+	VFMADD231PS  Z26, Z24, Z7
+	VBROADCASTSD 64(R8), Z24
+	VFMADD231PS  Z26, Z24, Z8
+	VBROADCASTSD 72(R8), Z24
+	VFMADD231PS  Z26, Z24, Z9
+	VBROADCASTSD 80(R8), Z24
+	VFMADD231PS  Z26, Z24, Z10
+	VBROADCASTSD 88(R8), Z24
+	VFMADD231PS  Z26, Z24, Z11
+	VBROADCASTSD 96(R8), Z24
+	VFMADD231PS  Z26, Z24, Z12
+	VBROADCASTSD 104(R8), Z24
+	VFMADD231PS  Z26, Z24, Z13
+	VBROADCASTSD 112(R8), Z24
+	VFMADD231PS  Z26, Z24, Z14
+	VBROADCASTSD 120(R8), Z24
+	VFMADD231PS  Z26, Z24, Z15
+	VBROADCASTSD 128(R8), Z24
+	VFMADD231PS  Z26, Z24, Z16
+	VBROADCASTSD 136(R8), Z24
+	VFMADD231PS  Z26, Z24, Z17
+	VBROADCASTSD 144(R8), Z24
+	VFMADD231PS  Z26, Z24, Z18
+	VBROADCASTSD 152(R8), Z24
+	VFMADD231PS  Z26, Z24, Z19
+	VBROADCASTSD 160(R8), Z24
+	VFMADD231PS  Z26, Z24, Z20
+	VBROADCASTSD 168(R8), Z24
+	VFMADD231PS  Z26, Z24, Z21
+	VBROADCASTSD 176(R8), Z24
+	VFMADD231PS  Z26, Z24, Z22
+	VBROADCASTSD 184(R8), Z24
+	VFMADD231PS  Z26, Z24, Z23
+	LEAQ         ·constants32+0(SB), R13
+	VMOVUPS      604(R13), Z26
+	VPERMI2PS    Z25, Z25, Z26
+	VBROADCASTSD 192(R8), Z24
+	VFMADD231PS  Z26, Z24, Z0
+	VBROADCASTSD 200(R8), Z24
+	VFMADD231PS  Z26, Z24, Z1
+	VBROADCASTSD 208(R8), Z24
+	VFMADD231PS  Z26, Z24, Z2
+	VBROADCASTSD 216(R8), Z24
+	VFMADD231PS  Z26, Z24, Z3
+	VBROADCASTSD 224(R8), Z24
+	VFMADD231PS  Z26, Z24, Z4
+	VBROADCASTSD 232(R8), Z24
+	VFMADD231PS  Z26, Z24, Z5
+	VBROADCASTSD 240(R8), Z24
+	VFMADD231PS  Z26, Z24, Z6
+	VBROADCASTSD 248(R8), Z24
+	VFMADD231PS  Z26, Z24, Z7
+	VBROADCASTSD 256(R8), Z24
+	VFMADD231PS  Z26, Z24, Z8
+	VBROADCASTSD 264(R8), Z24
+	VFMADD231PS  Z26, Z24, Z9
+	VBROADCASTSD 272(R8), Z24
+	VFMADD231PS  Z26, Z24, Z10
+	VBROADCASTSD 280(R8), Z24
+	VFMADD231PS  Z26, Z24, Z11
+	VBROADCASTSD 288(R8), Z24
+	VFMADD231PS  Z26, Z24, Z12
+	VBROADCASTSD 296(R8), Z24
+	VFMADD231PS  Z26, Z24, Z13
+	VBROADCASTSD 304(R8), Z24
+	VFMADD231PS  Z26, Z24, Z14
+	VBROADCASTSD 312(R8), Z24
+	VFMADD231PS  Z26, Z24, Z15
+	VBROADCASTSD 320(R8), Z24
+	VFMADD231PS  Z26, Z24, Z16
+	VBROADCASTSD 328(R8), Z24
+	VFMADD231PS  Z26, Z24, Z17
+	VBROADCASTSD 336(R8), Z24
+	VFMADD231PS  Z26, Z24, Z18
+	VBROADCASTSD 344(R8), Z24
+	VFMADD231PS  Z26, Z24, Z19
+	VBROADCASTSD 352(R8), Z24
+	VFMADD231PS  Z26, Z24, Z20
+	VBROADCASTSD 360(R8), Z24
+	VFMADD231PS  Z26, Z24, Z21
+	VBROADCASTSD 368(R8), Z24
+	VFMADD231PS  Z26, Z24, Z22
+	VBROADCASTSD 376(R8), Z24
+	VFMADD231PS  Z26, Z24, Z23
+	ADDQ         $+384, R8
+	ADDQ         $+64, R9
+	SUBQ         $+1, R10
+	JG           step
+
+output:
+	LEAQ      ·constants32+0(SB), R13
+	VMOVUPS   668(R13), Z26
+	VMOVAPS   Z26, Z24
+	VPERMI2PS Z0, Z0, Z24
+	VMOVUPS   (CX), Z25
+	VADDPS    Z25, Z24, Z24
+	VMOVUPS   Z24, (CX)
+	VMOVAPS   Z26, Z24
+	VPERMI2PS Z1, Z1, Z24
+	VMOVUPS   64(CX), Z25
+	VADDPS    Z25, Z24, Z24
+	VMOVUPS   Z24, 64(CX)
+	VMOVAPS   Z26, Z24
+	VPERMI2PS Z2, Z2, Z24
+	VMOVUPS   128(CX), Z25
+	VADDPS    Z25, Z24, Z24
+	VMOVUPS   Z24, 128(CX)
+	VMOVAPS   Z26, Z24
+	VPERMI2PS Z3, Z3, Z24
+	VMOVUPS   192(CX), Z25
+	VADDPS    Z25, Z24, Z24
+	VMOVUPS   Z24, 192(CX)
+	VMOVAPS   Z26, Z24
+	VPERMI2PS Z4, Z4, Z24
+	VMOVUPS   256(CX), Z25
+	VADDPS    Z25, Z24, Z24
+	VMOVUPS   Z24, 256(CX)
+	VMOVAPS   Z26, Z24
+	VPERMI2PS Z5, Z5, Z24
+	VMOVUPS   320(CX), Z25
+	VADDPS    Z25, Z24, Z24
+	VMOVUPS   Z24, 320(CX)
+	VMOVAPS   Z26, Z24
+	VPERMI2PS Z6, Z6, Z24
+	VMOVUPS   384(CX), Z25
+	VADDPS    Z25, Z24, Z24
+	VMOVUPS   Z24, 384(CX)
+	VMOVAPS   Z26, Z24
+	VPERMI2PS Z7, Z7, Z24
+	VMOVUPS   448(CX), Z25
+	VADDPS    Z25, Z24, Z24
+	VMOVUPS   Z24, 448(CX)
+	VMOVAPS   Z26, Z24
+	VPERMI2PS Z8, Z8, Z24
+	VMOVUPS   512(CX), Z25
+	VADDPS    Z25, Z24, Z24
+	VMOVUPS   Z24, 512(CX)
+	VMOVAPS   Z26, Z24
+	VPERMI2PS Z9, Z9, Z24
+	VMOVUPS   576(CX), Z25
+	VADDPS    Z25, Z24, Z24
+	VMOVUPS   Z24, 576(CX)
+	VMOVAPS   Z26, Z24
+	VPERMI2PS Z10, Z10, Z24
+	VMOVUPS   640(CX), Z25
+	VADDPS    Z25, Z24, Z24
+	VMOVUPS   Z24, 640(CX)
+	VMOVAPS   Z26, Z24
+	VPERMI2PS Z11, Z11, Z24
+	VMOVUPS   704(CX), Z25
+	VADDPS    Z25, Z24, Z24
+	VMOVUPS   Z24, 704(CX)
+	VMOVAPS   Z26, Z24
+	VPERMI2PS Z12, Z12, Z24
+	VMOVUPS   768(CX), Z25
+	VADDPS    Z25, Z24, Z24
+	VMOVUPS   Z24, 768(CX)
+	VMOVAPS   Z26, Z24
+	VPERMI2PS Z13, Z13, Z24
+	VMOVUPS   832(CX), Z25
+	VADDPS    Z25, Z24, Z24
+	VMOVUPS   Z24, 832(CX)
+	VMOVAPS   Z26, Z24
+	VPERMI2PS Z14, Z14, Z24
+	VMOVUPS   896(CX), Z25
+	VADDPS    Z25, Z24, Z24
+	VMOVUPS   Z24, 896(CX)
+	VMOVAPS   Z26, Z24
+	VPERMI2PS Z15, Z15, Z24
+	VMOVUPS   960(CX), Z25
+	VADDPS    Z25, Z24, Z24
+	VMOVUPS   Z24, 960(CX)
+	VMOVAPS   Z26, Z24
+	VPERMI2PS Z16, Z16, Z24
+	VMOVUPS   1024(CX), Z25
+	VADDPS    Z25, Z24, Z24
+	VMOVUPS   Z24, 1024(CX)
+	VMOVAPS   Z26, Z24
+	VPERMI2PS Z17, Z17, Z24
+	VMOVUPS   1088(CX), Z25
+	VADDPS    Z25, Z24, Z24
+	VMOVUPS   Z24, 1088(CX)
+	VMOVAPS   Z26, Z24
+	VPERMI2PS Z18, Z18, Z24
+	VMOVUPS   1152(CX), Z25
+	VADDPS    Z25, Z24, Z24
+	VMOVUPS   Z24, 1152(CX)
+	VMOVAPS   Z26, Z24
+	VPERMI2PS Z19, Z19, Z24
+	VMOVUPS   1216(CX), Z25
+	VADDPS    Z25, Z24, Z24
+	VMOVUPS   Z24, 1216(CX)
+	VMOVAPS   Z26, Z24
+	VPERMI2PS Z20, Z20, Z24
+	VMOVUPS   1280(CX), Z25
+	VADDPS    Z25, Z24, Z24
+	VMOVUPS   Z24, 1280(CX)
+	VMOVAPS   Z26, Z24
+	VPERMI2PS Z21, Z21, Z24
+	VMOVUPS   1344(CX), Z25
+	VADDPS    Z25, Z24, Z24
+	VMOVUPS   Z24, 1344(CX)
+	VMOVAPS   Z26, Z24
+	VPERMI2PS Z22, Z22, Z24
+	VMOVUPS   1408(CX), Z25
+	VADDPS    Z25, Z24, Z24
+	VMOVUPS   Z24, 1408(CX)
+	VMOVAPS   Z26, Z24
+	VPERMI2PS Z23, Z23, Z24
+	VMOVUPS   1472(CX), Z25
+	VADDPS    Z25, Z24, Z24
+	VMOVUPS   Z24, 1472(CX)
+	ADDQ      $+0, AX
+	SUBQ      $+48, DI
+	JG        block
+	MOVQ      flush+48(FP), R13
+	TESTQ     R13, R13
+	JZ        restored
+	LEAQ      ·constants32+0(SB), R13
+	VLDMXCSR  36(R13)
+
+restored:
+	VZEROUPPER
+	RET
+
+// func avx512F32BothWays(tile *float32, ofRow *float32, ofColumn *float32, rowSums *float32, columnSums *float32, ahead *float32, rows int, flush int)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·avx512F32BothWays(SB), NOSPLIT, $0-64
+	MOVQ     tile+0(FP), AX
+	MOVQ     ofColumn+16(FP), BX
+	MOVQ     columnSums+32(FP), CX
+	MOVQ     ahead+40(FP), DX
+	XORQ     R10, R10
+	ADDQ     $+192, R10
+	MOVQ     flush+56(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
+
+flushing:
 panel:
-	MOVQ    R9, AX
-	MOVQ    rows+48(FP), R10
-	MOVQ    ofRow+8(FP), BX
-	MOVQ    rowSums+24(FP), DX
-	VMOVUPS (CX), Z0
-	VXORPS  Z3, Z3, Z3
-	VMOVUPS 64(CX), Z1
-	VXORPS  Z4, Z4, Z4
-	VMOVUPS 128(CX), Z2
-	VXORPS  Z5, Z5, Z5
+	MOVQ    AX, SI
+	MOVQ    ofRow+8(FP), DI
+	MOVQ    rowSums+24(FP), R8
+	MOVQ    rows+48(FP), R9
+	VMOVUPS (BX), Z3
+	VXORPS  Z6, Z6, Z6
+	VXORPS  Z9, Z9, Z9
+	VMOVUPS 64(BX), Z4
+	VXORPS  Z7, Z7, Z7
+	VXORPS  Z10, Z10, Z10
+	VMOVUPS 128(BX), Z5
+	VXORPS  Z8, Z8, Z8
+	VXORPS  Z11, Z11, Z11
+	TESTQ   DX, DX
+	JZ      rows
+
+fetchingRows:
+	VBROADCASTSS (DI), Z1
+	VMOVUPS      (R8), Z2
+	VMOVUPS      (SI), Z0
+	VFMADD231PS  Z1, Z0, Z6
+	VFMADD231PS  Z3, Z0, Z2
+	PREFETCHT1   (DX)
+	VMOVUPS      64(SI), Z0
+	VFMADD231PS  Z1, Z0, Z7
+	VFMADD231PS  Z4, Z0, Z2
+	PREFETCHT1   64(DX)
+	VMOVUPS      128(SI), Z0
+	VFMADD231PS  Z1, Z0, Z8
+	VFMADD231PS  Z5, Z0, Z2
+	PREFETCHT1   128(DX)
+	VMOVUPS      Z2, (R8)
+	VBROADCASTSS 4(DI), Z1
+	VMOVUPS      64(R8), Z2
+	VMOVUPS      192(SI), Z0
+	VFMADD231PS  Z1, Z0, Z9
+	VFMADD231PS  Z3, Z0, Z2
+	PREFETCHT1   192(DX)
+	VMOVUPS      256(SI), Z0
+	VFMADD231PS  Z1, Z0, Z10
+	VFMADD231PS  Z4, Z0, Z2
+	PREFETCHT1   256(DX)
+	VMOVUPS      320(SI), Z0
+	VFMADD231PS  Z1, Z0, Z11
+	VFMADD231PS  Z5, Z0, Z2
+	PREFETCHT1   320(DX)
+	VMOVUPS      Z2, 64(R8)
+	VBROADCASTSS 8(DI), Z1
+	VMOVUPS      128(R8), Z2
+	VMOVUPS      384(SI), Z0
+	VFMADD231PS  Z1, Z0, Z6
+	VFMADD231PS  Z3, Z0, Z2
+	PREFETCHT1   384(DX)
+	VMOVUPS      448(SI), Z0
+	VFMADD231PS  Z1, Z0, Z7
+	VFMADD231PS  Z4, Z0, Z2
+	PREFETCHT1   448(DX)
+	VMOVUPS      512(SI), Z0
+	VFMADD231PS  Z1, Z0, Z8
+	VFMADD231PS  Z5, Z0, Z2
+	PREFETCHT1   512(DX)
+	VMOVUPS      Z2, 128(R8)
+	VBROADCASTSS 12(DI), Z1
+	VMOVUPS      192(R8), Z2
+	VMOVUPS      576(SI), Z0
+	VFMADD231PS  Z1, Z0, Z9
+	VFMADD231PS  Z3, Z0, Z2
+	PREFETCHT1   576(DX)
+	VMOVUPS      640(SI), Z0
+	VFMADD231PS  Z1, Z0, Z10
+	VFMADD231PS  Z4, Z0, Z2
+	PREFETCHT1   640(DX)
+	VMOVUPS      704(SI), Z0
+	VFMADD231PS  Z1, Z0, Z11
+	VFMADD231PS  Z5, Z0, Z2
+	PREFETCHT1   704(DX)
+	VMOVUPS      Z2, 192(R8)
+	ADDQ         $+768, SI
+	ADDQ         $+16, DI
+	ADDQ         $+256, R8
+	ADDQ         $+768, DX
+	SUBQ         $+4, R9
+	JG           fetchingRows
+	JMP          output
+
+rows:
+	VBROADCASTSS (DI), Z1
+	VMOVUPS      (R8), Z2
+	VMOVUPS      (SI), Z0
+	VFMADD231PS  Z1, Z0, Z6
+	VFMADD231PS  Z3, Z0, Z2
+	VMOVUPS      64(SI), Z0
+	VFMADD231PS  Z1, Z0, Z7
+	VFMADD231PS  Z4, Z0, Z2
+	VMOVUPS      128(SI), Z0
+	VFMADD231PS  Z1, Z0, Z8
+	VFMADD231PS  Z5, Z0, Z2
+	VMOVUPS      Z2, (R8)
+	VBROADCASTSS 4(DI), Z1
+	VMOVUPS      64(R8), Z2
+	VMOVUPS      192(SI), Z0
+	VFMADD231PS  Z1, Z0, Z9
+	VFMADD231PS  Z3, Z0, Z2
+	VMOVUPS      256(SI), Z0
+	VFMADD231PS  Z1, Z0, Z10
+	VFMADD231PS  Z4, Z0, Z2
+	VMOVUPS      320(SI), Z0
+	VFMADD231PS  Z1, Z0, Z11
+	VFMADD231PS  Z5, Z0, Z2
+	VMOVUPS      Z2, 64(R8)
+	VBROADCASTSS 8(DI), Z1
+	VMOVUPS      128(R8), Z2
+	VMOVUPS      384(SI), Z0
+	VFMADD231PS  Z1, Z0, Z6
+	VFMADD231PS  Z3, Z0, Z2
+	VMOVUPS      448(SI), Z0
+	VFMADD231PS  Z1, Z0, Z7
+	VFMADD231PS  Z4, Z0, Z2
+	VMOVUPS      512(SI), Z0
+	VFMADD231PS  Z1, Z0, Z8
+	VFMADD231PS  Z5, Z0, Z2
+	VMOVUPS      Z2, 128(R8)
+	VBROADCASTSS 12(DI), Z1
+	VMOVUPS      192(R8), Z2
+	VMOVUPS      576(SI), Z0
+	VFMADD231PS  Z1, Z0, Z9
+	VFMADD231PS  Z3, Z0, Z2
+	VMOVUPS      640(SI), Z0
+	VFMADD231PS  Z1, Z0, Z10
+	VFMADD231PS  Z4, Z0, Z2
+	VMOVUPS      704(SI), Z0
+	VFMADD231PS  Z1, Z0, Z11
+	VFMADD231PS  Z5, Z0, Z2
+	VMOVUPS      Z2, 192(R8)
+	ADDQ         $+768, SI
+	ADDQ         $+16, DI
+	ADDQ         $+256, R8
+	SUBQ         $+4, R9
+	JG           rows
+
+output:
+	VADDPS   Z9, Z6, Z0
+	VMOVUPS  (CX), Z1
+	VADDPS   Z1, Z0, Z0
+	VMOVUPS  Z0, (CX)
+	VADDPS   Z10, Z7, Z0
+	VMOVUPS  64(CX), Z1
+	VADDPS   Z1, Z0, Z0
+	VMOVUPS  Z0, 64(CX)
+	VADDPS   Z11, Z8, Z0
+	VMOVUPS  128(CX), Z1
+	VADDPS   Z1, Z0, Z0
+	VMOVUPS  Z0, 128(CX)
+	ADDQ     $+192, AX
+	ADDQ     $+192, BX
+	ADDQ     $+192, CX
+	SUBQ     $+192, R10
+	JG       panel
+	MOVQ     flush+56(FP), R13
+	TESTQ    R13, R13
+	JZ       restored
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 36(R13)
+
+restored:
+	VZEROUPPER
+	RET
+
+// func avx512F32AddLanes(totals *float32, spread *float32, rows int)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512F32AddLanes(SB), NOSPLIT, $0-24
+	MOVQ   totals+0(FP), AX
+	MOVQ   spread+8(FP), BX
+	MOVQ   rows+16(FP), CX
+	VXORPS Z5, Z5, Z5
+
+rows:
+	VBROADCASTF32X4 (BX), Z0
+	VINSERTF32X4    $0x01, 256(BX), Z0, Z0
+	VINSERTF32X4    $0x02, 512(BX), Z0, Z0
+	VINSERTF32X4    $0x03, 768(BX), Z0, Z0
+	VBROADCASTF32X4 16(BX), Z4
+	VINSERTF32X4    $0x01, 272(BX), Z4, Z4
+	VINSERTF32X4    $0x02, 528(BX), Z4, Z4
+	VINSERTF32X4    $0x03, 784(BX), Z4, Z4
+	VADDPS          Z4, Z0, Z0
+	VBROADCASTF32X4 32(BX), Z4
+	VINSERTF32X4    $0x01, 288(BX), Z4, Z4
+	VINSERTF32X4    $0x02, 544(BX), Z4, Z4
+	VINSERTF32X4    $0x03, 800(BX), Z4, Z4
+	VADDPS          Z4, Z0, Z0
+	VBROADCASTF32X4 48(BX), Z4
+	VINSERTF32X4    $0x01, 304(BX), Z4, Z4
+	VINSERTF32X4    $0x02, 560(BX), Z4, Z4
+	VINSERTF32X4    $0x03, 816(BX), Z4, Z4
+	VADDPS          Z4, Z0, Z0
+	VBROADCASTF32X4 64(BX), Z1
+	VINSERTF32X4    $0x01, 320(BX), Z1, Z1
+	VINSERTF32X4    $0x02, 576(BX), Z1, Z1
+	VINSERTF32X4    $0x03, 832(BX), Z1, Z1
+	VBROADCASTF32X4 80(BX), Z4
+	VINSERTF32X4    $0x01, 336(BX), Z4, Z4
+	VINSERTF32X4    $0x02, 592(BX), Z4, Z4
+	VINSERTF32X4    $0x03, 848(BX), Z4, Z4
+	VADDPS          Z4, Z1, Z1
+	VBROADCASTF32X4 96(BX), Z4
+	VINSERTF32X4    $0x01, 352(BX), Z4, Z4
+	VINSERTF32X4    $0x02, 608(BX), Z4, Z4
+	VINSERTF32X4    $0x03, 864(BX), Z4, Z4
+	VADDPS          Z4, Z1, Z1
+	VBROADCASTF32X4 112(BX), Z4
+	VINSERTF32X4    $0x01, 368(BX), Z4, Z4
+	VINSERTF32X4    $0x02, 624(BX), Z4, Z4
+	VINSERTF32X4    $0x03, 880(BX), Z4, Z4
+	VADDPS          Z4, Z1, Z1
+	VBROADCASTF32X4 128(BX), Z2
+	VINSERTF32X4    $0x01, 384(BX), Z2, Z2
+	VINSERTF32X4    $0x02, 640(BX), Z2, Z2
+	VINSERTF32X4    $0x03, 896(BX), Z2, Z2
+	VBROADCASTF32X4 144(BX), Z4
+	VINSERTF32X4    $0x01, 400(BX), Z4, Z4
+	VINSERTF32X4    $0x02, 656(BX), Z4, Z4
+	VINSERTF32X4    $0x03, 912(BX), Z4, Z4
+	VADDPS          Z4, Z2, Z2
+	VBROADCASTF32X4 160(BX), Z4
+	VINSERTF32X4    $0x01, 416(BX), Z4, Z4
+	VINSERTF32X4    $0x02, 672(BX), Z4, Z4
+	VINSERTF32X4    $0x03, 928(BX), Z4, Z4
+	VADDPS          Z4, Z2, Z2
+	VBROADCASTF32X4 176(BX), Z4
+	VINSERTF32X4    $0x01, 432(BX), Z4, Z4
+	VINSERTF32X4    $0x02, 688(BX), Z4, Z4
+	VINSERTF32X4    $0x03, 944(BX), Z4, Z4
+	VADDPS          Z4, Z2, Z2
+	VBROADCASTF32X4 192(BX), Z3
+	VINSERTF32X4    $0x01, 448(BX), Z3, Z3
+	VINSERTF32X4    $0x02, 704(BX), Z3, Z3
+	VINSERTF32X4    $0x03, 960(BX), Z3, Z3
+	VBROADCASTF32X4 208(BX), Z4
+	VINSERTF32X4    $0x01, 464(BX), Z4, Z4
+	VINSERTF32X4    $0x02, 720(BX), Z4, Z4
+	VINSERTF32X4    $0x03, 976(BX), Z4, Z4
+	VADDPS          Z4, Z3, Z3
+	VBROADCASTF32X4 224(BX), Z4
+	VINSERTF32X4    $0x01, 480(BX), Z4, Z4
+	VINSERTF32X4    $0x02, 736(BX), Z4, Z4
+	VINSERTF32X4    $0x03, 992(BX), Z4, Z4
+	VADDPS          Z4, Z3, Z3
+	VBROADCASTF32X4 240(BX), Z4
+	VINSERTF32X4    $0x01, 496(BX), Z4, Z4
+	VINSERTF32X4    $0x02, 752(BX), Z4, Z4
+	VINSERTF32X4    $0x03, 1008(BX), Z4, Z4
+	VADDPS          Z4, Z3, Z3
+	VUNPCKHPS       Z2, Z0, Z4
+	VUNPCKLPS       Z2, Z0, Z0
+	VADDPS          Z4, Z0, Z0
+	VUNPCKHPS       Z3, Z1, Z4
+	VUNPCKLPS       Z3, Z1, Z1
+	VADDPS          Z4, Z1, Z1
+	VUNPCKHPS       Z1, Z0, Z4
+	VUNPCKLPS       Z1, Z0, Z0
+	VADDPS          Z4, Z0, Z0
+	VMOVUPS         Z0, (AX)
+	VMOVUPS         Z5, (BX)
+	VMOVUPS         Z5, 64(BX)
+	VMOVUPS         Z5, 128(BX)
+	VMOVUPS         Z5, 192(BX)
+	VMOVUPS         Z5, 256(BX)
+	VMOVUPS         Z5, 320(BX)
+	VMOVUPS         Z5, 384(BX)
+	VMOVUPS         Z5, 448(BX)
+	VMOVUPS         Z5, 512(BX)
+	VMOVUPS         Z5, 576(BX)
+	VMOVUPS         Z5, 640(BX)
+	VMOVUPS         Z5, 704(BX)
+	VMOVUPS         Z5, 768(BX)
+	VMOVUPS         Z5, 832(BX)
+	VMOVUPS         Z5, 896(BX)
+	VMOVUPS         Z5, 960(BX)
+	ADDQ            $+64, AX
+	ADDQ            $+1024, BX
+	SUBQ            $+16, CX
+	JG              rows
+	VZEROUPPER
+	RET
+
+// func avx512F32Accumulate(dst *float64, src *float32, rows int, cols int, dstStride int, srcStride int)
+// Requires: AVX, AVX512F
+TEXT ·avx512F32Accumulate(SB), NOSPLIT, $0-48
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), BX
+	MOVQ rows+16(FP), CX
 
 row:
-	VBROADCASTSS (BX), Z9
-	VMOVUPS      (DX), Z10
-	VMOVUPS      (AX), Z6
-	VFMADD231PS  Z9, Z6, Z3
-	VFMADD231PS  Z0, Z6, Z10
-	PREFETCHT1   (DI)
-	VMOVUPS      64(AX), Z7
-	VFMADD231PS  Z9, Z7, Z4
-	VFMADD231PS  Z1, Z7, Z10
-	PREFETCHT1   64(DI)
-	VMOVUPS      128(AX), Z8
-	VFMADD231PS  Z9, Z8, Z5
-	VFMADD231PS  Z2, Z8, Z10
-	PREFETCHT1   128(DI)
-	VMOVUPS      Z10, (DX)
-	ADDQ         $+4, BX
-	ADDQ         $+64, DX
-	ADDQ         R8, DI
-	ADDQ         R12, AX
-	SUBQ         $+1, R10
-	JG           row
-	VMOVUPS      (SI), Z6
-	VADDPS       Z3, Z6, Z6
-	VMOVUPS      Z6, (SI)
-	VMOVUPS      64(SI), Z6
-	VADDPS       Z4, Z6, Z6
-	VMOVUPS      Z6, 64(SI)
-	VMOVUPS      128(SI), Z6
-	VADDPS       Z5, Z6, Z6
-	VMOVUPS      Z6, 128(SI)
-	ADDQ         $+192, CX
-	ADDQ         $+192, SI
-	ADDQ         $+192, R9
-	SUBQ         $+192, R11
-	JG           panel
+	MOVQ AX, DX
+	MOVQ BX, SI
+	MOVQ cols+24(FP), DI
+
+vector:
+	VMOVUPS   (DX), Z0
+	VCVTPS2PD (SI), Z1
+	VADDPD    Z1, Z0, Z0
+	VMOVUPS   Z0, (DX)
+	ADDQ      $+64, DX
+	ADDQ      $+32, SI
+	SUBQ      $+8, DI
+	JG        vector
+	ADDQ      dstStride+32(FP), AX
+	ADDQ      srcStride+40(FP), BX
+	SUBQ      $+1, CX
+	JG        row
 	VZEROUPPER
 	RET
 
@@ -33770,215 +41406,273 @@ loop:
 	VZEROUPPER
 	RET
 
-// func avx512F32PassesAdd(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+// func avx512F32PassesAdd(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 // Requires: AVX, AVX512F
-TEXT ·avx512F32PassesAdd(SB), NOSPLIT, $0-44
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants32+0(SB), SI
+TEXT ·avx512F32PassesAdd(SB), NOSPLIT, $0-52
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants32+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
 
+flushing:
 loop:
-	VMOVUPS (BX), Z0
-	VMOVUPS 64(BX), Z1
-	VMOVUPS 128(BX), Z2
-	VMOVUPS 192(BX), Z3
-	VMOVUPS 256(BX), Z4
-	VMOVUPS 320(BX), Z5
-	VMOVUPS 384(BX), Z6
-	VMOVUPS 448(BX), Z7
-	VMOVUPS (CX), Z8
-	VMOVUPS 64(CX), Z9
-	VMOVUPS 128(CX), Z10
-	VMOVUPS 192(CX), Z11
-	VMOVUPS 256(CX), Z12
-	VMOVUPS 320(CX), Z13
-	VMOVUPS 384(CX), Z14
-	VMOVUPS 448(CX), Z15
-	VADDPS  Z8, Z0, Z0
-	VADDPS  Z9, Z1, Z1
-	VADDPS  Z10, Z2, Z2
-	VADDPS  Z11, Z3, Z3
-	VADDPS  Z12, Z4, Z4
-	VADDPS  Z13, Z5, Z5
-	VADDPS  Z14, Z6, Z6
-	VADDPS  Z15, Z7, Z7
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	VMOVUPS Z2, 128(AX)
-	VMOVUPS Z3, 192(AX)
-	VMOVUPS Z4, 256(AX)
-	VMOVUPS Z5, 320(AX)
-	VMOVUPS Z6, 384(AX)
-	VMOVUPS Z7, 448(AX)
-	ADDQ    $+512, AX
-	ADDQ    $+512, BX
-	ADDQ    $+512, CX
-	SUBQ    $+128, DX
-	JG      loop
+	VMOVUPS  (BX), Z0
+	VMOVUPS  64(BX), Z1
+	VMOVUPS  128(BX), Z2
+	VMOVUPS  192(BX), Z3
+	VMOVUPS  256(BX), Z4
+	VMOVUPS  320(BX), Z5
+	VMOVUPS  384(BX), Z6
+	VMOVUPS  448(BX), Z7
+	VMOVUPS  (CX), Z8
+	VMOVUPS  64(CX), Z9
+	VMOVUPS  128(CX), Z10
+	VMOVUPS  192(CX), Z11
+	VMOVUPS  256(CX), Z12
+	VMOVUPS  320(CX), Z13
+	VMOVUPS  384(CX), Z14
+	VMOVUPS  448(CX), Z15
+	VADDPS   Z8, Z0, Z0
+	VADDPS   Z9, Z1, Z1
+	VADDPS   Z10, Z2, Z2
+	VADDPS   Z11, Z3, Z3
+	VADDPS   Z12, Z4, Z4
+	VADDPS   Z13, Z5, Z5
+	VADDPS   Z14, Z6, Z6
+	VADDPS   Z15, Z7, Z7
+	VMOVUPS  Z0, (AX)
+	VMOVUPS  Z1, 64(AX)
+	VMOVUPS  Z2, 128(AX)
+	VMOVUPS  Z3, 192(AX)
+	VMOVUPS  Z4, 256(AX)
+	VMOVUPS  Z5, 320(AX)
+	VMOVUPS  Z6, 384(AX)
+	VMOVUPS  Z7, 448(AX)
+	ADDQ     $+512, AX
+	ADDQ     $+512, BX
+	ADDQ     $+512, CX
+	SUBQ     $+128, DX
+	JG       loop
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       restored
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 36(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx512F32PassesSub(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+// func avx512F32PassesSub(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 // Requires: AVX, AVX512F
-TEXT ·avx512F32PassesSub(SB), NOSPLIT, $0-44
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants32+0(SB), SI
+TEXT ·avx512F32PassesSub(SB), NOSPLIT, $0-52
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants32+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
 
+flushing:
 loop:
-	VMOVUPS (BX), Z0
-	VMOVUPS 64(BX), Z1
-	VMOVUPS 128(BX), Z2
-	VMOVUPS 192(BX), Z3
-	VMOVUPS 256(BX), Z4
-	VMOVUPS 320(BX), Z5
-	VMOVUPS 384(BX), Z6
-	VMOVUPS 448(BX), Z7
-	VMOVUPS (CX), Z8
-	VMOVUPS 64(CX), Z9
-	VMOVUPS 128(CX), Z10
-	VMOVUPS 192(CX), Z11
-	VMOVUPS 256(CX), Z12
-	VMOVUPS 320(CX), Z13
-	VMOVUPS 384(CX), Z14
-	VMOVUPS 448(CX), Z15
-	VSUBPS  Z8, Z0, Z0
-	VSUBPS  Z9, Z1, Z1
-	VSUBPS  Z10, Z2, Z2
-	VSUBPS  Z11, Z3, Z3
-	VSUBPS  Z12, Z4, Z4
-	VSUBPS  Z13, Z5, Z5
-	VSUBPS  Z14, Z6, Z6
-	VSUBPS  Z15, Z7, Z7
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	VMOVUPS Z2, 128(AX)
-	VMOVUPS Z3, 192(AX)
-	VMOVUPS Z4, 256(AX)
-	VMOVUPS Z5, 320(AX)
-	VMOVUPS Z6, 384(AX)
-	VMOVUPS Z7, 448(AX)
-	ADDQ    $+512, AX
-	ADDQ    $+512, BX
-	ADDQ    $+512, CX
-	SUBQ    $+128, DX
-	JG      loop
+	VMOVUPS  (BX), Z0
+	VMOVUPS  64(BX), Z1
+	VMOVUPS  128(BX), Z2
+	VMOVUPS  192(BX), Z3
+	VMOVUPS  256(BX), Z4
+	VMOVUPS  320(BX), Z5
+	VMOVUPS  384(BX), Z6
+	VMOVUPS  448(BX), Z7
+	VMOVUPS  (CX), Z8
+	VMOVUPS  64(CX), Z9
+	VMOVUPS  128(CX), Z10
+	VMOVUPS  192(CX), Z11
+	VMOVUPS  256(CX), Z12
+	VMOVUPS  320(CX), Z13
+	VMOVUPS  384(CX), Z14
+	VMOVUPS  448(CX), Z15
+	VSUBPS   Z8, Z0, Z0
+	VSUBPS   Z9, Z1, Z1
+	VSUBPS   Z10, Z2, Z2
+	VSUBPS   Z11, Z3, Z3
+	VSUBPS   Z12, Z4, Z4
+	VSUBPS   Z13, Z5, Z5
+	VSUBPS   Z14, Z6, Z6
+	VSUBPS   Z15, Z7, Z7
+	VMOVUPS  Z0, (AX)
+	VMOVUPS  Z1, 64(AX)
+	VMOVUPS  Z2, 128(AX)
+	VMOVUPS  Z3, 192(AX)
+	VMOVUPS  Z4, 256(AX)
+	VMOVUPS  Z5, 320(AX)
+	VMOVUPS  Z6, 384(AX)
+	VMOVUPS  Z7, 448(AX)
+	ADDQ     $+512, AX
+	ADDQ     $+512, BX
+	ADDQ     $+512, CX
+	SUBQ     $+128, DX
+	JG       loop
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       restored
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 36(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx512F32PassesMul(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+// func avx512F32PassesMul(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 // Requires: AVX, AVX512F
-TEXT ·avx512F32PassesMul(SB), NOSPLIT, $0-44
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants32+0(SB), SI
+TEXT ·avx512F32PassesMul(SB), NOSPLIT, $0-52
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants32+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
 
+flushing:
 loop:
-	VMOVUPS (BX), Z0
-	VMOVUPS 64(BX), Z1
-	VMOVUPS 128(BX), Z2
-	VMOVUPS 192(BX), Z3
-	VMOVUPS 256(BX), Z4
-	VMOVUPS 320(BX), Z5
-	VMOVUPS 384(BX), Z6
-	VMOVUPS 448(BX), Z7
-	VMOVUPS (CX), Z8
-	VMOVUPS 64(CX), Z9
-	VMOVUPS 128(CX), Z10
-	VMOVUPS 192(CX), Z11
-	VMOVUPS 256(CX), Z12
-	VMOVUPS 320(CX), Z13
-	VMOVUPS 384(CX), Z14
-	VMOVUPS 448(CX), Z15
-	VMULPS  Z8, Z0, Z0
-	VMULPS  Z9, Z1, Z1
-	VMULPS  Z10, Z2, Z2
-	VMULPS  Z11, Z3, Z3
-	VMULPS  Z12, Z4, Z4
-	VMULPS  Z13, Z5, Z5
-	VMULPS  Z14, Z6, Z6
-	VMULPS  Z15, Z7, Z7
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	VMOVUPS Z2, 128(AX)
-	VMOVUPS Z3, 192(AX)
-	VMOVUPS Z4, 256(AX)
-	VMOVUPS Z5, 320(AX)
-	VMOVUPS Z6, 384(AX)
-	VMOVUPS Z7, 448(AX)
-	ADDQ    $+512, AX
-	ADDQ    $+512, BX
-	ADDQ    $+512, CX
-	SUBQ    $+128, DX
-	JG      loop
+	VMOVUPS  (BX), Z0
+	VMOVUPS  64(BX), Z1
+	VMOVUPS  128(BX), Z2
+	VMOVUPS  192(BX), Z3
+	VMOVUPS  256(BX), Z4
+	VMOVUPS  320(BX), Z5
+	VMOVUPS  384(BX), Z6
+	VMOVUPS  448(BX), Z7
+	VMOVUPS  (CX), Z8
+	VMOVUPS  64(CX), Z9
+	VMOVUPS  128(CX), Z10
+	VMOVUPS  192(CX), Z11
+	VMOVUPS  256(CX), Z12
+	VMOVUPS  320(CX), Z13
+	VMOVUPS  384(CX), Z14
+	VMOVUPS  448(CX), Z15
+	VMULPS   Z8, Z0, Z0
+	VMULPS   Z9, Z1, Z1
+	VMULPS   Z10, Z2, Z2
+	VMULPS   Z11, Z3, Z3
+	VMULPS   Z12, Z4, Z4
+	VMULPS   Z13, Z5, Z5
+	VMULPS   Z14, Z6, Z6
+	VMULPS   Z15, Z7, Z7
+	VMOVUPS  Z0, (AX)
+	VMOVUPS  Z1, 64(AX)
+	VMOVUPS  Z2, 128(AX)
+	VMOVUPS  Z3, 192(AX)
+	VMOVUPS  Z4, 256(AX)
+	VMOVUPS  Z5, 320(AX)
+	VMOVUPS  Z6, 384(AX)
+	VMOVUPS  Z7, 448(AX)
+	ADDQ     $+512, AX
+	ADDQ     $+512, BX
+	ADDQ     $+512, CX
+	SUBQ     $+128, DX
+	JG       loop
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       restored
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 36(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx512F32PassesDiv(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+// func avx512F32PassesDiv(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 // Requires: AVX, AVX512F
-TEXT ·avx512F32PassesDiv(SB), NOSPLIT, $0-44
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants32+0(SB), SI
+TEXT ·avx512F32PassesDiv(SB), NOSPLIT, $0-52
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants32+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
 
+flushing:
 loop:
-	VMOVUPS (BX), Z0
-	VMOVUPS 64(BX), Z1
-	VMOVUPS 128(BX), Z2
-	VMOVUPS 192(BX), Z3
-	VMOVUPS 256(BX), Z4
-	VMOVUPS 320(BX), Z5
-	VMOVUPS 384(BX), Z6
-	VMOVUPS 448(BX), Z7
-	VMOVUPS (CX), Z8
-	VMOVUPS 64(CX), Z9
-	VMOVUPS 128(CX), Z10
-	VMOVUPS 192(CX), Z11
-	VMOVUPS 256(CX), Z12
-	VMOVUPS 320(CX), Z13
-	VMOVUPS 384(CX), Z14
-	VMOVUPS 448(CX), Z15
-	VDIVPS  Z8, Z0, Z0
-	VDIVPS  Z9, Z1, Z1
-	VDIVPS  Z10, Z2, Z2
-	VDIVPS  Z11, Z3, Z3
-	VDIVPS  Z12, Z4, Z4
-	VDIVPS  Z13, Z5, Z5
-	VDIVPS  Z14, Z6, Z6
-	VDIVPS  Z15, Z7, Z7
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	VMOVUPS Z2, 128(AX)
-	VMOVUPS Z3, 192(AX)
-	VMOVUPS Z4, 256(AX)
-	VMOVUPS Z5, 320(AX)
-	VMOVUPS Z6, 384(AX)
-	VMOVUPS Z7, 448(AX)
-	ADDQ    $+512, AX
-	ADDQ    $+512, BX
-	ADDQ    $+512, CX
-	SUBQ    $+128, DX
-	JG      loop
+	VMOVUPS  (BX), Z0
+	VMOVUPS  64(BX), Z1
+	VMOVUPS  128(BX), Z2
+	VMOVUPS  192(BX), Z3
+	VMOVUPS  256(BX), Z4
+	VMOVUPS  320(BX), Z5
+	VMOVUPS  384(BX), Z6
+	VMOVUPS  448(BX), Z7
+	VMOVUPS  (CX), Z8
+	VMOVUPS  64(CX), Z9
+	VMOVUPS  128(CX), Z10
+	VMOVUPS  192(CX), Z11
+	VMOVUPS  256(CX), Z12
+	VMOVUPS  320(CX), Z13
+	VMOVUPS  384(CX), Z14
+	VMOVUPS  448(CX), Z15
+	VDIVPS   Z8, Z0, Z0
+	VDIVPS   Z9, Z1, Z1
+	VDIVPS   Z10, Z2, Z2
+	VDIVPS   Z11, Z3, Z3
+	VDIVPS   Z12, Z4, Z4
+	VDIVPS   Z13, Z5, Z5
+	VDIVPS   Z14, Z6, Z6
+	VDIVPS   Z15, Z7, Z7
+	VMOVUPS  Z0, (AX)
+	VMOVUPS  Z1, 64(AX)
+	VMOVUPS  Z2, 128(AX)
+	VMOVUPS  Z3, 192(AX)
+	VMOVUPS  Z4, 256(AX)
+	VMOVUPS  Z5, 320(AX)
+	VMOVUPS  Z6, 384(AX)
+	VMOVUPS  Z7, 448(AX)
+	ADDQ     $+512, AX
+	ADDQ     $+512, BX
+	ADDQ     $+512, CX
+	SUBQ     $+128, DX
+	JG       loop
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       restored
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 36(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx512F32PassesMin(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+// func avx512F32PassesMin(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 // Requires: AVX, AVX512F
-TEXT ·avx512F32PassesMin(SB), NOSPLIT, $0-44
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants32+0(SB), SI
+TEXT ·avx512F32PassesMin(SB), NOSPLIT, $0-52
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants32+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Z0
 	VMOVUPS      64(BX), Z1
@@ -34004,7 +41698,7 @@ loop:
 	VMINPS       Z13, Z5, Z13
 	VMINPS       Z14, Z6, Z14
 	VMINPS       Z15, Z7, Z15
-	VBROADCASTSS 32(SI), Z16
+	VBROADCASTSS 40(SI), Z16
 	VFMADD231PS  Z16, Z0, Z8
 	VFMADD231PS  Z16, Z1, Z9
 	VFMADD231PS  Z16, Z2, Z10
@@ -34026,18 +41720,31 @@ loop:
 	ADDQ         $+512, CX
 	SUBQ         $+128, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants32+0(SB), R13
+	VLDMXCSR     36(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx512F32PassesMax(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+// func avx512F32PassesMax(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 // Requires: AVX, AVX512F
-TEXT ·avx512F32PassesMax(SB), NOSPLIT, $0-44
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants32+0(SB), SI
+TEXT ·avx512F32PassesMax(SB), NOSPLIT, $0-52
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants32+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Z0
 	VMOVUPS      64(BX), Z1
@@ -34063,7 +41770,7 @@ loop:
 	VMAXPS       Z13, Z5, Z13
 	VMAXPS       Z14, Z6, Z14
 	VMAXPS       Z15, Z7, Z15
-	VBROADCASTSS 32(SI), Z16
+	VBROADCASTSS 40(SI), Z16
 	VFMADD231PS  Z16, Z0, Z8
 	VFMADD231PS  Z16, Z1, Z9
 	VFMADD231PS  Z16, Z2, Z10
@@ -34085,18 +41792,31 @@ loop:
 	ADDQ         $+512, CX
 	SUBQ         $+128, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants32+0(SB), R13
+	VLDMXCSR     36(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx512F32PassesAffine(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+// func avx512F32PassesAffine(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 // Requires: AVX, AVX512F
-TEXT ·avx512F32PassesAffine(SB), NOSPLIT, $0-44
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants32+0(SB), SI
+TEXT ·avx512F32PassesAffine(SB), NOSPLIT, $0-52
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants32+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Z0
 	VMOVUPS      64(BX), Z1
@@ -34106,8 +41826,8 @@ loop:
 	VMOVUPS      320(BX), Z5
 	VMOVUPS      384(BX), Z6
 	VMOVUPS      448(BX), Z7
-	VBROADCASTSS p+32(FP), Z8
-	VBROADCASTSS q+36(FP), Z9
+	VBROADCASTSS p+40(FP), Z8
+	VBROADCASTSS q+44(FP), Z9
 	VFMADD213PS  Z9, Z8, Z0
 	VFMADD213PS  Z9, Z8, Z1
 	VFMADD213PS  Z9, Z8, Z2
@@ -34129,18 +41849,31 @@ loop:
 	ADDQ         $+512, CX
 	SUBQ         $+128, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants32+0(SB), R13
+	VLDMXCSR     36(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx512F32PassesAbs(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+// func avx512F32PassesAbs(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512F32PassesAbs(SB), NOSPLIT, $0-44
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants32+0(SB), SI
+TEXT ·avx512F32PassesAbs(SB), NOSPLIT, $0-52
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants32+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Z0
 	VMOVUPS      64(BX), Z1
@@ -34172,60 +41905,86 @@ loop:
 	ADDQ         $+512, CX
 	SUBQ         $+128, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants32+0(SB), R13
+	VLDMXCSR     36(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx512F32PassesSqrt(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+// func avx512F32PassesSqrt(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 // Requires: AVX, AVX512F
-TEXT ·avx512F32PassesSqrt(SB), NOSPLIT, $0-44
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants32+0(SB), SI
+TEXT ·avx512F32PassesSqrt(SB), NOSPLIT, $0-52
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants32+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
 
+flushing:
 loop:
-	VMOVUPS (BX), Z0
-	VMOVUPS 64(BX), Z1
-	VMOVUPS 128(BX), Z2
-	VMOVUPS 192(BX), Z3
-	VMOVUPS 256(BX), Z4
-	VMOVUPS 320(BX), Z5
-	VMOVUPS 384(BX), Z6
-	VMOVUPS 448(BX), Z7
-	VSQRTPS Z0, Z0
-	VSQRTPS Z1, Z1
-	VSQRTPS Z2, Z2
-	VSQRTPS Z3, Z3
-	VSQRTPS Z4, Z4
-	VSQRTPS Z5, Z5
-	VSQRTPS Z6, Z6
-	VSQRTPS Z7, Z7
-	VMOVUPS Z0, (AX)
-	VMOVUPS Z1, 64(AX)
-	VMOVUPS Z2, 128(AX)
-	VMOVUPS Z3, 192(AX)
-	VMOVUPS Z4, 256(AX)
-	VMOVUPS Z5, 320(AX)
-	VMOVUPS Z6, 384(AX)
-	VMOVUPS Z7, 448(AX)
-	ADDQ    $+512, AX
-	ADDQ    $+512, BX
-	ADDQ    $+512, CX
-	SUBQ    $+128, DX
-	JG      loop
+	VMOVUPS  (BX), Z0
+	VMOVUPS  64(BX), Z1
+	VMOVUPS  128(BX), Z2
+	VMOVUPS  192(BX), Z3
+	VMOVUPS  256(BX), Z4
+	VMOVUPS  320(BX), Z5
+	VMOVUPS  384(BX), Z6
+	VMOVUPS  448(BX), Z7
+	VSQRTPS  Z0, Z0
+	VSQRTPS  Z1, Z1
+	VSQRTPS  Z2, Z2
+	VSQRTPS  Z3, Z3
+	VSQRTPS  Z4, Z4
+	VSQRTPS  Z5, Z5
+	VSQRTPS  Z6, Z6
+	VSQRTPS  Z7, Z7
+	VMOVUPS  Z0, (AX)
+	VMOVUPS  Z1, 64(AX)
+	VMOVUPS  Z2, 128(AX)
+	VMOVUPS  Z3, 192(AX)
+	VMOVUPS  Z4, 256(AX)
+	VMOVUPS  Z5, 320(AX)
+	VMOVUPS  Z6, 384(AX)
+	VMOVUPS  Z7, 448(AX)
+	ADDQ     $+512, AX
+	ADDQ     $+512, BX
+	ADDQ     $+512, CX
+	SUBQ     $+128, DX
+	JG       loop
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       restored
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 36(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx512F32PassesAbove(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+// func avx512F32PassesAbove(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 // Requires: AVX, AVX512F
-TEXT ·avx512F32PassesAbove(SB), NOSPLIT, $0-44
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants32+0(SB), SI
+TEXT ·avx512F32PassesAbove(SB), NOSPLIT, $0-52
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants32+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Z0
 	VMOVUPS      64(BX), Z1
@@ -34235,8 +41994,8 @@ loop:
 	VMOVUPS      320(BX), Z5
 	VMOVUPS      384(BX), Z6
 	VMOVUPS      448(BX), Z7
-	VBROADCASTSS p+32(FP), Z8
-	VBROADCASTSS 36(SI), Z9
+	VBROADCASTSS p+40(FP), Z8
+	VBROADCASTSS 44(SI), Z9
 	VCMPPS       $0x11, Z0, Z8, K1
 	VBLENDMPS    Z0, Z9, K1, Z0
 	VCMPPS       $0x11, Z1, Z8, K1
@@ -34266,18 +42025,31 @@ loop:
 	ADDQ         $+512, CX
 	SUBQ         $+128, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants32+0(SB), R13
+	VLDMXCSR     36(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx512F32PassesBeyond(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+// func avx512F32PassesBeyond(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512F32PassesBeyond(SB), NOSPLIT, $0-44
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants32+0(SB), SI
+TEXT ·avx512F32PassesBeyond(SB), NOSPLIT, $0-52
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants32+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Z0
 	VMOVUPS      64(BX), Z1
@@ -34287,7 +42059,7 @@ loop:
 	VMOVUPS      320(BX), Z5
 	VMOVUPS      384(BX), Z6
 	VMOVUPS      448(BX), Z7
-	VBROADCASTSS p+32(FP), Z8
+	VBROADCASTSS p+40(FP), Z8
 	VBROADCASTSS 20(SI), Z9
 	VANDPS       Z9, Z0, Z10
 	VANDPS       Z9, Z1, Z11
@@ -34297,7 +42069,7 @@ loop:
 	VANDPS       Z9, Z5, Z15
 	VANDPS       Z9, Z6, Z16
 	VANDPS       Z9, Z7, Z17
-	VBROADCASTSS 36(SI), Z18
+	VBROADCASTSS 44(SI), Z18
 	VCMPPS       $0x11, Z10, Z8, K1
 	VBLENDMPS    Z0, Z18, K1, Z10
 	VCMPPS       $0x11, Z11, Z8, K1
@@ -34327,18 +42099,31 @@ loop:
 	ADDQ         $+512, CX
 	SUBQ         $+128, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants32+0(SB), R13
+	VLDMXCSR     36(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx512F32PassesExp2InRange(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512F32PassesExp2InRange(SB), NOSPLIT, $0-44
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants32+0(SB), SI
+// func avx512F32PassesExp2InRange(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
+// Requires: AVX, AVX512F
+TEXT ·avx512F32PassesExp2InRange(SB), NOSPLIT, $0-52
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants32+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Z0
 	VMOVUPS      64(BX), Z1
@@ -34348,8 +42133,8 @@ loop:
 	VMOVUPS      320(BX), Z5
 	VMOVUPS      384(BX), Z6
 	VMOVUPS      448(BX), Z7
-	VBROADCASTSS p+32(FP), Z8
-	VBROADCASTSS 340(SI), Z9
+	VBROADCASTSS p+40(FP), Z8
+	VBROADCASTSS 732(SI), Z9
 	VMOVAPS      Z9, Z10
 	VFMADD231PS  Z8, Z0, Z10
 	VMOVAPS      Z9, Z11
@@ -34366,259 +42151,115 @@ loop:
 	VFMADD231PS  Z8, Z6, Z16
 	VMOVAPS      Z9, Z17
 	VFMADD231PS  Z8, Z7, Z17
-	VBROADCASTSS 340(SI), Z18
-	VSUBPS       Z10, Z18, Z19
-	VSUBPS       Z11, Z18, Z20
-	VSUBPS       Z12, Z18, Z21
-	VSUBPS       Z13, Z18, Z22
-	VSUBPS       Z14, Z18, Z23
-	VSUBPS       Z15, Z18, Z24
-	VSUBPS       Z16, Z18, Z25
-	VSUBPS       Z17, Z18, Z26
-	VBROADCASTSS p+32(FP), Z27
-	VFMADD231PS  Z27, Z0, Z19
-	VFMADD231PS  Z27, Z1, Z20
-	VFMADD231PS  Z27, Z2, Z21
-	VFMADD231PS  Z27, Z3, Z22
-	VFMADD231PS  Z27, Z4, Z23
-	VFMADD231PS  Z27, Z5, Z24
-	VFMADD231PS  Z27, Z6, Z25
-	VFMADD231PS  Z27, Z7, Z26
-	VPSLLD       $0x12, Z10, Z28
-	VPSLLD       $0x12, Z11, Z29
-	VPSLLD       $0x12, Z12, Z30
-	VPSLLD       $0x12, Z13, Z8
-	VPSLLD       $0x12, Z14, Z9
-	VPSLLD       $0x12, Z15, Z18
-	VPSLLD       $0x12, Z16, Z0
-	VPSLLD       $0x12, Z17, Z1
-	VMOVUPS      344(SI), Z2
-	VMOVUPS      408(SI), Z3
-	VPERMI2PS    Z3, Z2, Z10
-	VPERMI2PS    Z3, Z2, Z11
-	VPERMI2PS    Z3, Z2, Z12
-	VPERMI2PS    Z3, Z2, Z13
-	VPERMI2PS    Z3, Z2, Z14
-	VPERMI2PS    Z3, Z2, Z15
-	VPERMI2PS    Z3, Z2, Z16
-	VPERMI2PS    Z3, Z2, Z17
-	VXORPS       Z10, Z28, Z28
-	VXORPS       Z11, Z29, Z29
-	VXORPS       Z12, Z30, Z30
-	VXORPS       Z13, Z8, Z8
-	VXORPS       Z14, Z9, Z9
-	VXORPS       Z15, Z18, Z18
-	VXORPS       Z16, Z0, Z0
-	VXORPS       Z17, Z1, Z1
-	VBROADCASTSS 472(SI), Z4
-	VBROADCASTSS 476(SI), Z5
-	VMOVAPS      Z5, Z6
-	VFMADD231PS  Z19, Z4, Z6
-	VMOVAPS      Z5, Z7
-	VFMADD231PS  Z20, Z4, Z7
-	VMOVAPS      Z5, Z27
-	VFMADD231PS  Z21, Z4, Z27
-	VMOVAPS      Z5, Z2
-	VFMADD231PS  Z22, Z4, Z2
-	VMOVAPS      Z5, Z3
-	VFMADD231PS  Z23, Z4, Z3
-	VMOVAPS      Z5, Z10
-	VFMADD231PS  Z24, Z4, Z10
-	VMOVAPS      Z5, Z11
-	VFMADD231PS  Z25, Z4, Z11
-	VMOVAPS      Z5, Z12
-	VFMADD231PS  Z26, Z4, Z12
-	VBROADCASTSS 16(SI), Z13
-	VFMADD213PS  Z13, Z6, Z19
-	VFMADD213PS  Z13, Z7, Z20
-	VFMADD213PS  Z13, Z27, Z21
-	VFMADD213PS  Z13, Z2, Z22
-	VFMADD213PS  Z13, Z3, Z23
-	VFMADD213PS  Z13, Z10, Z24
-	VFMADD213PS  Z13, Z11, Z25
-	VFMADD213PS  Z13, Z12, Z26
-	VMULPS       Z19, Z28, Z28
-	VMULPS       Z20, Z29, Z29
-	VMULPS       Z21, Z30, Z30
-	VMULPS       Z22, Z8, Z8
-	VMULPS       Z23, Z9, Z9
-	VMULPS       Z24, Z18, Z18
-	VMULPS       Z25, Z0, Z0
-	VMULPS       Z26, Z1, Z1
-	VMOVUPS      Z28, (AX)
-	VMOVUPS      Z29, 64(AX)
-	VMOVUPS      Z30, 128(AX)
-	VMOVUPS      Z8, 192(AX)
-	VMOVUPS      Z9, 256(AX)
-	VMOVUPS      Z18, 320(AX)
-	VMOVUPS      Z0, 384(AX)
-	VMOVUPS      Z1, 448(AX)
+	VBROADCASTSS 732(SI), Z18
+	VSUBPS       Z18, Z10, Z19
+	VSUBPS       Z18, Z11, Z20
+	VSUBPS       Z18, Z12, Z21
+	VSUBPS       Z18, Z13, Z22
+	VSUBPS       Z18, Z14, Z23
+	VSUBPS       Z18, Z15, Z24
+	VSUBPS       Z18, Z16, Z25
+	VSUBPS       Z18, Z17, Z26
+	VBROADCASTSS p+40(FP), Z27
+	VFMSUB213PS  Z19, Z27, Z0
+	VFMSUB213PS  Z20, Z27, Z1
+	VFMSUB213PS  Z21, Z27, Z2
+	VFMSUB213PS  Z22, Z27, Z3
+	VFMSUB213PS  Z23, Z27, Z4
+	VFMSUB213PS  Z24, Z27, Z5
+	VFMSUB213PS  Z25, Z27, Z6
+	VFMSUB213PS  Z26, Z27, Z7
+	VMOVUPS      736(SI), Z28
+	VMOVUPS      800(SI), Z29
+	VPERMI2PS    Z29, Z28, Z10
+	VPERMI2PS    Z29, Z28, Z11
+	VPERMI2PS    Z29, Z28, Z12
+	VPERMI2PS    Z29, Z28, Z13
+	VPERMI2PS    Z29, Z28, Z14
+	VPERMI2PS    Z29, Z28, Z15
+	VPERMI2PS    Z29, Z28, Z16
+	VPERMI2PS    Z29, Z28, Z17
+	VSCALEFPS    Z19, Z10, Z10
+	VSCALEFPS    Z20, Z11, Z11
+	VSCALEFPS    Z21, Z12, Z12
+	VSCALEFPS    Z22, Z13, Z13
+	VSCALEFPS    Z23, Z14, Z14
+	VSCALEFPS    Z24, Z15, Z15
+	VSCALEFPS    Z25, Z16, Z16
+	VSCALEFPS    Z26, Z17, Z17
+	VBROADCASTSS 864(SI), Z30
+	VBROADCASTSS 868(SI), Z8
+	VMOVAPS      Z8, Z9
+	VFMADD231PS  Z0, Z30, Z9
+	VMOVAPS      Z8, Z18
+	VFMADD231PS  Z1, Z30, Z18
+	VMOVAPS      Z8, Z27
+	VFMADD231PS  Z2, Z30, Z27
+	VMOVAPS      Z8, Z28
+	VFMADD231PS  Z3, Z30, Z28
+	VMOVAPS      Z8, Z29
+	VFMADD231PS  Z4, Z30, Z29
+	VMOVAPS      Z8, Z19
+	VFMADD231PS  Z5, Z30, Z19
+	VMOVAPS      Z8, Z20
+	VFMADD231PS  Z6, Z30, Z20
+	VMOVAPS      Z8, Z21
+	VFMADD231PS  Z7, Z30, Z21
+	VBROADCASTSS 16(SI), Z22
+	VFMADD213PS  Z22, Z9, Z0
+	VFMADD213PS  Z22, Z18, Z1
+	VFMADD213PS  Z22, Z27, Z2
+	VFMADD213PS  Z22, Z28, Z3
+	VFMADD213PS  Z22, Z29, Z4
+	VFMADD213PS  Z22, Z19, Z5
+	VFMADD213PS  Z22, Z20, Z6
+	VFMADD213PS  Z22, Z21, Z7
+	VMULPS       Z0, Z10, Z10
+	VMULPS       Z1, Z11, Z11
+	VMULPS       Z2, Z12, Z12
+	VMULPS       Z3, Z13, Z13
+	VMULPS       Z4, Z14, Z14
+	VMULPS       Z5, Z15, Z15
+	VMULPS       Z6, Z16, Z16
+	VMULPS       Z7, Z17, Z17
+	VMOVUPS      Z10, (AX)
+	VMOVUPS      Z11, 64(AX)
+	VMOVUPS      Z12, 128(AX)
+	VMOVUPS      Z13, 192(AX)
+	VMOVUPS      Z14, 256(AX)
+	VMOVUPS      Z15, 320(AX)
+	VMOVUPS      Z16, 384(AX)
+	VMOVUPS      Z17, 448(AX)
 	ADDQ         $+512, AX
 	ADDQ         $+512, BX
 	ADDQ         $+512, CX
 	SUBQ         $+128, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants32+0(SB), R13
+	VLDMXCSR     36(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx512F32PassesExp2(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512F32PassesExp2(SB), NOSPLIT, $0-44
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants32+0(SB), SI
-
-loop:
-	VMOVUPS      (BX), Z0
-	VMOVUPS      64(BX), Z1
-	VMOVUPS      128(BX), Z2
-	VMOVUPS      192(BX), Z3
-	VMOVUPS      256(BX), Z4
-	VMOVUPS      320(BX), Z5
-	VMOVUPS      384(BX), Z6
-	VMOVUPS      448(BX), Z7
-	VBROADCASTSS r+40(FP), Z8
-	VBROADCASTSS q+36(FP), Z9
-	VMAXPS       Z0, Z9, Z0
-	VMAXPS       Z1, Z9, Z1
-	VMAXPS       Z2, Z9, Z2
-	VMAXPS       Z3, Z9, Z3
-	VMAXPS       Z4, Z9, Z4
-	VMAXPS       Z5, Z9, Z5
-	VMAXPS       Z6, Z9, Z6
-	VMAXPS       Z7, Z9, Z7
-	VMINPS       Z0, Z8, Z0
-	VMINPS       Z1, Z8, Z1
-	VMINPS       Z2, Z8, Z2
-	VMINPS       Z3, Z8, Z3
-	VMINPS       Z4, Z8, Z4
-	VMINPS       Z5, Z8, Z5
-	VMINPS       Z6, Z8, Z6
-	VMINPS       Z7, Z8, Z7
-	VBROADCASTSS p+32(FP), Z10
-	VBROADCASTSS 340(SI), Z11
-	VMOVAPS      Z11, Z12
-	VFMADD231PS  Z10, Z0, Z12
-	VMOVAPS      Z11, Z13
-	VFMADD231PS  Z10, Z1, Z13
-	VMOVAPS      Z11, Z14
-	VFMADD231PS  Z10, Z2, Z14
-	VMOVAPS      Z11, Z15
-	VFMADD231PS  Z10, Z3, Z15
-	VMOVAPS      Z11, Z16
-	VFMADD231PS  Z10, Z4, Z16
-	VMOVAPS      Z11, Z17
-	VFMADD231PS  Z10, Z5, Z17
-	VMOVAPS      Z11, Z18
-	VFMADD231PS  Z10, Z6, Z18
-	VMOVAPS      Z11, Z19
-	VFMADD231PS  Z10, Z7, Z19
-	VBROADCASTSS 340(SI), Z20
-	VSUBPS       Z12, Z20, Z21
-	VSUBPS       Z13, Z20, Z22
-	VSUBPS       Z14, Z20, Z23
-	VSUBPS       Z15, Z20, Z24
-	VSUBPS       Z16, Z20, Z25
-	VSUBPS       Z17, Z20, Z26
-	VSUBPS       Z18, Z20, Z27
-	VSUBPS       Z19, Z20, Z28
-	VBROADCASTSS p+32(FP), Z29
-	VFMADD231PS  Z29, Z0, Z21
-	VFMADD231PS  Z29, Z1, Z22
-	VFMADD231PS  Z29, Z2, Z23
-	VFMADD231PS  Z29, Z3, Z24
-	VFMADD231PS  Z29, Z4, Z25
-	VFMADD231PS  Z29, Z5, Z26
-	VFMADD231PS  Z29, Z6, Z27
-	VFMADD231PS  Z29, Z7, Z28
-	VPSLLD       $0x12, Z12, Z30
-	VPSLLD       $0x12, Z13, Z9
-	VPSLLD       $0x12, Z14, Z8
-	VPSLLD       $0x12, Z15, Z10
-	VPSLLD       $0x12, Z16, Z11
-	VPSLLD       $0x12, Z17, Z20
-	VPSLLD       $0x12, Z18, Z0
-	VPSLLD       $0x12, Z19, Z1
-	VMOVUPS      480(SI), Z2
-	VMOVUPS      544(SI), Z3
-	VPERMI2PS    Z3, Z2, Z12
-	VPERMI2PS    Z3, Z2, Z13
-	VPERMI2PS    Z3, Z2, Z14
-	VPERMI2PS    Z3, Z2, Z15
-	VPERMI2PS    Z3, Z2, Z16
-	VPERMI2PS    Z3, Z2, Z17
-	VPERMI2PS    Z3, Z2, Z18
-	VPERMI2PS    Z3, Z2, Z19
-	VXORPS       Z12, Z30, Z30
-	VXORPS       Z13, Z9, Z9
-	VXORPS       Z14, Z8, Z8
-	VXORPS       Z15, Z10, Z10
-	VXORPS       Z16, Z11, Z11
-	VXORPS       Z17, Z20, Z20
-	VXORPS       Z18, Z0, Z0
-	VXORPS       Z19, Z1, Z1
-	VBROADCASTSS 472(SI), Z4
-	VBROADCASTSS 476(SI), Z5
-	VMOVAPS      Z5, Z6
-	VFMADD231PS  Z21, Z4, Z6
-	VMOVAPS      Z5, Z7
-	VFMADD231PS  Z22, Z4, Z7
-	VMOVAPS      Z5, Z29
-	VFMADD231PS  Z23, Z4, Z29
-	VMOVAPS      Z5, Z2
-	VFMADD231PS  Z24, Z4, Z2
-	VMOVAPS      Z5, Z3
-	VFMADD231PS  Z25, Z4, Z3
-	VMOVAPS      Z5, Z12
-	VFMADD231PS  Z26, Z4, Z12
-	VMOVAPS      Z5, Z13
-	VFMADD231PS  Z27, Z4, Z13
-	VMOVAPS      Z5, Z14
-	VFMADD231PS  Z28, Z4, Z14
-	VBROADCASTSS 16(SI), Z15
-	VFMADD213PS  Z15, Z6, Z21
-	VFMADD213PS  Z15, Z7, Z22
-	VFMADD213PS  Z15, Z29, Z23
-	VFMADD213PS  Z15, Z2, Z24
-	VFMADD213PS  Z15, Z3, Z25
-	VFMADD213PS  Z15, Z12, Z26
-	VFMADD213PS  Z15, Z13, Z27
-	VFMADD213PS  Z15, Z14, Z28
-	VMULPS       Z21, Z30, Z30
-	VMULPS       Z22, Z9, Z9
-	VMULPS       Z23, Z8, Z8
-	VMULPS       Z24, Z10, Z10
-	VMULPS       Z25, Z11, Z11
-	VMULPS       Z26, Z20, Z20
-	VMULPS       Z27, Z0, Z0
-	VMULPS       Z28, Z1, Z1
-	VMOVUPS      Z30, (AX)
-	VMOVUPS      Z9, 64(AX)
-	VMOVUPS      Z8, 128(AX)
-	VMOVUPS      Z10, 192(AX)
-	VMOVUPS      Z11, 256(AX)
-	VMOVUPS      Z20, 320(AX)
-	VMOVUPS      Z0, 384(AX)
-	VMOVUPS      Z1, 448(AX)
-	ADDQ         $+512, AX
-	ADDQ         $+512, BX
-	ADDQ         $+512, CX
-	SUBQ         $+128, DX
-	JG           loop
-	VZEROUPPER
-	RET
-
-// func avx512F32PassesTanh(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+// func avx512F32PassesExp2(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 // Requires: AVX, AVX512F
-TEXT ·avx512F32PassesTanh(SB), NOSPLIT, $0-44
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants32+0(SB), SI
+TEXT ·avx512F32PassesExp2(SB), NOSPLIT, $0-52
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants32+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Z0
 	VMOVUPS      64(BX), Z1
@@ -34628,8 +42269,8 @@ loop:
 	VMOVUPS      320(BX), Z5
 	VMOVUPS      384(BX), Z6
 	VMOVUPS      448(BX), Z7
-	VBROADCASTSS 68(SI), Z8
-	VBROADCASTSS 72(SI), Z9
+	VBROADCASTSS r+48(FP), Z8
+	VBROADCASTSS q+44(FP), Z9
 	VMAXPS       Z0, Z9, Z0
 	VMAXPS       Z1, Z9, Z1
 	VMAXPS       Z2, Z9, Z2
@@ -34646,8 +42287,8 @@ loop:
 	VMINPS       Z5, Z8, Z5
 	VMINPS       Z6, Z8, Z6
 	VMINPS       Z7, Z8, Z7
-	VBROADCASTSS 76(SI), Z10
-	VBROADCASTSS 40(SI), Z11
+	VBROADCASTSS p+40(FP), Z10
+	VBROADCASTSS 732(SI), Z11
 	VMOVAPS      Z11, Z12
 	VFMADD231PS  Z10, Z0, Z12
 	VMOVAPS      Z11, Z13
@@ -34664,7 +42305,161 @@ loop:
 	VFMADD231PS  Z10, Z6, Z18
 	VMOVAPS      Z11, Z19
 	VFMADD231PS  Z10, Z7, Z19
-	VBROADCASTSS 40(SI), Z20
+	VBROADCASTSS 732(SI), Z20
+	VSUBPS       Z20, Z12, Z21
+	VSUBPS       Z20, Z13, Z22
+	VSUBPS       Z20, Z14, Z23
+	VSUBPS       Z20, Z15, Z24
+	VSUBPS       Z20, Z16, Z25
+	VSUBPS       Z20, Z17, Z26
+	VSUBPS       Z20, Z18, Z27
+	VSUBPS       Z20, Z19, Z28
+	VBROADCASTSS p+40(FP), Z29
+	VFMSUB213PS  Z21, Z29, Z0
+	VFMSUB213PS  Z22, Z29, Z1
+	VFMSUB213PS  Z23, Z29, Z2
+	VFMSUB213PS  Z24, Z29, Z3
+	VFMSUB213PS  Z25, Z29, Z4
+	VFMSUB213PS  Z26, Z29, Z5
+	VFMSUB213PS  Z27, Z29, Z6
+	VFMSUB213PS  Z28, Z29, Z7
+	VMOVUPS      736(SI), Z30
+	VMOVUPS      800(SI), Z9
+	VPERMI2PS    Z9, Z30, Z12
+	VPERMI2PS    Z9, Z30, Z13
+	VPERMI2PS    Z9, Z30, Z14
+	VPERMI2PS    Z9, Z30, Z15
+	VPERMI2PS    Z9, Z30, Z16
+	VPERMI2PS    Z9, Z30, Z17
+	VPERMI2PS    Z9, Z30, Z18
+	VPERMI2PS    Z9, Z30, Z19
+	VSCALEFPS    Z21, Z12, Z12
+	VSCALEFPS    Z22, Z13, Z13
+	VSCALEFPS    Z23, Z14, Z14
+	VSCALEFPS    Z24, Z15, Z15
+	VSCALEFPS    Z25, Z16, Z16
+	VSCALEFPS    Z26, Z17, Z17
+	VSCALEFPS    Z27, Z18, Z18
+	VSCALEFPS    Z28, Z19, Z19
+	VBROADCASTSS 864(SI), Z8
+	VBROADCASTSS 868(SI), Z10
+	VMOVAPS      Z10, Z11
+	VFMADD231PS  Z0, Z8, Z11
+	VMOVAPS      Z10, Z20
+	VFMADD231PS  Z1, Z8, Z20
+	VMOVAPS      Z10, Z29
+	VFMADD231PS  Z2, Z8, Z29
+	VMOVAPS      Z10, Z30
+	VFMADD231PS  Z3, Z8, Z30
+	VMOVAPS      Z10, Z9
+	VFMADD231PS  Z4, Z8, Z9
+	VMOVAPS      Z10, Z21
+	VFMADD231PS  Z5, Z8, Z21
+	VMOVAPS      Z10, Z22
+	VFMADD231PS  Z6, Z8, Z22
+	VMOVAPS      Z10, Z23
+	VFMADD231PS  Z7, Z8, Z23
+	VBROADCASTSS 16(SI), Z24
+	VFMADD213PS  Z24, Z11, Z0
+	VFMADD213PS  Z24, Z20, Z1
+	VFMADD213PS  Z24, Z29, Z2
+	VFMADD213PS  Z24, Z30, Z3
+	VFMADD213PS  Z24, Z9, Z4
+	VFMADD213PS  Z24, Z21, Z5
+	VFMADD213PS  Z24, Z22, Z6
+	VFMADD213PS  Z24, Z23, Z7
+	VMULPS       Z0, Z12, Z12
+	VMULPS       Z1, Z13, Z13
+	VMULPS       Z2, Z14, Z14
+	VMULPS       Z3, Z15, Z15
+	VMULPS       Z4, Z16, Z16
+	VMULPS       Z5, Z17, Z17
+	VMULPS       Z6, Z18, Z18
+	VMULPS       Z7, Z19, Z19
+	VMOVUPS      Z12, (AX)
+	VMOVUPS      Z13, 64(AX)
+	VMOVUPS      Z14, 128(AX)
+	VMOVUPS      Z15, 192(AX)
+	VMOVUPS      Z16, 256(AX)
+	VMOVUPS      Z17, 320(AX)
+	VMOVUPS      Z18, 384(AX)
+	VMOVUPS      Z19, 448(AX)
+	ADDQ         $+512, AX
+	ADDQ         $+512, BX
+	ADDQ         $+512, CX
+	SUBQ         $+128, DX
+	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants32+0(SB), R13
+	VLDMXCSR     36(R13)
+
+restored:
+	VZEROUPPER
+	RET
+
+// func avx512F32PassesTanh(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
+// Requires: AVX, AVX512F
+TEXT ·avx512F32PassesTanh(SB), NOSPLIT, $0-52
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants32+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
+
+flushing:
+loop:
+	VMOVUPS      (BX), Z0
+	VMOVUPS      64(BX), Z1
+	VMOVUPS      128(BX), Z2
+	VMOVUPS      192(BX), Z3
+	VMOVUPS      256(BX), Z4
+	VMOVUPS      320(BX), Z5
+	VMOVUPS      384(BX), Z6
+	VMOVUPS      448(BX), Z7
+	VBROADCASTSS 76(SI), Z8
+	VBROADCASTSS 80(SI), Z9
+	VMAXPS       Z0, Z9, Z0
+	VMAXPS       Z1, Z9, Z1
+	VMAXPS       Z2, Z9, Z2
+	VMAXPS       Z3, Z9, Z3
+	VMAXPS       Z4, Z9, Z4
+	VMAXPS       Z5, Z9, Z5
+	VMAXPS       Z6, Z9, Z6
+	VMAXPS       Z7, Z9, Z7
+	VMINPS       Z0, Z8, Z0
+	VMINPS       Z1, Z8, Z1
+	VMINPS       Z2, Z8, Z2
+	VMINPS       Z3, Z8, Z3
+	VMINPS       Z4, Z8, Z4
+	VMINPS       Z5, Z8, Z5
+	VMINPS       Z6, Z8, Z6
+	VMINPS       Z7, Z8, Z7
+	VBROADCASTSS 84(SI), Z10
+	VBROADCASTSS 48(SI), Z11
+	VMOVAPS      Z11, Z12
+	VFMADD231PS  Z10, Z0, Z12
+	VMOVAPS      Z11, Z13
+	VFMADD231PS  Z10, Z1, Z13
+	VMOVAPS      Z11, Z14
+	VFMADD231PS  Z10, Z2, Z14
+	VMOVAPS      Z11, Z15
+	VFMADD231PS  Z10, Z3, Z15
+	VMOVAPS      Z11, Z16
+	VFMADD231PS  Z10, Z4, Z16
+	VMOVAPS      Z11, Z17
+	VFMADD231PS  Z10, Z5, Z17
+	VMOVAPS      Z11, Z18
+	VFMADD231PS  Z10, Z6, Z18
+	VMOVAPS      Z11, Z19
+	VFMADD231PS  Z10, Z7, Z19
+	VBROADCASTSS 48(SI), Z20
 	VSUBPS       Z12, Z20, Z21
 	VSUBPS       Z13, Z20, Z22
 	VSUBPS       Z14, Z20, Z23
@@ -34673,7 +42468,7 @@ loop:
 	VSUBPS       Z17, Z20, Z26
 	VSUBPS       Z18, Z20, Z27
 	VSUBPS       Z19, Z20, Z28
-	VBROADCASTSS 76(SI), Z29
+	VBROADCASTSS 84(SI), Z29
 	VFMADD231PS  Z29, Z0, Z21
 	VFMADD231PS  Z29, Z1, Z22
 	VFMADD231PS  Z29, Z2, Z23
@@ -34690,8 +42485,8 @@ loop:
 	VPSLLD       $0x17, Z17, Z17
 	VPSLLD       $0x17, Z18, Z18
 	VPSLLD       $0x17, Z19, Z19
-	VBROADCASTSS 44(SI), Z30
-	VBROADCASTSS 48(SI), Z9
+	VBROADCASTSS 52(SI), Z30
+	VBROADCASTSS 56(SI), Z9
 	VMOVAPS      Z9, Z8
 	VFMADD231PS  Z21, Z30, Z8
 	VMOVAPS      Z9, Z10
@@ -34708,7 +42503,7 @@ loop:
 	VFMADD231PS  Z27, Z30, Z2
 	VMOVAPS      Z9, Z3
 	VFMADD231PS  Z28, Z30, Z3
-	VBROADCASTSS 52(SI), Z4
+	VBROADCASTSS 60(SI), Z4
 	VFMADD213PS  Z4, Z21, Z8
 	VFMADD213PS  Z4, Z22, Z10
 	VFMADD213PS  Z4, Z23, Z11
@@ -34717,7 +42512,7 @@ loop:
 	VFMADD213PS  Z4, Z26, Z1
 	VFMADD213PS  Z4, Z27, Z2
 	VFMADD213PS  Z4, Z28, Z3
-	VBROADCASTSS 56(SI), Z5
+	VBROADCASTSS 64(SI), Z5
 	VFMADD213PS  Z5, Z21, Z8
 	VFMADD213PS  Z5, Z22, Z10
 	VFMADD213PS  Z5, Z23, Z11
@@ -34726,7 +42521,7 @@ loop:
 	VFMADD213PS  Z5, Z26, Z1
 	VFMADD213PS  Z5, Z27, Z2
 	VFMADD213PS  Z5, Z28, Z3
-	VBROADCASTSS 60(SI), Z6
+	VBROADCASTSS 68(SI), Z6
 	VFMADD213PS  Z6, Z21, Z8
 	VFMADD213PS  Z6, Z22, Z10
 	VFMADD213PS  Z6, Z23, Z11
@@ -34735,7 +42530,7 @@ loop:
 	VFMADD213PS  Z6, Z26, Z1
 	VFMADD213PS  Z6, Z27, Z2
 	VFMADD213PS  Z6, Z28, Z3
-	VBROADCASTSS 64(SI), Z7
+	VBROADCASTSS 72(SI), Z7
 	VFMADD213PS  Z7, Z21, Z8
 	VFMADD213PS  Z7, Z22, Z10
 	VFMADD213PS  Z7, Z23, Z11
@@ -34799,24 +42594,37 @@ loop:
 	ADDQ         $+512, CX
 	SUBQ         $+128, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants32+0(SB), R13
+	VLDMXCSR     36(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx512F32PassesLog(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+// func avx512F32PassesLog(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512F32PassesLog(SB), NOSPLIT, $0-44
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants32+0(SB), SI
+TEXT ·avx512F32PassesLog(SB), NOSPLIT, $0-52
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants32+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Z0
 	VMOVUPS      64(BX), Z1
 	VMOVUPS      128(BX), Z2
 	VMOVUPS      192(BX), Z3
-	VBROADCASTSS 80(SI), Z4
+	VBROADCASTSS 88(SI), Z4
 	VMULPS       Z4, Z0, Z5
 	VMULPS       Z4, Z1, Z6
 	VMULPS       Z4, Z2, Z7
@@ -34853,8 +42661,8 @@ loop:
 	VMULPS       Z17, Z17, Z22
 	VMULPS       Z18, Z18, Z23
 	VMULPS       Z19, Z19, Z24
-	VBROADCASTSS 84(SI), Z25
-	VBROADCASTSS 88(SI), Z26
+	VBROADCASTSS 92(SI), Z25
+	VBROADCASTSS 96(SI), Z26
 	VMOVAPS      Z26, Z27
 	VFMADD231PS  Z21, Z25, Z27
 	VMOVAPS      Z26, Z28
@@ -34863,7 +42671,7 @@ loop:
 	VFMADD231PS  Z23, Z25, Z29
 	VMOVAPS      Z26, Z30
 	VFMADD231PS  Z24, Z25, Z30
-	VBROADCASTSS 92(SI), Z4
+	VBROADCASTSS 100(SI), Z4
 	VFMADD213PS  Z4, Z21, Z27
 	VFMADD213PS  Z4, Z22, Z28
 	VFMADD213PS  Z4, Z23, Z29
@@ -34881,23 +42689,23 @@ loop:
 	VPSRLD       $0x17, Z6, Z6
 	VPSRLD       $0x17, Z7, Z7
 	VPSRLD       $0x17, Z8, Z8
-	VBROADCASTSS 96(SI), Z10
+	VBROADCASTSS 104(SI), Z10
 	VORPS        Z10, Z5, Z5
 	VORPS        Z10, Z6, Z6
 	VORPS        Z10, Z7, Z7
 	VORPS        Z10, Z8, Z8
-	VBROADCASTSS 100(SI), Z15
+	VBROADCASTSS 108(SI), Z15
 	VSUBPS       Z15, Z5, Z5
 	VSUBPS       Z15, Z6, Z6
 	VSUBPS       Z15, Z7, Z7
 	VSUBPS       Z15, Z8, Z8
-	VBROADCASTSS 64(SI), Z20
+	VBROADCASTSS 72(SI), Z20
 	VFMADD231PS  Z20, Z5, Z16
 	VFMADD231PS  Z20, Z6, Z17
 	VFMADD231PS  Z20, Z7, Z18
 	VFMADD231PS  Z20, Z8, Z19
-	VBROADCASTSS 104(SI), Z11
-	VBROADCASTSS 36(SI), Z12
+	VBROADCASTSS 112(SI), Z11
+	VBROADCASTSS 44(SI), Z12
 	VCMPPS       $0x11, Z11, Z0, K1
 	VBLENDMPS    Z16, Z12, K1, Z16
 	VCMPPS       $0x11, Z11, Z1, K1
@@ -34906,8 +42714,8 @@ loop:
 	VBLENDMPS    Z18, Z12, K1, Z18
 	VCMPPS       $0x11, Z11, Z3, K1
 	VBLENDMPS    Z19, Z12, K1, Z19
-	VBROADCASTSS 108(SI), Z13
-	VBROADCASTSS 36(SI), Z14
+	VBROADCASTSS 116(SI), Z13
+	VBROADCASTSS 44(SI), Z14
 	VCMPPS       $0x11, Z0, Z13, K1
 	VBLENDMPS    Z16, Z14, K1, Z16
 	VCMPPS       $0x11, Z1, Z13, K1
@@ -34921,8 +42729,8 @@ loop:
 	VANDPS       Z25, Z1, Z1
 	VANDPS       Z25, Z2, Z2
 	VANDPS       Z25, Z3, Z3
-	VBROADCASTSS 112(SI), Z26
-	VBROADCASTSS 116(SI), Z4
+	VBROADCASTSS 120(SI), Z26
+	VBROADCASTSS 124(SI), Z4
 	VCMPPS       $0x11, Z26, Z0, K1
 	VBLENDMPS    Z4, Z16, K1, Z0
 	VCMPPS       $0x11, Z26, Z1, K1
@@ -34940,39 +42748,52 @@ loop:
 	ADDQ         $+256, CX
 	SUBQ         $+64, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants32+0(SB), R13
+	VLDMXCSR     36(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx512F32PassesSin(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+// func avx512F32PassesSin(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512F32PassesSin(SB), NOSPLIT, $0-44
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants32+0(SB), SI
+TEXT ·avx512F32PassesSin(SB), NOSPLIT, $0-52
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants32+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Z0
 	VMOVUPS      64(BX), Z1
 	VMOVUPS      128(BX), Z2
 	VMOVUPS      192(BX), Z3
-	VBROADCASTSS 120(SI), Z4
+	VBROADCASTSS 128(SI), Z4
 	VMULPS       Z4, Z0, Z5
 	VMULPS       Z4, Z1, Z6
 	VMULPS       Z4, Z2, Z7
 	VMULPS       Z4, Z3, Z8
-	VBROADCASTSS 124(SI), Z9
+	VBROADCASTSS 132(SI), Z9
 	VADDPS       Z9, Z5, Z5
 	VADDPS       Z9, Z6, Z6
 	VADDPS       Z9, Z7, Z7
 	VADDPS       Z9, Z8, Z8
-	VBROADCASTSS 124(SI), Z10
+	VBROADCASTSS 132(SI), Z10
 	VSUBPS       Z10, Z5, Z11
 	VSUBPS       Z10, Z6, Z12
 	VSUBPS       Z10, Z7, Z13
 	VSUBPS       Z10, Z8, Z14
-	VBROADCASTSS 128(SI), Z15
+	VBROADCASTSS 136(SI), Z15
 	VMOVAPS      Z0, Z16
 	VFMADD231PS  Z15, Z11, Z16
 	VMOVAPS      Z1, Z17
@@ -34981,12 +42802,12 @@ loop:
 	VFMADD231PS  Z15, Z13, Z18
 	VMOVAPS      Z3, Z19
 	VFMADD231PS  Z15, Z14, Z19
-	VBROADCASTSS 132(SI), Z20
+	VBROADCASTSS 140(SI), Z20
 	VFMADD231PS  Z20, Z11, Z16
 	VFMADD231PS  Z20, Z12, Z17
 	VFMADD231PS  Z20, Z13, Z18
 	VFMADD231PS  Z20, Z14, Z19
-	VBROADCASTSS 136(SI), Z21
+	VBROADCASTSS 144(SI), Z21
 	VFMADD231PS  Z21, Z11, Z16
 	VFMADD231PS  Z21, Z12, Z17
 	VFMADD231PS  Z21, Z13, Z18
@@ -35003,8 +42824,8 @@ loop:
 	VMULPS       Z17, Z17, Z23
 	VMULPS       Z18, Z18, Z24
 	VMULPS       Z19, Z19, Z25
-	VBROADCASTSS 140(SI), Z26
-	VBROADCASTSS 144(SI), Z27
+	VBROADCASTSS 148(SI), Z26
+	VBROADCASTSS 152(SI), Z27
 	VMOVAPS      Z27, Z28
 	VFMADD231PS  Z22, Z26, Z28
 	VMOVAPS      Z27, Z29
@@ -35013,12 +42834,12 @@ loop:
 	VFMADD231PS  Z24, Z26, Z30
 	VMOVAPS      Z27, Z4
 	VFMADD231PS  Z25, Z26, Z4
-	VBROADCASTSS 148(SI), Z9
+	VBROADCASTSS 156(SI), Z9
 	VFMADD213PS  Z9, Z22, Z28
 	VFMADD213PS  Z9, Z23, Z29
 	VFMADD213PS  Z9, Z24, Z30
 	VFMADD213PS  Z9, Z25, Z4
-	VBROADCASTSS 152(SI), Z10
+	VBROADCASTSS 160(SI), Z10
 	VFMADD213PS  Z10, Z22, Z28
 	VFMADD213PS  Z10, Z23, Z29
 	VFMADD213PS  Z10, Z24, Z30
@@ -35037,8 +42858,8 @@ loop:
 	VANDPS       Z20, Z1, Z1
 	VANDPS       Z20, Z2, Z2
 	VANDPS       Z20, Z3, Z3
-	VBROADCASTSS 156(SI), Z11
-	VBROADCASTSS 36(SI), Z12
+	VBROADCASTSS 164(SI), Z11
+	VBROADCASTSS 44(SI), Z12
 	VCMPPS       $0x11, Z11, Z0, K1
 	VBLENDMPS    Z16, Z12, K1, Z0
 	VCMPPS       $0x11, Z11, Z1, K1
@@ -35056,49 +42877,62 @@ loop:
 	ADDQ         $+256, CX
 	SUBQ         $+64, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants32+0(SB), R13
+	VLDMXCSR     36(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx512F32PassesCos(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+// func avx512F32PassesCos(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512F32PassesCos(SB), NOSPLIT, $0-44
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants32+0(SB), SI
+TEXT ·avx512F32PassesCos(SB), NOSPLIT, $0-52
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants32+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Z0
 	VMOVUPS      64(BX), Z1
 	VMOVUPS      128(BX), Z2
 	VMOVUPS      192(BX), Z3
-	VBROADCASTSS 120(SI), Z4
+	VBROADCASTSS 128(SI), Z4
 	VMULPS       Z4, Z0, Z5
 	VMULPS       Z4, Z1, Z6
 	VMULPS       Z4, Z2, Z7
 	VMULPS       Z4, Z3, Z8
-	VBROADCASTSS 160(SI), Z9
+	VBROADCASTSS 168(SI), Z9
 	VADDPS       Z9, Z5, Z5
 	VADDPS       Z9, Z6, Z6
 	VADDPS       Z9, Z7, Z7
 	VADDPS       Z9, Z8, Z8
-	VBROADCASTSS 124(SI), Z10
+	VBROADCASTSS 132(SI), Z10
 	VADDPS       Z10, Z5, Z5
 	VADDPS       Z10, Z6, Z6
 	VADDPS       Z10, Z7, Z7
 	VADDPS       Z10, Z8, Z8
-	VBROADCASTSS 124(SI), Z11
+	VBROADCASTSS 132(SI), Z11
 	VSUBPS       Z11, Z5, Z12
 	VSUBPS       Z11, Z6, Z13
 	VSUBPS       Z11, Z7, Z14
 	VSUBPS       Z11, Z8, Z15
-	VBROADCASTSS 160(SI), Z16
+	VBROADCASTSS 168(SI), Z16
 	VSUBPS       Z16, Z12, Z12
 	VSUBPS       Z16, Z13, Z13
 	VSUBPS       Z16, Z14, Z14
 	VSUBPS       Z16, Z15, Z15
-	VBROADCASTSS 128(SI), Z17
+	VBROADCASTSS 136(SI), Z17
 	VMOVAPS      Z0, Z18
 	VFMADD231PS  Z17, Z12, Z18
 	VMOVAPS      Z1, Z19
@@ -35107,12 +42941,12 @@ loop:
 	VFMADD231PS  Z17, Z14, Z20
 	VMOVAPS      Z3, Z21
 	VFMADD231PS  Z17, Z15, Z21
-	VBROADCASTSS 132(SI), Z22
+	VBROADCASTSS 140(SI), Z22
 	VFMADD231PS  Z22, Z12, Z18
 	VFMADD231PS  Z22, Z13, Z19
 	VFMADD231PS  Z22, Z14, Z20
 	VFMADD231PS  Z22, Z15, Z21
-	VBROADCASTSS 136(SI), Z23
+	VBROADCASTSS 144(SI), Z23
 	VFMADD231PS  Z23, Z12, Z18
 	VFMADD231PS  Z23, Z13, Z19
 	VFMADD231PS  Z23, Z14, Z20
@@ -35129,8 +42963,8 @@ loop:
 	VMULPS       Z19, Z19, Z25
 	VMULPS       Z20, Z20, Z26
 	VMULPS       Z21, Z21, Z27
-	VBROADCASTSS 140(SI), Z28
-	VBROADCASTSS 144(SI), Z29
+	VBROADCASTSS 148(SI), Z28
+	VBROADCASTSS 152(SI), Z29
 	VMOVAPS      Z29, Z30
 	VFMADD231PS  Z24, Z28, Z30
 	VMOVAPS      Z29, Z4
@@ -35139,12 +42973,12 @@ loop:
 	VFMADD231PS  Z26, Z28, Z9
 	VMOVAPS      Z29, Z10
 	VFMADD231PS  Z27, Z28, Z10
-	VBROADCASTSS 148(SI), Z11
+	VBROADCASTSS 156(SI), Z11
 	VFMADD213PS  Z11, Z24, Z30
 	VFMADD213PS  Z11, Z25, Z4
 	VFMADD213PS  Z11, Z26, Z9
 	VFMADD213PS  Z11, Z27, Z10
-	VBROADCASTSS 152(SI), Z16
+	VBROADCASTSS 160(SI), Z16
 	VFMADD213PS  Z16, Z24, Z30
 	VFMADD213PS  Z16, Z25, Z4
 	VFMADD213PS  Z16, Z26, Z9
@@ -35163,8 +42997,8 @@ loop:
 	VANDPS       Z22, Z1, Z1
 	VANDPS       Z22, Z2, Z2
 	VANDPS       Z22, Z3, Z3
-	VBROADCASTSS 156(SI), Z12
-	VBROADCASTSS 36(SI), Z13
+	VBROADCASTSS 164(SI), Z12
+	VBROADCASTSS 44(SI), Z13
 	VCMPPS       $0x11, Z12, Z0, K1
 	VBLENDMPS    Z18, Z13, K1, Z0
 	VCMPPS       $0x11, Z12, Z1, K1
@@ -35182,18 +43016,31 @@ loop:
 	ADDQ         $+256, CX
 	SUBQ         $+64, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants32+0(SB), R13
+	VLDMXCSR     36(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx512F32PassesAcos(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+// func avx512F32PassesAcos(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512F32PassesAcos(SB), NOSPLIT, $0-44
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants32+0(SB), SI
+TEXT ·avx512F32PassesAcos(SB), NOSPLIT, $0-52
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants32+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Z0
 	VMOVUPS      64(BX), Z1
@@ -35213,8 +43060,8 @@ loop:
 	VSQRTPS      Z7, Z11
 	VSQRTPS      Z8, Z12
 	VSQRTPS      Z9, Z13
-	VBROADCASTSS 164(SI), Z14
-	VBROADCASTSS 168(SI), Z15
+	VBROADCASTSS 172(SI), Z14
+	VBROADCASTSS 176(SI), Z15
 	VMOVAPS      Z15, Z16
 	VFMADD231PS  Z6, Z14, Z16
 	VMOVAPS      Z15, Z17
@@ -35223,32 +43070,32 @@ loop:
 	VFMADD231PS  Z8, Z14, Z18
 	VMOVAPS      Z15, Z19
 	VFMADD231PS  Z9, Z14, Z19
-	VBROADCASTSS 172(SI), Z20
+	VBROADCASTSS 180(SI), Z20
 	VFMADD213PS  Z20, Z6, Z16
 	VFMADD213PS  Z20, Z7, Z17
 	VFMADD213PS  Z20, Z8, Z18
 	VFMADD213PS  Z20, Z9, Z19
-	VBROADCASTSS 176(SI), Z21
+	VBROADCASTSS 184(SI), Z21
 	VFMADD213PS  Z21, Z6, Z16
 	VFMADD213PS  Z21, Z7, Z17
 	VFMADD213PS  Z21, Z8, Z18
 	VFMADD213PS  Z21, Z9, Z19
-	VBROADCASTSS 180(SI), Z22
+	VBROADCASTSS 188(SI), Z22
 	VFMADD213PS  Z22, Z6, Z16
 	VFMADD213PS  Z22, Z7, Z17
 	VFMADD213PS  Z22, Z8, Z18
 	VFMADD213PS  Z22, Z9, Z19
-	VBROADCASTSS 184(SI), Z23
+	VBROADCASTSS 192(SI), Z23
 	VFMADD213PS  Z23, Z6, Z16
 	VFMADD213PS  Z23, Z7, Z17
 	VFMADD213PS  Z23, Z8, Z18
 	VFMADD213PS  Z23, Z9, Z19
-	VBROADCASTSS 188(SI), Z24
+	VBROADCASTSS 196(SI), Z24
 	VFMADD213PS  Z24, Z6, Z16
 	VFMADD213PS  Z24, Z7, Z17
 	VFMADD213PS  Z24, Z8, Z18
 	VFMADD213PS  Z24, Z9, Z19
-	VBROADCASTSS 80(SI), Z25
+	VBROADCASTSS 88(SI), Z25
 	VFMADD213PS  Z25, Z6, Z16
 	VFMADD213PS  Z25, Z7, Z17
 	VFMADD213PS  Z25, Z8, Z18
@@ -35257,8 +43104,8 @@ loop:
 	VMULPS       Z17, Z11, Z11
 	VMULPS       Z18, Z12, Z12
 	VMULPS       Z19, Z13, Z13
-	VBROADCASTSS 32(SI), Z26
-	VBROADCASTSS 192(SI), Z27
+	VBROADCASTSS 40(SI), Z26
+	VBROADCASTSS 200(SI), Z27
 	VSUBPS       Z10, Z27, Z28
 	VSUBPS       Z11, Z27, Z29
 	VSUBPS       Z12, Z27, Z30
@@ -35280,18 +43127,31 @@ loop:
 	ADDQ         $+256, CX
 	SUBQ         $+64, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants32+0(SB), R13
+	VLDMXCSR     36(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx512F32PassesAsin(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+// func avx512F32PassesAsin(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512F32PassesAsin(SB), NOSPLIT, $0-44
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants32+0(SB), SI
+TEXT ·avx512F32PassesAsin(SB), NOSPLIT, $0-52
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants32+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Z0
 	VMOVUPS      64(BX), Z1
@@ -35306,8 +43166,8 @@ loop:
 	VMULPS       Z1, Z1, Z10
 	VMULPS       Z2, Z2, Z11
 	VMULPS       Z3, Z3, Z12
-	VBROADCASTSS 196(SI), Z13
-	VBROADCASTSS 160(SI), Z14
+	VBROADCASTSS 204(SI), Z13
+	VBROADCASTSS 168(SI), Z14
 	VMOVAPS      Z14, Z15
 	VFMADD231PS  Z13, Z5, Z15
 	VMOVAPS      Z14, Z16
@@ -35316,7 +43176,7 @@ loop:
 	VFMADD231PS  Z13, Z7, Z17
 	VMOVAPS      Z14, Z18
 	VFMADD231PS  Z13, Z8, Z18
-	VBROADCASTSS 160(SI), Z19
+	VBROADCASTSS 168(SI), Z19
 	VCMPPS       $0x11, Z19, Z5, K1
 	VBLENDMPS    Z9, Z15, K1, Z9
 	VCMPPS       $0x11, Z19, Z6, K1
@@ -35329,7 +43189,7 @@ loop:
 	VSQRTPS      Z10, Z21
 	VSQRTPS      Z11, Z22
 	VSQRTPS      Z12, Z23
-	VBROADCASTSS 160(SI), Z24
+	VBROADCASTSS 168(SI), Z24
 	VCMPPS       $0x11, Z24, Z5, K1
 	VBLENDMPS    Z5, Z20, K1, Z20
 	VCMPPS       $0x11, Z24, Z6, K1
@@ -35338,8 +43198,8 @@ loop:
 	VBLENDMPS    Z7, Z22, K1, Z22
 	VCMPPS       $0x11, Z24, Z8, K1
 	VBLENDMPS    Z8, Z23, K1, Z23
-	VBROADCASTSS 200(SI), Z25
-	VBROADCASTSS 204(SI), Z26
+	VBROADCASTSS 208(SI), Z25
+	VBROADCASTSS 212(SI), Z26
 	VMOVAPS      Z26, Z27
 	VFMADD231PS  Z9, Z25, Z27
 	VMOVAPS      Z26, Z28
@@ -35348,17 +43208,17 @@ loop:
 	VFMADD231PS  Z11, Z25, Z29
 	VMOVAPS      Z26, Z30
 	VFMADD231PS  Z12, Z25, Z30
-	VBROADCASTSS 208(SI), Z4
+	VBROADCASTSS 216(SI), Z4
 	VFMADD213PS  Z4, Z9, Z27
 	VFMADD213PS  Z4, Z10, Z28
 	VFMADD213PS  Z4, Z11, Z29
 	VFMADD213PS  Z4, Z12, Z30
-	VBROADCASTSS 212(SI), Z13
+	VBROADCASTSS 220(SI), Z13
 	VFMADD213PS  Z13, Z9, Z27
 	VFMADD213PS  Z13, Z10, Z28
 	VFMADD213PS  Z13, Z11, Z29
 	VFMADD213PS  Z13, Z12, Z30
-	VBROADCASTSS 216(SI), Z14
+	VBROADCASTSS 224(SI), Z14
 	VFMADD213PS  Z14, Z9, Z27
 	VFMADD213PS  Z14, Z10, Z28
 	VFMADD213PS  Z14, Z11, Z29
@@ -35368,7 +43228,7 @@ loop:
 	VMULPS       Z29, Z22, Z22
 	VMULPS       Z30, Z23, Z23
 	VBROADCASTSS 8(SI), Z15
-	VBROADCASTSS 220(SI), Z16
+	VBROADCASTSS 228(SI), Z16
 	VMOVAPS      Z16, Z17
 	VFMADD231PS  Z15, Z20, Z17
 	VMOVAPS      Z16, Z18
@@ -35377,7 +43237,7 @@ loop:
 	VFMADD231PS  Z15, Z22, Z19
 	VMOVAPS      Z16, Z24
 	VFMADD231PS  Z15, Z23, Z24
-	VBROADCASTSS 160(SI), Z25
+	VBROADCASTSS 168(SI), Z25
 	VCMPPS       $0x11, Z25, Z5, K1
 	VBLENDMPS    Z20, Z17, K1, Z5
 	VCMPPS       $0x11, Z25, Z6, K1
@@ -35404,18 +43264,31 @@ loop:
 	ADDQ         $+256, CX
 	SUBQ         $+64, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants32+0(SB), R13
+	VLDMXCSR     36(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx512F32PassesArcCos0(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+// func avx512F32PassesArcCos0(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512F32PassesArcCos0(SB), NOSPLIT, $0-44
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants32+0(SB), SI
+TEXT ·avx512F32PassesArcCos0(SB), NOSPLIT, $0-52
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants32+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Z0
 	VMOVUPS      64(BX), Z1
@@ -35439,8 +43312,8 @@ loop:
 	VORPS        Z15, Z10, Z10
 	VORPS        Z16, Z11, Z11
 	VORPS        Z17, Z12, Z12
-	VBROADCASTSS 224(SI), Z18
-	VBROADCASTSS 228(SI), Z19
+	VBROADCASTSS 232(SI), Z18
+	VBROADCASTSS 236(SI), Z19
 	VMOVAPS      Z19, Z20
 	VFMADD231PS  Z5, Z18, Z20
 	VMOVAPS      Z19, Z21
@@ -35449,27 +43322,27 @@ loop:
 	VFMADD231PS  Z7, Z18, Z22
 	VMOVAPS      Z19, Z23
 	VFMADD231PS  Z8, Z18, Z23
-	VBROADCASTSS 232(SI), Z24
+	VBROADCASTSS 240(SI), Z24
 	VFMADD213PS  Z24, Z5, Z20
 	VFMADD213PS  Z24, Z6, Z21
 	VFMADD213PS  Z24, Z7, Z22
 	VFMADD213PS  Z24, Z8, Z23
-	VBROADCASTSS 236(SI), Z25
+	VBROADCASTSS 244(SI), Z25
 	VFMADD213PS  Z25, Z5, Z20
 	VFMADD213PS  Z25, Z6, Z21
 	VFMADD213PS  Z25, Z7, Z22
 	VFMADD213PS  Z25, Z8, Z23
-	VBROADCASTSS 240(SI), Z26
+	VBROADCASTSS 248(SI), Z26
 	VFMADD213PS  Z26, Z5, Z20
 	VFMADD213PS  Z26, Z6, Z21
 	VFMADD213PS  Z26, Z7, Z22
 	VFMADD213PS  Z26, Z8, Z23
-	VBROADCASTSS 244(SI), Z27
+	VBROADCASTSS 252(SI), Z27
 	VFMADD213PS  Z27, Z5, Z20
 	VFMADD213PS  Z27, Z6, Z21
 	VFMADD213PS  Z27, Z7, Z22
 	VFMADD213PS  Z27, Z8, Z23
-	VBROADCASTSS 248(SI), Z28
+	VBROADCASTSS 256(SI), Z28
 	VFMADD213PS  Z28, Z5, Z20
 	VFMADD213PS  Z28, Z6, Z21
 	VFMADD213PS  Z28, Z7, Z22
@@ -35479,12 +43352,12 @@ loop:
 	VANDPS       Z29, Z1, Z1
 	VANDPS       Z29, Z2, Z2
 	VANDPS       Z29, Z3, Z3
-	VBROADCASTSS 160(SI), Z30
+	VBROADCASTSS 168(SI), Z30
 	VORPS        Z30, Z0, Z0
 	VORPS        Z30, Z1, Z1
 	VORPS        Z30, Z2, Z2
 	VORPS        Z30, Z3, Z3
-	VBROADCASTSS 160(SI), Z4
+	VBROADCASTSS 168(SI), Z4
 	VADDPS       Z4, Z0, Z0
 	VADDPS       Z4, Z1, Z1
 	VADDPS       Z4, Z2, Z2
@@ -35502,18 +43375,31 @@ loop:
 	ADDQ         $+256, CX
 	SUBQ         $+64, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants32+0(SB), R13
+	VLDMXCSR     36(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx512F32PassesArcCos1(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+// func avx512F32PassesArcCos1(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512F32PassesArcCos1(SB), NOSPLIT, $0-44
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants32+0(SB), SI
+TEXT ·avx512F32PassesArcCos1(SB), NOSPLIT, $0-52
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants32+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Z0
 	VMOVUPS      64(BX), Z1
@@ -35524,7 +43410,7 @@ loop:
 	VANDPS       Z4, Z1, Z6
 	VANDPS       Z4, Z2, Z7
 	VANDPS       Z4, Z3, Z8
-	VBROADCASTSS 32(SI), Z9
+	VBROADCASTSS 40(SI), Z9
 	VBROADCASTSS 16(SI), Z10
 	VSUBPS       Z5, Z10, Z11
 	VSUBPS       Z6, Z10, Z12
@@ -35547,8 +43433,8 @@ loop:
 	VSQRTPS      Z6, Z17
 	VSQRTPS      Z7, Z18
 	VSQRTPS      Z8, Z19
-	VBROADCASTSS 252(SI), Z20
-	VBROADCASTSS 256(SI), Z21
+	VBROADCASTSS 260(SI), Z20
+	VBROADCASTSS 264(SI), Z21
 	VMOVAPS      Z21, Z22
 	VFMADD231PS  Z5, Z20, Z22
 	VMOVAPS      Z21, Z23
@@ -35557,22 +43443,22 @@ loop:
 	VFMADD231PS  Z7, Z20, Z24
 	VMOVAPS      Z21, Z25
 	VFMADD231PS  Z8, Z20, Z25
-	VBROADCASTSS 260(SI), Z26
+	VBROADCASTSS 268(SI), Z26
 	VFMADD213PS  Z26, Z5, Z22
 	VFMADD213PS  Z26, Z6, Z23
 	VFMADD213PS  Z26, Z7, Z24
 	VFMADD213PS  Z26, Z8, Z25
-	VBROADCASTSS 264(SI), Z27
+	VBROADCASTSS 272(SI), Z27
 	VFMADD213PS  Z27, Z5, Z22
 	VFMADD213PS  Z27, Z6, Z23
 	VFMADD213PS  Z27, Z7, Z24
 	VFMADD213PS  Z27, Z8, Z25
-	VBROADCASTSS 268(SI), Z28
+	VBROADCASTSS 276(SI), Z28
 	VFMADD213PS  Z28, Z5, Z22
 	VFMADD213PS  Z28, Z6, Z23
 	VFMADD213PS  Z28, Z7, Z24
 	VFMADD213PS  Z28, Z8, Z25
-	VBROADCASTSS 272(SI), Z29
+	VBROADCASTSS 280(SI), Z29
 	VFMADD213PS  Z29, Z5, Z22
 	VFMADD213PS  Z29, Z6, Z23
 	VFMADD213PS  Z29, Z7, Z24
@@ -35594,18 +43480,31 @@ loop:
 	ADDQ         $+256, CX
 	SUBQ         $+64, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants32+0(SB), R13
+	VLDMXCSR     36(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx512F32PassesArcCos2(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+// func avx512F32PassesArcCos2(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512F32PassesArcCos2(SB), NOSPLIT, $0-44
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants32+0(SB), SI
+TEXT ·avx512F32PassesArcCos2(SB), NOSPLIT, $0-52
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants32+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Z0
 	VMOVUPS      64(BX), Z1
@@ -35621,18 +43520,18 @@ loop:
 	VANDPS       Z9, Z1, Z11
 	VANDPS       Z9, Z2, Z12
 	VANDPS       Z9, Z3, Z13
-	VBROADCASTSS 160(SI), Z14
+	VBROADCASTSS 168(SI), Z14
 	VORPS        Z14, Z10, Z10
 	VORPS        Z14, Z11, Z11
 	VORPS        Z14, Z12, Z12
 	VORPS        Z14, Z13, Z13
-	VBROADCASTSS 160(SI), Z15
+	VBROADCASTSS 168(SI), Z15
 	VADDPS       Z15, Z10, Z10
 	VADDPS       Z15, Z11, Z11
 	VADDPS       Z15, Z12, Z12
 	VADDPS       Z15, Z13, Z13
 	VBROADCASTSS 28(SI), Z16
-	VBROADCASTSS 276(SI), Z17
+	VBROADCASTSS 284(SI), Z17
 	VMOVAPS      Z17, Z18
 	VFMADD231PS  Z5, Z16, Z18
 	VMOVAPS      Z17, Z19
@@ -35641,7 +43540,7 @@ loop:
 	VFMADD231PS  Z7, Z16, Z20
 	VMOVAPS      Z17, Z21
 	VFMADD231PS  Z8, Z16, Z21
-	VBROADCASTSS 280(SI), Z22
+	VBROADCASTSS 288(SI), Z22
 	VFMADD213PS  Z22, Z5, Z18
 	VFMADD213PS  Z22, Z6, Z19
 	VFMADD213PS  Z22, Z7, Z20
@@ -35663,8 +43562,8 @@ loop:
 	VORPS        Z1, Z24, Z24
 	VORPS        Z2, Z25, Z25
 	VORPS        Z3, Z26, Z26
-	VBROADCASTSS 284(SI), Z28
-	VBROADCASTSS 288(SI), Z29
+	VBROADCASTSS 292(SI), Z28
+	VBROADCASTSS 296(SI), Z29
 	VMOVAPS      Z29, Z30
 	VFMADD231PS  Z5, Z28, Z30
 	VMOVAPS      Z29, Z4
@@ -35673,27 +43572,27 @@ loop:
 	VFMADD231PS  Z7, Z28, Z9
 	VMOVAPS      Z29, Z14
 	VFMADD231PS  Z8, Z28, Z14
-	VBROADCASTSS 292(SI), Z15
+	VBROADCASTSS 300(SI), Z15
 	VFMADD213PS  Z15, Z5, Z30
 	VFMADD213PS  Z15, Z6, Z4
 	VFMADD213PS  Z15, Z7, Z9
 	VFMADD213PS  Z15, Z8, Z14
-	VBROADCASTSS 296(SI), Z16
+	VBROADCASTSS 304(SI), Z16
 	VFMADD213PS  Z16, Z5, Z30
 	VFMADD213PS  Z16, Z6, Z4
 	VFMADD213PS  Z16, Z7, Z9
 	VFMADD213PS  Z16, Z8, Z14
-	VBROADCASTSS 300(SI), Z17
+	VBROADCASTSS 308(SI), Z17
 	VFMADD213PS  Z17, Z5, Z30
 	VFMADD213PS  Z17, Z6, Z4
 	VFMADD213PS  Z17, Z7, Z9
 	VFMADD213PS  Z17, Z8, Z14
-	VBROADCASTSS 304(SI), Z22
+	VBROADCASTSS 312(SI), Z22
 	VFMADD213PS  Z22, Z5, Z30
 	VFMADD213PS  Z22, Z6, Z4
 	VFMADD213PS  Z22, Z7, Z9
 	VFMADD213PS  Z22, Z8, Z14
-	VBROADCASTSS 308(SI), Z18
+	VBROADCASTSS 316(SI), Z18
 	VFMADD213PS  Z18, Z5, Z30
 	VFMADD213PS  Z18, Z6, Z4
 	VFMADD213PS  Z18, Z7, Z9
@@ -35711,18 +43610,31 @@ loop:
 	ADDQ         $+256, CX
 	SUBQ         $+64, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants32+0(SB), R13
+	VLDMXCSR     36(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx512F32PassesNTK(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+// func avx512F32PassesNTK(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512F32PassesNTK(SB), NOSPLIT, $0-44
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants32+0(SB), SI
+TEXT ·avx512F32PassesNTK(SB), NOSPLIT, $0-52
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants32+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Z0
 	VMOVUPS      64(BX), Z1
@@ -35733,7 +43645,7 @@ loop:
 	VANDPS       Z4, Z1, Z6
 	VANDPS       Z4, Z2, Z7
 	VANDPS       Z4, Z3, Z8
-	VBROADCASTSS 32(SI), Z9
+	VBROADCASTSS 40(SI), Z9
 	VBROADCASTSS 16(SI), Z10
 	VSUBPS       Z5, Z10, Z11
 	VSUBPS       Z6, Z10, Z12
@@ -35756,8 +43668,8 @@ loop:
 	VSQRTPS      Z6, Z17
 	VSQRTPS      Z7, Z18
 	VSQRTPS      Z8, Z19
-	VBROADCASTSS 312(SI), Z20
-	VBROADCASTSS 316(SI), Z21
+	VBROADCASTSS 320(SI), Z20
+	VBROADCASTSS 324(SI), Z21
 	VMOVAPS      Z21, Z22
 	VFMADD231PS  Z5, Z20, Z22
 	VMOVAPS      Z21, Z23
@@ -35766,27 +43678,27 @@ loop:
 	VFMADD231PS  Z7, Z20, Z24
 	VMOVAPS      Z21, Z25
 	VFMADD231PS  Z8, Z20, Z25
-	VBROADCASTSS 320(SI), Z26
+	VBROADCASTSS 328(SI), Z26
 	VFMADD213PS  Z26, Z5, Z22
 	VFMADD213PS  Z26, Z6, Z23
 	VFMADD213PS  Z26, Z7, Z24
 	VFMADD213PS  Z26, Z8, Z25
-	VBROADCASTSS 324(SI), Z27
+	VBROADCASTSS 332(SI), Z27
 	VFMADD213PS  Z27, Z5, Z22
 	VFMADD213PS  Z27, Z6, Z23
 	VFMADD213PS  Z27, Z7, Z24
 	VFMADD213PS  Z27, Z8, Z25
-	VBROADCASTSS 328(SI), Z28
+	VBROADCASTSS 336(SI), Z28
 	VFMADD213PS  Z28, Z5, Z22
 	VFMADD213PS  Z28, Z6, Z23
 	VFMADD213PS  Z28, Z7, Z24
 	VFMADD213PS  Z28, Z8, Z25
-	VBROADCASTSS 332(SI), Z29
+	VBROADCASTSS 340(SI), Z29
 	VFMADD213PS  Z29, Z5, Z22
 	VFMADD213PS  Z29, Z6, Z23
 	VFMADD213PS  Z29, Z7, Z24
 	VFMADD213PS  Z29, Z8, Z25
-	VBROADCASTSS 336(SI), Z30
+	VBROADCASTSS 344(SI), Z30
 	VFMADD213PS  Z30, Z5, Z22
 	VFMADD213PS  Z30, Z6, Z23
 	VFMADD213PS  Z30, Z7, Z24
@@ -35808,18 +43720,31 @@ loop:
 	ADDQ         $+256, CX
 	SUBQ         $+64, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants32+0(SB), R13
+	VLDMXCSR     36(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx512F32PassesNTKFirst(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+// func avx512F32PassesNTKFirst(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512F32PassesNTKFirst(SB), NOSPLIT, $0-44
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants32+0(SB), SI
+TEXT ·avx512F32PassesNTKFirst(SB), NOSPLIT, $0-52
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants32+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Z0
 	VMOVUPS      64(BX), Z1
@@ -35834,7 +43759,7 @@ loop:
 	VSQRTPS      Z6, Z10
 	VSQRTPS      Z7, Z11
 	VSQRTPS      Z8, Z12
-	VBROADCASTSS 32(SI), Z13
+	VBROADCASTSS 40(SI), Z13
 	VBROADCASTSS 16(SI), Z14
 	VSUBPS       Z5, Z14, Z15
 	VSUBPS       Z6, Z14, Z16
@@ -35853,8 +43778,8 @@ loop:
 	VMAXPS       Z16, Z13, Z16
 	VMAXPS       Z17, Z13, Z17
 	VMAXPS       Z18, Z13, Z18
-	VBROADCASTSS 312(SI), Z20
-	VBROADCASTSS 316(SI), Z21
+	VBROADCASTSS 320(SI), Z20
+	VBROADCASTSS 324(SI), Z21
 	VMOVAPS      Z21, Z22
 	VFMADD231PS  Z5, Z20, Z22
 	VMOVAPS      Z21, Z23
@@ -35863,27 +43788,27 @@ loop:
 	VFMADD231PS  Z7, Z20, Z24
 	VMOVAPS      Z21, Z25
 	VFMADD231PS  Z8, Z20, Z25
-	VBROADCASTSS 320(SI), Z26
+	VBROADCASTSS 328(SI), Z26
 	VFMADD213PS  Z26, Z5, Z22
 	VFMADD213PS  Z26, Z6, Z23
 	VFMADD213PS  Z26, Z7, Z24
 	VFMADD213PS  Z26, Z8, Z25
-	VBROADCASTSS 324(SI), Z27
+	VBROADCASTSS 332(SI), Z27
 	VFMADD213PS  Z27, Z5, Z22
 	VFMADD213PS  Z27, Z6, Z23
 	VFMADD213PS  Z27, Z7, Z24
 	VFMADD213PS  Z27, Z8, Z25
-	VBROADCASTSS 328(SI), Z28
+	VBROADCASTSS 336(SI), Z28
 	VFMADD213PS  Z28, Z5, Z22
 	VFMADD213PS  Z28, Z6, Z23
 	VFMADD213PS  Z28, Z7, Z24
 	VFMADD213PS  Z28, Z8, Z25
-	VBROADCASTSS 332(SI), Z29
+	VBROADCASTSS 340(SI), Z29
 	VFMADD213PS  Z29, Z5, Z22
 	VFMADD213PS  Z29, Z6, Z23
 	VFMADD213PS  Z29, Z7, Z24
 	VFMADD213PS  Z29, Z8, Z25
-	VBROADCASTSS 336(SI), Z30
+	VBROADCASTSS 344(SI), Z30
 	VFMADD213PS  Z30, Z5, Z22
 	VFMADD213PS  Z30, Z6, Z23
 	VFMADD213PS  Z30, Z7, Z24
@@ -35900,8 +43825,8 @@ loop:
 	VMOVUPS      Z16, 64(AX)
 	VMOVUPS      Z17, 128(AX)
 	VMOVUPS      Z18, 192(AX)
-	VBROADCASTSS 252(SI), Z4
-	VBROADCASTSS 256(SI), Z14
+	VBROADCASTSS 260(SI), Z4
+	VBROADCASTSS 264(SI), Z14
 	VMOVAPS      Z14, Z19
 	VFMADD231PS  Z5, Z4, Z19
 	VMOVAPS      Z14, Z0
@@ -35910,22 +43835,22 @@ loop:
 	VFMADD231PS  Z7, Z4, Z1
 	VMOVAPS      Z14, Z2
 	VFMADD231PS  Z8, Z4, Z2
-	VBROADCASTSS 260(SI), Z3
+	VBROADCASTSS 268(SI), Z3
 	VFMADD213PS  Z3, Z5, Z19
 	VFMADD213PS  Z3, Z6, Z0
 	VFMADD213PS  Z3, Z7, Z1
 	VFMADD213PS  Z3, Z8, Z2
-	VBROADCASTSS 264(SI), Z13
+	VBROADCASTSS 272(SI), Z13
 	VFMADD213PS  Z13, Z5, Z19
 	VFMADD213PS  Z13, Z6, Z0
 	VFMADD213PS  Z13, Z7, Z1
 	VFMADD213PS  Z13, Z8, Z2
-	VBROADCASTSS 268(SI), Z20
+	VBROADCASTSS 276(SI), Z20
 	VFMADD213PS  Z20, Z5, Z19
 	VFMADD213PS  Z20, Z6, Z0
 	VFMADD213PS  Z20, Z7, Z1
 	VFMADD213PS  Z20, Z8, Z2
-	VBROADCASTSS 272(SI), Z21
+	VBROADCASTSS 280(SI), Z21
 	VFMADD213PS  Z21, Z5, Z19
 	VFMADD213PS  Z21, Z6, Z0
 	VFMADD213PS  Z21, Z7, Z1
@@ -35948,12 +43873,12 @@ loop:
 	VANDPS       Z22, Z27, Z27
 	VANDPS       Z22, Z28, Z28
 	VANDPS       Z22, Z29, Z29
-	VBROADCASTSS 160(SI), Z23
+	VBROADCASTSS 168(SI), Z23
 	VORPS        Z23, Z26, Z26
 	VORPS        Z23, Z27, Z27
 	VORPS        Z23, Z28, Z28
 	VORPS        Z23, Z29, Z29
-	VBROADCASTSS 160(SI), Z24
+	VBROADCASTSS 168(SI), Z24
 	VADDPS       Z24, Z26, Z26
 	VADDPS       Z24, Z27, Z27
 	VADDPS       Z24, Z28, Z28
@@ -35979,18 +43904,31 @@ loop:
 	ADDQ         $+256, CX
 	SUBQ         $+64, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants32+0(SB), R13
+	VLDMXCSR     36(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
-// func avx512F32PassesNTKNext(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+// func avx512F32PassesNTKNext(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 // Requires: AVX, AVX512F
-TEXT ·avx512F32PassesNTKNext(SB), NOSPLIT, $0-44
-	MOVQ dst+0(FP), AX
-	MOVQ a+8(FP), BX
-	MOVQ b+16(FP), CX
-	MOVQ n+24(FP), DX
-	LEAQ ·constants32+0(SB), SI
+TEXT ·avx512F32PassesNTKNext(SB), NOSPLIT, $0-52
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants32+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
 
+flushing:
 loop:
 	VMOVUPS      (BX), Z0
 	VMOVUPS      64(BX), Z1
@@ -36000,8 +43938,8 @@ loop:
 	VSQRTPS      Z1, Z5
 	VSQRTPS      Z2, Z6
 	VSQRTPS      Z3, Z7
-	VBROADCASTSS 224(SI), Z8
-	VBROADCASTSS 228(SI), Z9
+	VBROADCASTSS 232(SI), Z8
+	VBROADCASTSS 236(SI), Z9
 	VMOVAPS      Z9, Z10
 	VFMADD231PS  Z0, Z8, Z10
 	VMOVAPS      Z9, Z11
@@ -36010,27 +43948,27 @@ loop:
 	VFMADD231PS  Z2, Z8, Z12
 	VMOVAPS      Z9, Z13
 	VFMADD231PS  Z3, Z8, Z13
-	VBROADCASTSS 232(SI), Z14
+	VBROADCASTSS 240(SI), Z14
 	VFMADD213PS  Z14, Z0, Z10
 	VFMADD213PS  Z14, Z1, Z11
 	VFMADD213PS  Z14, Z2, Z12
 	VFMADD213PS  Z14, Z3, Z13
-	VBROADCASTSS 236(SI), Z15
+	VBROADCASTSS 244(SI), Z15
 	VFMADD213PS  Z15, Z0, Z10
 	VFMADD213PS  Z15, Z1, Z11
 	VFMADD213PS  Z15, Z2, Z12
 	VFMADD213PS  Z15, Z3, Z13
-	VBROADCASTSS 240(SI), Z16
+	VBROADCASTSS 248(SI), Z16
 	VFMADD213PS  Z16, Z0, Z10
 	VFMADD213PS  Z16, Z1, Z11
 	VFMADD213PS  Z16, Z2, Z12
 	VFMADD213PS  Z16, Z3, Z13
-	VBROADCASTSS 244(SI), Z17
+	VBROADCASTSS 252(SI), Z17
 	VFMADD213PS  Z17, Z0, Z10
 	VFMADD213PS  Z17, Z1, Z11
 	VFMADD213PS  Z17, Z2, Z12
 	VFMADD213PS  Z17, Z3, Z13
-	VBROADCASTSS 248(SI), Z18
+	VBROADCASTSS 256(SI), Z18
 	VFMADD213PS  Z18, Z0, Z10
 	VFMADD213PS  Z18, Z1, Z11
 	VFMADD213PS  Z18, Z2, Z12
@@ -36040,8 +43978,8 @@ loop:
 	VFMADD213PS  Z19, Z5, Z11
 	VFMADD213PS  Z19, Z6, Z12
 	VFMADD213PS  Z19, Z7, Z13
-	VBROADCASTSS 252(SI), Z20
-	VBROADCASTSS 256(SI), Z21
+	VBROADCASTSS 260(SI), Z20
+	VBROADCASTSS 264(SI), Z21
 	VMOVAPS      Z21, Z22
 	VFMADD231PS  Z0, Z20, Z22
 	VMOVAPS      Z21, Z23
@@ -36050,22 +43988,22 @@ loop:
 	VFMADD231PS  Z2, Z20, Z24
 	VMOVAPS      Z21, Z25
 	VFMADD231PS  Z3, Z20, Z25
-	VBROADCASTSS 260(SI), Z26
+	VBROADCASTSS 268(SI), Z26
 	VFMADD213PS  Z26, Z0, Z22
 	VFMADD213PS  Z26, Z1, Z23
 	VFMADD213PS  Z26, Z2, Z24
 	VFMADD213PS  Z26, Z3, Z25
-	VBROADCASTSS 264(SI), Z27
+	VBROADCASTSS 272(SI), Z27
 	VFMADD213PS  Z27, Z0, Z22
 	VFMADD213PS  Z27, Z1, Z23
 	VFMADD213PS  Z27, Z2, Z24
 	VFMADD213PS  Z27, Z3, Z25
-	VBROADCASTSS 268(SI), Z28
+	VBROADCASTSS 276(SI), Z28
 	VFMADD213PS  Z28, Z0, Z22
 	VFMADD213PS  Z28, Z1, Z23
 	VFMADD213PS  Z28, Z2, Z24
 	VFMADD213PS  Z28, Z3, Z25
-	VBROADCASTSS 272(SI), Z29
+	VBROADCASTSS 280(SI), Z29
 	VFMADD213PS  Z29, Z0, Z22
 	VFMADD213PS  Z29, Z1, Z23
 	VFMADD213PS  Z29, Z2, Z24
@@ -36108,6 +44046,13 @@ loop:
 	ADDQ         $+256, CX
 	SUBQ         $+64, DX
 	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants32+0(SB), R13
+	VLDMXCSR     36(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
@@ -36175,9 +44120,9 @@ row0:
 TEXT ·avx512F32ProbesAnyUnit(SB), NOSPLIT, $0-8
 	MOVQ         n+0(FP), AX
 	LEAQ         ·constants32+0(SB), R13
-	VBROADCASTSS 192(R13), Z12
+	VBROADCASTSS 200(R13), Z12
 	LEAQ         ·constants32+0(SB), R13
-	VBROADCASTSS 80(R13), Z13
+	VBROADCASTSS 88(R13), Z13
 
 loop:
 	VANDPS Z13, Z12, Z0
@@ -36202,9 +44147,9 @@ loop:
 TEXT ·avx512F32ProbesDivider(SB), NOSPLIT, $0-8
 	MOVQ         n+0(FP), AX
 	LEAQ         ·constants32+0(SB), R13
-	VBROADCASTSS 192(R13), Z12
+	VBROADCASTSS 200(R13), Z12
 	LEAQ         ·constants32+0(SB), R13
-	VBROADCASTSS 80(R13), Z13
+	VBROADCASTSS 88(R13), Z13
 
 loop:
 	VDIVPS Z13, Z12, Z0
@@ -36229,9 +44174,9 @@ loop:
 TEXT ·avx512F32ProbesRooter(SB), NOSPLIT, $0-8
 	MOVQ         n+0(FP), AX
 	LEAQ         ·constants32+0(SB), R13
-	VBROADCASTSS 192(R13), Z12
+	VBROADCASTSS 200(R13), Z12
 	LEAQ         ·constants32+0(SB), R13
-	VBROADCASTSS 80(R13), Z13
+	VBROADCASTSS 88(R13), Z13
 
 loop:
 	VSQRTPS Z12, Z0

@@ -33,7 +33,21 @@ func neonF64() *routines[float64] {
 	r.gaps = neonF64Gaps
 	r.chords = neonF64Chords
 	r.weigh = neonF64Weigh
+	r.across[1].kernel = neonF64Across1kernel
+	r.across[1].steps = 192
+	r.across[2].kernel = neonF64Across2kernel
+	r.across[2].steps = 384
+	r.across[3].kernel = neonF64Across3kernel
+	r.across[3].steps = 576
+	r.down[1].kernel = neonF64Down1kernel
+	r.down[1].steps = 192
+	r.down[2].kernel = neonF64Down2kernel
+	r.down[2].steps = 384
+	r.down[3].kernel = neonF64Down3kernel
+	r.down[3].steps = 576
 	r.bothWays = neonF64BothWays
+	r.addLanes = neonF64AddLanes
+	r.accumulate = neonF64Accumulate
 	r.transpose = neonF64Transpose
 	r.paste = neonF64Paste
 	r.stream = neonF64Stream
@@ -54,6 +68,7 @@ func neonF64() *routines[float64] {
 	r.passes[Beyond] = neonF64PassesBeyond
 	r.passes[Exp2InRange] = neonF64PassesExp2InRange
 	r.passes[Exp2] = neonF64PassesExp2
+	r.passes[Exp2Moderate] = r.passes[Exp2]
 	r.passes[Tanh] = neonF64PassesTanh
 	r.passes[Log] = neonF64PassesLog
 	r.passes[Sin] = neonF64PassesSin
@@ -114,7 +129,21 @@ func neonF32() *routines[float32] {
 	r.gaps = neonF32Gaps
 	r.chords = neonF32Chords
 	r.weigh = neonF32Weigh
+	r.across[1].kernel = neonF32Across1kernel
+	r.across[1].steps = 192
+	r.across[2].kernel = neonF32Across2kernel
+	r.across[2].steps = 384
+	r.across[3].kernel = neonF32Across3kernel
+	r.across[3].steps = 576
+	r.down[1].kernel = neonF32Down1kernel
+	r.down[1].steps = 192
+	r.down[2].kernel = neonF32Down2kernel
+	r.down[2].steps = 384
+	r.down[3].kernel = neonF32Down3kernel
+	r.down[3].steps = 576
 	r.bothWays = neonF32BothWays
+	r.addLanes = neonF32AddLanes
+	r.accumulate = neonF32Accumulate
 	r.transpose = neonF32Transpose
 	r.paste = neonF32Paste
 	r.stream = neonF32Stream
@@ -135,6 +164,7 @@ func neonF32() *routines[float32] {
 	r.passes[Beyond] = neonF32PassesBeyond
 	r.passes[Exp2InRange] = neonF32PassesExp2InRange
 	r.passes[Exp2] = neonF32PassesExp2
+	r.passes[Exp2Moderate] = r.passes[Exp2]
 	r.passes[Tanh] = neonF32PassesTanh
 	r.passes[Log] = neonF32PassesLog
 	r.passes[Sin] = neonF32PassesSin
@@ -228,7 +258,31 @@ func neonF64Chords(tile *float64, ofRow *float64, ofColumn *float64, least *floa
 func neonF64Weigh(tile *float64, ofRow *float64, ofColumn *float64, least *float64, rows int, rowBytes int)
 
 //go:noescape
-func neonF64BothWays(tile *float64, ofRow *float64, ofColumn *float64, rowSums *float64, columnSums *float64, ahead *float64, rows int, rowBytes int, aheadStep int)
+func neonF64Across1kernel(tile *float64, v *float64, sums *float64, ahead *float64, aheadStep int, rows int, flush int)
+
+//go:noescape
+func neonF64Across2kernel(tile *float64, v *float64, sums *float64, ahead *float64, aheadStep int, rows int, flush int)
+
+//go:noescape
+func neonF64Across3kernel(tile *float64, v *float64, sums *float64, ahead *float64, aheadStep int, rows int, flush int)
+
+//go:noescape
+func neonF64Down1kernel(tile *float64, v *float64, sums *float64, ahead *float64, aheadStep int, rows int, flush int)
+
+//go:noescape
+func neonF64Down2kernel(tile *float64, v *float64, sums *float64, ahead *float64, aheadStep int, rows int, flush int)
+
+//go:noescape
+func neonF64Down3kernel(tile *float64, v *float64, sums *float64, ahead *float64, aheadStep int, rows int, flush int)
+
+//go:noescape
+func neonF64BothWays(tile *float64, ofRow *float64, ofColumn *float64, rowSums *float64, columnSums *float64, ahead *float64, rows int, flush int)
+
+//go:noescape
+func neonF64AddLanes(totals *float64, spread *float64, rows int)
+
+//go:noescape
+func neonF64Accumulate(dst *float64, src *float64, rows int, cols int, dstStride int, srcStride int)
 
 //go:noescape
 func neonF64Transpose(dst *float64, tile *float64, dstStride int, rows int)
@@ -252,79 +306,79 @@ func neonF64Sum(lanes *float64, x *float64, n int)
 func neonF64Separation(lanes *float64, x *float64, y *float64, n int, p float64, q float64)
 
 //go:noescape
-func neonF64PassesAdd(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func neonF64PassesAdd(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func neonF64PassesSub(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func neonF64PassesSub(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func neonF64PassesMul(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func neonF64PassesMul(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func neonF64PassesDiv(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func neonF64PassesDiv(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func neonF64PassesMin(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func neonF64PassesMin(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func neonF64PassesMax(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func neonF64PassesMax(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func neonF64PassesAffine(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func neonF64PassesAffine(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func neonF64PassesAbs(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func neonF64PassesAbs(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func neonF64PassesSqrt(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func neonF64PassesSqrt(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func neonF64PassesAbove(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func neonF64PassesAbove(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func neonF64PassesBeyond(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func neonF64PassesBeyond(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func neonF64PassesExp2InRange(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func neonF64PassesExp2InRange(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func neonF64PassesExp2(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func neonF64PassesExp2(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func neonF64PassesTanh(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func neonF64PassesTanh(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func neonF64PassesLog(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func neonF64PassesLog(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func neonF64PassesSin(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func neonF64PassesSin(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func neonF64PassesCos(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func neonF64PassesCos(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func neonF64PassesAcos(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func neonF64PassesAcos(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func neonF64PassesAsin(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func neonF64PassesAsin(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func neonF64PassesArcCos0(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func neonF64PassesArcCos0(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func neonF64PassesArcCos1(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func neonF64PassesArcCos1(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func neonF64PassesArcCos2(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func neonF64PassesArcCos2(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func neonF64PassesNTK(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func neonF64PassesNTK(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func neonF64PassesNTKFirst(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func neonF64PassesNTKFirst(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
-func neonF64PassesNTKNext(dst *float64, a *float64, b *float64, n int, p float64, q float64, r float64)
+func neonF64PassesNTKNext(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
 func neonF64Sift(marks *float64, tile *float64, rowBase *float64, rowBar *float64, columnBase *float64, columnBar *float64, rows int, stride int)
@@ -435,7 +489,31 @@ func neonF32Chords(tile *float32, ofRow *float32, ofColumn *float32, least *floa
 func neonF32Weigh(tile *float32, ofRow *float32, ofColumn *float32, least *float32, rows int, rowBytes int)
 
 //go:noescape
-func neonF32BothWays(tile *float32, ofRow *float32, ofColumn *float32, rowSums *float32, columnSums *float32, ahead *float32, rows int, rowBytes int, aheadStep int)
+func neonF32Across1kernel(tile *float32, v *float32, sums *float32, ahead *float32, aheadStep int, rows int, flush int)
+
+//go:noescape
+func neonF32Across2kernel(tile *float32, v *float32, sums *float32, ahead *float32, aheadStep int, rows int, flush int)
+
+//go:noescape
+func neonF32Across3kernel(tile *float32, v *float32, sums *float32, ahead *float32, aheadStep int, rows int, flush int)
+
+//go:noescape
+func neonF32Down1kernel(tile *float32, v *float32, sums *float32, ahead *float32, aheadStep int, rows int, flush int)
+
+//go:noescape
+func neonF32Down2kernel(tile *float32, v *float32, sums *float32, ahead *float32, aheadStep int, rows int, flush int)
+
+//go:noescape
+func neonF32Down3kernel(tile *float32, v *float32, sums *float32, ahead *float32, aheadStep int, rows int, flush int)
+
+//go:noescape
+func neonF32BothWays(tile *float32, ofRow *float32, ofColumn *float32, rowSums *float32, columnSums *float32, ahead *float32, rows int, flush int)
+
+//go:noescape
+func neonF32AddLanes(totals *float32, spread *float32, rows int)
+
+//go:noescape
+func neonF32Accumulate(dst *float64, src *float32, rows int, cols int, dstStride int, srcStride int)
 
 //go:noescape
 func neonF32Transpose(dst *float32, tile *float32, dstStride int, rows int)
@@ -459,79 +537,79 @@ func neonF32Sum(lanes *float32, x *float32, n int)
 func neonF32Separation(lanes *float32, x *float32, y *float32, n int, p float32, q float32)
 
 //go:noescape
-func neonF32PassesAdd(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func neonF32PassesAdd(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func neonF32PassesSub(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func neonF32PassesSub(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func neonF32PassesMul(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func neonF32PassesMul(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func neonF32PassesDiv(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func neonF32PassesDiv(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func neonF32PassesMin(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func neonF32PassesMin(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func neonF32PassesMax(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func neonF32PassesMax(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func neonF32PassesAffine(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func neonF32PassesAffine(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func neonF32PassesAbs(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func neonF32PassesAbs(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func neonF32PassesSqrt(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func neonF32PassesSqrt(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func neonF32PassesAbove(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func neonF32PassesAbove(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func neonF32PassesBeyond(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func neonF32PassesBeyond(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func neonF32PassesExp2InRange(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func neonF32PassesExp2InRange(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func neonF32PassesExp2(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func neonF32PassesExp2(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func neonF32PassesTanh(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func neonF32PassesTanh(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func neonF32PassesLog(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func neonF32PassesLog(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func neonF32PassesSin(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func neonF32PassesSin(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func neonF32PassesCos(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func neonF32PassesCos(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func neonF32PassesAcos(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func neonF32PassesAcos(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func neonF32PassesAsin(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func neonF32PassesAsin(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func neonF32PassesArcCos0(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func neonF32PassesArcCos0(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func neonF32PassesArcCos1(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func neonF32PassesArcCos1(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func neonF32PassesArcCos2(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func neonF32PassesArcCos2(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func neonF32PassesNTK(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func neonF32PassesNTK(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func neonF32PassesNTKFirst(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func neonF32PassesNTKFirst(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
-func neonF32PassesNTKNext(dst *float32, a *float32, b *float32, n int, p float32, q float32, r float32)
+func neonF32PassesNTKNext(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
 func neonF32Sift(marks *float32, tile *float32, rowBase *float32, rowBar *float32, columnBase *float32, columnBar *float32, rows int, stride int)

@@ -40,6 +40,7 @@ type routines[T num.Float] struct {
 	block, line [3]microKernel[T]
 	wideLine    microKernel[T]
 	panelRoutines[T]
+	columnRoutines[T]
 
 	pairBlock, pairLine [summandCount]pairKernel[T]
 	bytes               [2]byteRoutines[T] // without VNNI, and with it
@@ -47,7 +48,6 @@ type routines[T num.Float] struct {
 	distances, gaps, chords, weigh sweep[T]
 	passes                         [passCount]pass[T]
 
-	bothWays   func(tile, ofRow, ofColumn, rowSums, columnSums, ahead *T, rows, rowBytes, aheadStep int)
 	transpose  func(dst, tile *T, dstStride, rows int)
 	paste      func(dst, tile *T, dstStride, rows int)
 	stream     func(dst, src *T, bytes int)

@@ -87,14 +87,7 @@ func testTileRoutines[T num.Float](t *testing.T, s *Set[T]) {
 			extra[0] += s.Chords(tile, extra[1:])
 			clear(extra[1+tile.Cols:])
 		},
-		"Weigh": func(s *Set[T], tile Tile[T], _ []T) { s.Weigh(tile, ofRow, ofColumn) },
-		"BothWays": func(s *Set[T], tile Tile[T], extra []T) {
-			spread := make([]T, tile.Rows*s.Lanes)
-			s.BothWays(tile, ofRow, ofColumn, spread, extra, nil)
-			for i, v := range spread {
-				extra[tile.Cols+i/s.Lanes] += v
-			}
-		},
+		"Weigh":     func(s *Set[T], tile Tile[T], _ []T) { s.Weigh(tile, ofRow, ofColumn) },
 		"Transpose": func(s *Set[T], tile Tile[T], extra []T) { s.Transpose(extra[1:], Edge+1, tile.Data) },
 		"Paste":     func(s *Set[T], tile Tile[T], extra []T) { s.Paste(extra[1:], Edge+1, Tile[T]{7, Edge, tile.Data}) },
 		"Stream": func(s *Set[T], tile Tile[T], extra []T) {
@@ -133,7 +126,7 @@ func testPasses[T num.Float](t *testing.T, s *Set[T]) {
 	for op := range passCount {
 		argument, floor := anything, 0.0 // errors are relative to the result, or to floor
 		switch {
-		case op == Exp2 || op == Exp2InRange:
+		case op == Exp2 || op == Exp2Moderate || op == Exp2InRange:
 			argument = uniform(-1, 1)
 		case op == Log || op == Sqrt:
 			argument = spread(1e-30, 1e30)
@@ -178,4 +171,8 @@ func testExp2Ends[T num.Float](t *testing.T, s *Set[T]) {
 	s.Run(NewPass[T](Exp2, 1, 0), x, x, x)
 	inf := T(math.Inf(1))
 	same(t, "powers of two", x, []T{T(math.Ldexp(1, top)), inf, inf, inf, T(math.Ldexp(1, 1-top)), 0, 0, 1})
+
+	copy(x, []T{T(top), T(top + 1), ModerateExponent, T(1 - top), T(-top - 60), -ModerateExponent, 0})
+	s.Run(NewPass[T](Exp2Moderate, 1, 0), x, x, x)
+	same(t, "moderate powers of two", x, []T{T(math.Ldexp(1, top)), inf, inf, T(math.Ldexp(1, 1-top)), 0, 0, 1})
 }

@@ -94,28 +94,3 @@ func (s *Set[T]) Weigh(t Tile[T], ofRow, ofColumn []T) {
 		}
 	}
 }
-
-// BothWays adds tᵀ·ofRow to columnSums, and t·ofColumn to rowSums, where each
-// row's sum is spread over Lanes elements. Meanwhile it prefetches ahead, which
-// is empty or as large as the tile.
-func (s *Set[T]) BothWays(t Tile[T], ofRow, ofColumn, rowSums, columnSums, ahead []T) {
-	_, _, _ = t.Data[t.Rows*t.Cols-1], ofRow[t.Rows-1], ofColumn[t.Cols-1]
-	_, _ = rowSums[t.Rows*s.Lanes-1], columnSums[t.Cols-1]
-	if s.asm != nil {
-		step := 3 * s.Lanes * sizeOf[T]()
-		if len(ahead) == 0 {
-			ahead, step = t.Data, 0
-		}
-		s.asm.bothWays(&t.Data[0], &ofRow[0], &ofColumn[0], &rowSums[0], &columnSums[0], &ahead[0], t.Rows, t.Cols*sizeOf[T](), step)
-		return
-	}
-	for j := range t.Cols {
-		var sum T
-		for i := range t.Rows {
-			entry := t.Data[i*t.Cols+j]
-			sum += entry * ofRow[i]
-			rowSums[i*s.Lanes+j&(s.Lanes-1)] += entry * ofColumn[j]
-		}
-		columnSums[j] += sum
-	}
-}

@@ -82,8 +82,7 @@ func (f *formula) ifLess(a, b, x, y value) value {
 
 // pick returns the patterns chosen by the low bits of index. They fill two vectors.
 func (f *formula) pick(index value, patterns []uint64) value {
-	offset := f.size * len(f.table.patterns)
-	f.table.patterns = append(f.table.patterns, patterns...)
+	offset := f.table.offsetOfAll(patterns)
 	half := func(offset int) value {
 		return f.push(step{uniform: true, emit: func(dst vector, _ []vector, _ int) { f.load(dst, at(passTable, offset)) }})
 	}
@@ -149,25 +148,27 @@ func (t *target) pass(name string, describe func(f *formula)) {
 		unroll /= 2
 	}
 	homes := f.allocate(unroll)
-	t.routine("passes["+name+"]", slices.Concat(parameters("*T", "dst", "a", "b"), parameters("int", "n"), parameters("T", "p", "q", "r")), func() {
+	t.routine("passes["+name+"]", slices.Concat(parameters("*T", "dst", "a", "b"), parameters("int", "n", "flush"), parameters("T", "p", "q", "r")), func() {
 		for p, name := range []string{"dst", "a", "b", "n"} {
 			t.argument(pointer(p), name)
 		}
 		t.constants(passTable, t.table.name())
-		t.label("loop")
-		for i, s := range f.steps {
-			for u, dst := range homes[i] {
-				var inputs []vector
-				for _, input := range s.inputs {
-					inputs = append(inputs, homes[input][u%len(homes[input])])
+		t.flushing(func() {
+			t.label("loop")
+			for i, s := range f.steps {
+				for u, dst := range homes[i] {
+					var inputs []vector
+					for _, input := range s.inputs {
+						inputs = append(inputs, homes[input][u%len(homes[input])])
+					}
+					s.emit(dst, inputs, u*t.width)
 				}
-				s.emit(dst, inputs, u*t.width)
 			}
-		}
-		for _, p := range []pointer{passDst, passA, passB} {
-			t.advance(p, unroll*t.width)
-		}
-		t.repeat(passCount, unroll*t.lanes(), "loop")
+			for _, p := range []pointer{passDst, passA, passB} {
+				t.advance(p, unroll*t.width)
+			}
+			t.repeat(passCount, unroll*t.lanes(), "loop")
+		})
 	})
 }
 
@@ -188,11 +189,17 @@ func (c *constantTable) bits(x float64) uint64 {
 	return math.Float64bits(x)
 }
 
-func (c *constantTable) offset(bits uint64) int {
-	if !slices.Contains(c.patterns, bits) {
-		c.patterns = append(c.patterns, bits)
+func (c *constantTable) offset(bits uint64) int { return c.offsetOfAll([]uint64{bits}) }
+
+// offsetOfAll returns where the table has these patterns, one after another.
+func (c *constantTable) offsetOfAll(patterns []uint64) int {
+	for i := range len(c.patterns) - len(patterns) + 1 {
+		if slices.Equal(c.patterns[i:i+len(patterns)], patterns) {
+			return c.size * i
+		}
 	}
-	return c.size * slices.Index(c.patterns, bits)
+	c.patterns = append(c.patterns, patterns...)
+	return c.size * (len(c.patterns) - len(patterns))
 }
 
 func (c *constantTable) source() string {

@@ -30,6 +30,8 @@ type machine interface {
 	store(to address, src vector)
 	// storeSum stores the sum of the lanes of src, which are float64. It spoils src and scratch, both below 16.
 	storeSum(to address, src, scratch vector)
+	// addWidened adds the numbers at an address to sum, whose lanes are float64. It spoils scratch.
+	addWidened(sum vector, from address, scratch vector)
 	// stream stores to an aligned address past the caches, until the next fence.
 	stream(to address, src vector)
 	fence()

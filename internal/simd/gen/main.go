@@ -29,6 +29,7 @@ func main() {
 			t.pairs()
 			t.bytes()
 			t.tileRoutines()
+			t.columns()
 			t.movement()
 			t.passes()
 			t.sift()

@@ -123,6 +123,20 @@ func (m *neon) storeSum(to address, src, _ vector) {
 	m.emit("FMOVD F%d, %d(%s)", low, to.offset, m.base(to))
 }
 
+func (m *neon) addWidened(sum vector, from address, scratch vector) {
+	low, high, doubles := half(scratch, 0), half(scratch, 1), func(e encoding) encoding { return encoding{e.name, e.word | 1<<22} }
+	if m.size == 8 {
+		m.load(scratch, from)
+	} else {
+		m.emit("FMOVQ %d(%s), F%d", from.offset, m.base(from), low)
+		m.encoded(encoding{"fcvtl2", 0x4e617800}, high, low, 0)
+		m.encoded(encoding{"fcvtl", 0x0e617800}, low, low, 0)
+	}
+	for h := range 2 {
+		m.encoded(doubles(neonEncoded[opAdd]), half(sum, h), half(sum, h), half(scratch, h))
+	}
+}
+
 // stream is an ordinary store: arm64 cores detect streaming by themselves.
 func (m *neon) stream(to address, src vector) { m.store(to, src) }
 func (m *neon) fence()                        {}

@@ -51,10 +51,16 @@ func (t *target) passes() {
 	unary("Beyond", func(f *formula, a value) value {
 		return f.ifLess(f.parameter("p"), f.abs(a), a, f.number(math.NaN()))
 	})
-	unary("Exp2InRange", (*formula).exp2)
-	unary("Exp2", func(f *formula, a value) value {
+	clampedExp2 := func(f *formula, a value) value {
 		return f.exp2(f.op(opMin, f.parameter("r"), f.op(opMax, f.parameter("q"), a)))
-	})
+	}
+	unary("Exp2InRange", (*formula).exp2)
+	unary("Exp2", clampedExp2)
+	if t.avx512() != nil { // whose scaling gives 0 and +Inf by itself
+		t.declared.set("passes[Exp2Moderate]", "r.passes[Exp2InRange]")
+	} else {
+		t.declared.set("passes[Exp2Moderate]", "r.passes[Exp2]")
+	}
 	unary("Tanh", (*formula).tanh)
 	unary("Log", (*formula).log)
 	unary("Sin", func(f *formula, a value) value { return f.sine(a, false) })
@@ -64,26 +70,39 @@ func (t *target) passes() {
 	t.anglePasses(unary)
 }
 
-// splitExp2 returns 2ᵏ, r and P(r) such that 2^(a·slope) = 2ᵏ·(1 + r·P(r)),
-// where k has the given number of bits after the point. 2ᵏ is 0 at the lowest
-// exponent and +Inf at the highest.
-func (f *formula) splitExp2(a value, slope func() value, bits int) (power, r, p value) {
-	magic := math.Ldexp(f.format().rounder(), -bits) + f.format().bias
+// splitExp2 returns 2ᵏ, r and P(r) such that 2^(a·slope) = 2ᵏ·(1 + r·P(r)), where k is
+// whole. 2ᵏ is 0 at the lowest exponent and +Inf at the highest.
+func (f *formula) splitExp2(a value, slope func() value) (power, r, p value) {
+	magic := f.format().rounder() + f.format().bias
 	biased := f.timesPlus(a, slope(), f.number(magic))
 	minusK := f.minus(f.number(magic), biased)
 	r = f.timesPlus(a, slope(), minusK)
-	power = f.shifted(biased, f.format().mantissa-bits)
-	if bits > 0 {
-		power = f.op(opXor, power, f.pick(biased, f.fractionalPowers(bits)))
-	}
-	ln2, _ := new(big.Rat).SetString("0.6931471805599453094172321214581766")
-	slopeOfExp2 := hypergeometric(ln2, func(n int) *big.Rat { return product(ln2, ratio(1, n+1)) })[:20]
-	reach := 2 << bits
-	return power, r, f.polynomial(r, slopeOfExp2.economise(1, ratio(-1, reach), ratio(1, reach), float64(reach)*f.format().tolerance))
+	return f.shifted(biased, f.format().mantissa), r, f.slopeOfExp2(r, 0)
 }
 
-// fractionalPowers returns, for each fraction j/2^bits, the bits that turn the
-// number 1 + j/2^bits into 2^(j/2^bits).
+// splitExp2Finely is splitExp2 for AVX-512, where k has bits after the point. Their
+// powers come from a table in two registers, which halves the degree of P.
+func (f *formula) splitExp2Finely(a value, slope func() value) (power, r, p value) {
+	m, bits := f.avx512(), math.Ilogb(float64(2*f.lanes()))
+	magic := math.Ldexp(f.format().rounder(), -bits)
+	biased := f.timesPlus(a, slope(), f.number(magic))
+	k := f.minus(biased, f.number(magic))
+	r = f.push(step{inputs: []value{a, slope(), k}, emit: func(dst vector, in []vector, _ int) { m.fms(dst, in[0], in[1], in[2]) }})
+	power = f.push(step{inputs: []value{f.pick(biased, f.fractionalPowers(bits)), k}, emit: func(dst vector, in []vector, _ int) {
+		m.scale(dst, in[0], in[1])
+	}})
+	return power, r, f.slopeOfExp2(r, bits)
+}
+
+// slopeOfExp2 is (2ʳ − 1)/r, for the r that is left by rounding to so many bits after the point.
+func (f *formula) slopeOfExp2(r value, bits int) value {
+	ln2, _ := new(big.Rat).SetString("0.6931471805599453094172321214581766")
+	slope := hypergeometric(ln2, func(n int) *big.Rat { return product(ln2, ratio(1, n+1)) })[:20]
+	reach := 2 << bits
+	return f.polynomial(r, slope.economise(1, ratio(-1, reach), ratio(1, reach), float64(reach)*f.format().tolerance))
+}
+
+// fractionalPowers returns the bits of 2^(j/2^bits), for each j below 2^bits.
 func (f *formula) fractionalPowers(bits int) (patterns []uint64) {
 	for j := range 1 << bits {
 		power := new(big.Float).SetPrec(200).SetFloat64(math.Ldexp(1, j))
@@ -91,24 +110,24 @@ func (f *formula) fractionalPowers(bits int) (patterns []uint64) {
 			power.Sqrt(power)
 		}
 		rounded, _ := power.Float64()
-		patterns = append(patterns, f.table.bits(rounded)^f.table.bits(1+math.Ldexp(float64(j), -bits)))
+		patterns = append(patterns, f.table.bits(rounded))
 	}
 	return patterns
 }
 
 func (f *formula) exp2(a value) value {
-	bits := 0
-	if f.set == "avx512" { // a table in two registers halves the degree
-		bits = math.Ilogb(float64(2 * f.lanes()))
+	split := f.splitExp2
+	if f.avx512() != nil {
+		split = f.splitExp2Finely
 	}
-	power, r, p := f.splitExp2(a, func() value { return f.parameter("p") }, bits)
+	power, r, p := split(a, func() value { return f.parameter("p") })
 	return f.times(power, f.timesPlus(r, p, f.number(1)))
 }
 
 // tanh is e/(e+2) with e = exp(2a) − 1, which keeps its digits near 0.
 func (f *formula) tanh(a value) value {
 	a = f.op(opMin, f.number(20), f.op(opMax, f.number(-20), a))
-	power, r, p := f.splitExp2(a, func() value { return f.number(2 * math.Log2E) }, 0)
+	power, r, p := f.splitExp2(a, func() value { return f.number(2 * math.Log2E) })
 	e := f.timesPlus(f.times(r, p), power, f.minus(power, f.number(1)))
 	return f.op(opDiv, e, f.plus(e, f.number(2)))
 }

@@ -46,7 +46,6 @@ func (t *target) tileRoutines() {
 		t.binary(opMul, entry, entry, spare)
 		return entry
 	})
-	t.bothWays()
 }
 
 // constant loads a number into every lane.
@@ -116,50 +115,5 @@ func (t *target) sweep(field string, track bool, setup func(), update func(entry
 		if track {
 			t.store(at(least, 0), lowest)
 		}
-	})
-}
-
-// bothWays emits the product of a tile and of its transpose with one vector
-// each, in one reading of the tile.
-func (t *target) bothWays() {
-	const entries, ofRow, ofColumn, rowSums, columnSums, ahead, aheadStep pointer = 0, 1, 2, 3, 4, 5, 6
-	const column, columnSum, entry, row, rowSum vector = 0, 3, 6, 9, 10
-	t.routine("bothWays", slices.Concat(
-		parameters("*T", "tile", "ofRow", "ofColumn", "rowSums", "columnSums", "ahead"),
-		parameters("int", "rows", "rowBytes", "aheadStep"),
-	), func() {
-		t.argument(ofColumn, "ofColumn")
-		t.argument(columnSums, "columnSums")
-		t.argument(ahead, "ahead")
-		t.argument(aheadStep, "aheadStep")
-		t.panels(entries, []pointer{ofColumn, columnSums}, func() {
-			t.argument(ofRow, "ofRow")
-			t.argument(rowSums, "rowSums")
-			for j := range vector(3) {
-				t.load(column+j, at(ofColumn, int(j)*t.width))
-				t.zero(columnSum + j)
-			}
-		}, func() {
-			t.broadcast(row, at(ofRow, 0))
-			t.load(rowSum, at(rowSums, 0))
-			for j := range vector(3) {
-				t.load(entry+j, at(entries, int(j)*t.width))
-				t.fma(columnSum+j, entry+j, row, columnSum+j)
-				t.fma(rowSum, entry+j, column+j, rowSum)
-				if int(j)*64 < 3*t.width {
-					t.prefetch(at(ahead, int(j)*64))
-				}
-			}
-			t.store(at(rowSums, 0), rowSum)
-			t.advance(ofRow, t.size)
-			t.advance(rowSums, t.width)
-			t.add(ahead, aheadStep)
-		}, func() {
-			for j := range vector(3) {
-				t.load(entry, at(columnSums, int(j)*t.width))
-				t.binary(opAdd, entry, entry, columnSum+j)
-				t.store(at(columnSums, int(j)*t.width), entry)
-			}
-		})
 	})
 }

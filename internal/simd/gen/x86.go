@@ -119,6 +119,11 @@ func (m *x86) storeSum(to address, src, scratch vector) {
 	x86Code.VMOVSD(x, m.memory(to))
 }
 
+func (m *x86) addWidened(sum vector, from address, scratch vector) {
+	m.pick(x86Code.VCVTPS2PD, x86Code.VMOVUPS)(m.memory(from), m.vector(scratch))
+	x86Code.VADDPD(m.vector(scratch), m.vector(sum), m.vector(sum))
+}
+
 func (m *x86) loadPieces(dst vector, from address, stride int) {
 	v, mem := m.vector(dst), m.memory(from)
 	if !m.wide {
