@@ -56,7 +56,7 @@ func boundsOf(def *form.Def, on form.Arguments, code []instruction) (bounds []bo
 			result = bound{a.magnitude * b.magnitude, a.nonNegative && b.nonNegative}
 		case simd.Affine:
 			result = bound{math.Abs(in.p)*a.magnitude + math.Abs(in.q), a.nonNegative && in.p >= 0 && in.q >= 0}
-		case simd.Abs, simd.Tanh:
+		case simd.Abs, simd.Tanh, simd.ToUnit:
 			result = a
 		case simd.Exp2:
 			result = bound{math.Exp2(math.Abs(in.p) * a.magnitude), true}

@@ -49,6 +49,9 @@ func translate(def *form.Def, on form.Arguments, unstable form.Instability) []in
 	if def.NeedsDistance() {
 		c.t, c.squared = operand{1, 1, 0}, c.t
 	}
+	if reach := on.UnitReach(def.Formula); reach > 0 {
+		c.t = c.unary(simd.ToUnit, c.t, reach)
+	}
 	result := c.node(def.Formula)
 	if result.constant() {
 		result.value = 0
@@ -65,11 +68,25 @@ func constantsFit(code []instruction, p *num.Precision) bool {
 	})
 }
 
-// avoiding returns k plus a term that is NaN in the unstable zones, and 0 elsewhere.
+// avoiding returns k plus a term that is NaN in the unstable zones, and 0 elsewhere and where they exempt an entry.
 func (c *translator) avoiding(unstable form.Instability, k operand) operand {
+	variable := c.t
+	if unstable.Of == form.OpR {
+		variable = c.squared
+	}
+	atZero := func(value float64, elsewhere operand) operand {
+		return c.emit(instruction{op: simd.AtZero, a: variable.value, b: c.valueOf(elsewhere), p: value})
+	}
 	for _, z := range unstable.Zones {
 		offset := c.node(&form.Node{Op: unstable.Of}).affine(1, -z.Lo/2-z.Hi/2)
-		k = c.binary(simd.Add, k, c.unary(simd.Beyond, offset, z.Hi/2-z.Lo/2).affine(0, 0))
+		term := c.unary(simd.Beyond, offset, z.Hi/2-z.Lo/2).affine(0, 0)
+		if unstable.AtZero.AsWritten {
+			term = atZero(0, term)
+		}
+		k = c.binary(simd.Add, k, term)
+	}
+	if unstable.AtZero.Known {
+		return atZero(unstable.AtZero.Value, k)
 	}
 	return k
 }

@@ -39,15 +39,19 @@ func EvaluationOf[T num.Float](d *Def, on Arguments, y, x num.View[T]) Evaluatio
 		return Evaluation{Plain: true}
 	}
 	size := sync.OnceValue(func() float64 { return sampleSize(d, y, x) })
-	unstable := d.Instability(p, on.T, on.R, size)
+	instability := func(p *num.Precision) Instability {
+		u := d.Instability(p, on.T, on.R, size)
+		u.AtZero = exemption(d, u, p, on, y, x, size)
+		return u
+	}
 	if p.Bytes == 8 {
-		return Evaluation{Unstable: unstable}
+		return Evaluation{Unstable: instability(p)}
 	}
 	// A Radial formula does not cancel, and Instability has bounded the error of a Fragile one.
-	if unstable.Zones == nil && d.Formula.constantsFit(p) && (d.Radial() || d.Fragile() || on.keepsDigits(d.Formula)) {
+	if d.Instability(p, on.T, on.R, size).Zones == nil && d.Formula.constantsFit(p) && (d.Radial() || d.Fragile() || on.keepsDigits(d.Formula)) {
 		return Evaluation{}
 	}
-	return Evaluation{Wide: true, Unstable: d.Instability(p.Widened(), on.T, on.R, size)}
+	return Evaluation{Wide: true, Unstable: instability(p.Widened())}
 }
 
 // UsualEvaluation is the Evaluation on points of unit length. It serves estimates of cost,

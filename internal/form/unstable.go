@@ -12,9 +12,10 @@ import (
 // promise, by cancellation, underflow or overflow: where the variable Of, which
 // is OpT or OpR, lies in one of the Zones. A back end leaves those entries to Entry.
 type Instability struct {
-	Of    Op
-	Zones []Zone
-	Share float64 // of the variable's range
+	Of     Op
+	Zones  []Zone
+	Share  float64 // of the variable's range
+	AtZero Exemption
 }
 
 // A Zone is a closed interval.
@@ -44,19 +45,9 @@ func (d *Def) Instability(p *num.Precision, mostT, mostR float64, size func() fl
 	if !d.Fragile() {
 		return Instability{}
 	}
-	const margin = 1.001 // for the rounding of the limits themselves
-	whole, largest := box{}, 0.0
-	if d.NeedsDot() {
-		whole.t = Zone{-margin * mostT, margin * mostT}
-	}
-	if d.NeedsDistance() {
-		whole.r = Zone{0, margin*mostR + math.Sqrt(p.Tiny)}
-	}
+	whole, largest := d.wholeBox(p, mostT, mostR), 0.0
 	accurate := func(b box) bool {
-		t, r := d.arguments(b.t, b.r)
-		if b.r.Lo < math.Sqrt(p.Tiny) {
-			r.abs = math.Sqrt(p.Tiny)
-		}
+		t, r := d.computed(b, p)
 		impossible := d.NeedsDistance() && b.r.Hi*b.r.Hi+4*b.t.Hi*(1-1e-3) < 0 // since r² + 4t = ‖x+y‖²
 		return impossible || d.Formula.enclose(p, t, r).accurate(p, largest)
 	}
@@ -79,6 +70,27 @@ func (d *Def) Instability(p *num.Precision, mostT, mostR float64, size func() fl
 		return inT
 	}
 	return inR
+}
+
+// wholeBox returns the range of the arguments that the formula reads.
+func (d *Def) wholeBox(p *num.Precision, mostT, mostR float64) (whole box) {
+	const margin = 1.001 // for the rounding of the limits themselves
+	if d.NeedsDot() {
+		whole.t = Zone{-margin * mostT, margin * mostT}
+	}
+	if d.NeedsDistance() {
+		whole.r = Zone{0, margin*mostR + math.Sqrt(p.Tiny)}
+	}
+	return whole
+}
+
+// computed is arguments for a box in which r² may have underflowed.
+func (d *Def) computed(b box, p *num.Precision) (t, r enclosure) {
+	t, r = d.arguments(b.t, b.r)
+	if b.r.Lo < math.Sqrt(p.Tiny) {
+		r.abs = math.Sqrt(p.Tiny)
+	}
+	return t, r
 }
 
 // arguments returns t and r as exact operands in the given ranges.

@@ -29,7 +29,7 @@ func (o Operations) Plus(times float64, other Operations) Operations {
 // that in the assembly. A pass that only guards or copies needs nothing, and one in plain Go counts as one operation.
 func (s *Set[T]) Operations(pass Pass[T]) Operations {
 	switch {
-	case pass.op == Above, pass.op == Beyond, pass.op == Affine && pass.p == 1 && pass.q == 0:
+	case pass.op == Above, pass.op == Beyond, pass.op == AtZero, pass.op == ToUnit, pass.op == Affine && pass.p == 1 && pass.q == 0:
 		return Operations{}
 	case s.asm == nil, pass.op == Min, pass.op == Max, pass.op == Affine && pass.p == 1:
 		return Operations{AnyUnit: 1}

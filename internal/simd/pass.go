@@ -11,7 +11,7 @@ type pass[T num.Float] func(dst, a, b *T, n, flush int, p, q, r T)
 
 // Op is an elementwise function of a and b, with parameters P and Q. It is
 // accurate to a few units in the last place. Where it cannot be, it gives NaN
-// or an infinity, and so it does wherever an operand is NaN: the caller then
+// or an infinity, and so it does wherever an operand that it needs is NaN: the caller then
 // falls back on the plain definition of the entry.
 type Op int
 
@@ -29,6 +29,8 @@ const (
 	Sqrt
 	Above        // a if a > P, else NaN
 	Beyond       // a if |a| > P, else NaN
+	AtZero       // P if a is 0, else b
+	ToUnit       // ±1 if 1 < |a| ≤ P, else a
 	Exp2InRange  // Exp2 for results that are certainly normal numbers
 	Exp2Moderate // Exp2 for |P·a| ≤ ModerateExponent
 	Exp2         // 2^(P·a); results below the least normal number may be 0
@@ -110,6 +112,20 @@ func unary(f func(float64) float64) func(a, _, _, _ float64) float64 {
 
 func exp2(a, _, p, _ float64) float64 { return math.Exp(p * math.Ln2 * a) }
 
+func atZero(a, b, p, _ float64) float64 {
+	if a == 0 {
+		return p
+	}
+	return b
+}
+
+func toUnit(a, _, p, _ float64) float64 {
+	if math.Abs(a) > p {
+		return a
+	}
+	return max(-1, min(a, 1))
+}
+
 func keepIf(ok bool, a float64) float64 {
 	if ok {
 		return a
@@ -127,6 +143,8 @@ var plainPasses = [passCount]func(a, b, p, q float64) float64{
 	Affine:       func(a, _, p, q float64) float64 { return p*a + q },
 	Above:        func(a, _, p, _ float64) float64 { return keepIf(a > p, a) },
 	Beyond:       func(a, _, p, _ float64) float64 { return keepIf(math.Abs(a) > p, a) },
+	AtZero:       atZero,
+	ToUnit:       toUnit,
 	Exp2:         exp2,
 	Exp2Moderate: exp2,
 	Exp2InRange:  exp2,

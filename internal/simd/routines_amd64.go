@@ -76,6 +76,8 @@ func avx2F64() *routines[float64] {
 	r.passes[Sqrt] = avx2F64PassesSqrt
 	r.passes[Above] = avx2F64PassesAbove
 	r.passes[Beyond] = avx2F64PassesBeyond
+	r.passes[AtZero] = avx2F64PassesAtZero
+	r.passes[ToUnit] = avx2F64PassesToUnit
 	r.passes[Exp2InRange] = avx2F64PassesExp2InRange
 	r.passes[Exp2] = avx2F64PassesExp2
 	r.passes[Exp2Moderate] = r.passes[Exp2]
@@ -182,6 +184,8 @@ func avx2F32() *routines[float32] {
 	r.passes[Sqrt] = avx2F32PassesSqrt
 	r.passes[Above] = avx2F32PassesAbove
 	r.passes[Beyond] = avx2F32PassesBeyond
+	r.passes[AtZero] = avx2F32PassesAtZero
+	r.passes[ToUnit] = avx2F32PassesToUnit
 	r.passes[Exp2InRange] = avx2F32PassesExp2InRange
 	r.passes[Exp2] = avx2F32PassesExp2
 	r.passes[Exp2Moderate] = r.passes[Exp2]
@@ -281,6 +285,8 @@ func avx512F64() *routines[float64] {
 	r.passes[Sqrt] = avx512F64PassesSqrt
 	r.passes[Above] = avx512F64PassesAbove
 	r.passes[Beyond] = avx512F64PassesBeyond
+	r.passes[AtZero] = avx512F64PassesAtZero
+	r.passes[ToUnit] = avx512F64PassesToUnit
 	r.passes[Exp2InRange] = avx512F64PassesExp2InRange
 	r.passes[Exp2] = avx512F64PassesExp2
 	r.passes[Exp2Moderate] = r.passes[Exp2InRange]
@@ -391,6 +397,8 @@ func avx512F32() *routines[float32] {
 	r.passes[Sqrt] = avx512F32PassesSqrt
 	r.passes[Above] = avx512F32PassesAbove
 	r.passes[Beyond] = avx512F32PassesBeyond
+	r.passes[AtZero] = avx512F32PassesAtZero
+	r.passes[ToUnit] = avx512F32PassesToUnit
 	r.passes[Exp2InRange] = avx512F32PassesExp2InRange
 	r.passes[Exp2] = avx512F32PassesExp2
 	r.passes[Exp2Moderate] = r.passes[Exp2InRange]
@@ -584,6 +592,12 @@ func avx2F64PassesAbove(dst *float64, a *float64, b *float64, n int, flush int, 
 
 //go:noescape
 func avx2F64PassesBeyond(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
+
+//go:noescape
+func avx2F64PassesAtZero(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
+
+//go:noescape
+func avx2F64PassesToUnit(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
 func avx2F64PassesExp2InRange(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
@@ -835,6 +849,12 @@ func avx2F32PassesAbove(dst *float32, a *float32, b *float32, n int, flush int, 
 func avx2F32PassesBeyond(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
+func avx2F32PassesAtZero(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
+
+//go:noescape
+func avx2F32PassesToUnit(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
+
+//go:noescape
 func avx2F32PassesExp2InRange(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
@@ -1064,6 +1084,12 @@ func avx512F64PassesAbove(dst *float64, a *float64, b *float64, n int, flush int
 
 //go:noescape
 func avx512F64PassesBeyond(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
+
+//go:noescape
+func avx512F64PassesAtZero(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
+
+//go:noescape
+func avx512F64PassesToUnit(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
 func avx512F64PassesExp2InRange(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
@@ -1321,6 +1347,12 @@ func avx512F32PassesAbove(dst *float32, a *float32, b *float32, n int, flush int
 func avx512F32PassesBeyond(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
+func avx512F32PassesAtZero(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
+
+//go:noescape
+func avx512F32PassesToUnit(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
+
+//go:noescape
 func avx512F32PassesExp2InRange(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
@@ -1386,6 +1418,8 @@ var avx2F64Operations = [passCount]Operations{
 	Sqrt:        {AnyUnit: 1, Rooter: 1},
 	Above:       {AnyUnit: 2},
 	Beyond:      {AnyUnit: 3},
+	AtZero:      {AnyUnit: 3},
+	ToUnit:      {AnyUnit: 5},
 	Exp2InRange: {AnyUnit: 16, Multiplier: 14},
 	Exp2:        {AnyUnit: 18, Multiplier: 14},
 	Tanh:        {AnyUnit: 21, Multiplier: 14, Divider: 1},
@@ -1414,6 +1448,8 @@ var avx2F32Operations = [passCount]Operations{
 	Sqrt:        {AnyUnit: 1, Rooter: 1},
 	Above:       {AnyUnit: 2},
 	Beyond:      {AnyUnit: 3},
+	AtZero:      {AnyUnit: 3},
+	ToUnit:      {AnyUnit: 5},
 	Exp2InRange: {AnyUnit: 11, Multiplier: 9},
 	Exp2:        {AnyUnit: 13, Multiplier: 9},
 	Tanh:        {AnyUnit: 16, Multiplier: 9, Divider: 1},
@@ -1442,6 +1478,8 @@ var avx512F64Operations = [passCount]Operations{
 	Sqrt:        {AnyUnit: 1, Rooter: 1},
 	Above:       {AnyUnit: 2},
 	Beyond:      {AnyUnit: 3},
+	AtZero:      {AnyUnit: 3},
+	ToUnit:      {AnyUnit: 5},
 	Exp2InRange: {AnyUnit: 12, Multiplier: 9},
 	Exp2:        {AnyUnit: 14, Multiplier: 9},
 	Tanh:        {AnyUnit: 21, Multiplier: 14, Divider: 1},
@@ -1470,6 +1508,8 @@ var avx512F32Operations = [passCount]Operations{
 	Sqrt:        {AnyUnit: 1, Rooter: 1},
 	Above:       {AnyUnit: 2},
 	Beyond:      {AnyUnit: 3},
+	AtZero:      {AnyUnit: 3},
+	ToUnit:      {AnyUnit: 5},
 	Exp2InRange: {AnyUnit: 8, Multiplier: 5},
 	Exp2:        {AnyUnit: 10, Multiplier: 5},
 	Tanh:        {AnyUnit: 16, Multiplier: 9, Divider: 1},

@@ -66,6 +66,8 @@ func neonF64() *routines[float64] {
 	r.passes[Sqrt] = neonF64PassesSqrt
 	r.passes[Above] = neonF64PassesAbove
 	r.passes[Beyond] = neonF64PassesBeyond
+	r.passes[AtZero] = neonF64PassesAtZero
+	r.passes[ToUnit] = neonF64PassesToUnit
 	r.passes[Exp2InRange] = neonF64PassesExp2InRange
 	r.passes[Exp2] = neonF64PassesExp2
 	r.passes[Exp2Moderate] = r.passes[Exp2]
@@ -162,6 +164,8 @@ func neonF32() *routines[float32] {
 	r.passes[Sqrt] = neonF32PassesSqrt
 	r.passes[Above] = neonF32PassesAbove
 	r.passes[Beyond] = neonF32PassesBeyond
+	r.passes[AtZero] = neonF32PassesAtZero
+	r.passes[ToUnit] = neonF32PassesToUnit
 	r.passes[Exp2InRange] = neonF32PassesExp2InRange
 	r.passes[Exp2] = neonF32PassesExp2
 	r.passes[Exp2Moderate] = r.passes[Exp2]
@@ -337,6 +341,12 @@ func neonF64PassesAbove(dst *float64, a *float64, b *float64, n int, flush int, 
 
 //go:noescape
 func neonF64PassesBeyond(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
+
+//go:noescape
+func neonF64PassesAtZero(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
+
+//go:noescape
+func neonF64PassesToUnit(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
 func neonF64PassesExp2InRange(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
@@ -570,6 +580,12 @@ func neonF32PassesAbove(dst *float32, a *float32, b *float32, n int, flush int, 
 func neonF32PassesBeyond(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
+func neonF32PassesAtZero(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
+
+//go:noescape
+func neonF32PassesToUnit(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
+
+//go:noescape
 func neonF32PassesExp2InRange(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
@@ -635,6 +651,8 @@ var neonF64Operations = [passCount]Operations{
 	Sqrt:        {AnyUnit: 1, Rooter: 1},
 	Above:       {AnyUnit: 2},
 	Beyond:      {AnyUnit: 3},
+	AtZero:      {AnyUnit: 3},
+	ToUnit:      {AnyUnit: 5},
 	Exp2InRange: {AnyUnit: 16, Multiplier: 14},
 	Exp2:        {AnyUnit: 18, Multiplier: 14},
 	Tanh:        {AnyUnit: 21, Multiplier: 14, Divider: 1},
@@ -663,6 +681,8 @@ var neonF32Operations = [passCount]Operations{
 	Sqrt:        {AnyUnit: 1, Rooter: 1},
 	Above:       {AnyUnit: 2},
 	Beyond:      {AnyUnit: 3},
+	AtZero:      {AnyUnit: 3},
+	ToUnit:      {AnyUnit: 5},
 	Exp2InRange: {AnyUnit: 11, Multiplier: 9},
 	Exp2:        {AnyUnit: 13, Multiplier: 9},
 	Tanh:        {AnyUnit: 16, Multiplier: 9, Divider: 1},

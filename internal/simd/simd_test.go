@@ -128,6 +128,8 @@ func testPasses[T num.Float](t *testing.T, s *Set[T]) {
 		switch {
 		case op == Exp2 || op == Exp2Moderate || op == Exp2InRange:
 			argument = uniform(-1, 1)
+		case op == AtZero || op == ToUnit:
+			argument = func() float64 { return float64(random.IntN(13)-6) / 2 }
 		case op == Log || op == Sqrt:
 			argument = spread(1e-30, 1e30)
 		case op == Sin || op == Cos:

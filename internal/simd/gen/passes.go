@@ -51,6 +51,11 @@ func (t *target) passes() {
 	unary("Beyond", func(f *formula, a value) value {
 		return f.ifLess(f.parameter("p"), f.abs(a), a, f.number(math.NaN()))
 	})
+	binary("AtZero", func(f *formula, a, b value) value { return f.ifLess(f.abs(a), f.pattern(1), f.parameter("p"), b) })
+	unary("ToUnit", func(f *formula, a value) value {
+		clamped := f.op(opMin, f.number(1), f.op(opMax, f.number(-1), a))
+		return f.ifLess(f.parameter("p"), f.abs(a), a, clamped)
+	})
 	clampedExp2 := func(f *formula, a value) value {
 		return f.exp2(f.op(opMin, f.parameter("r"), f.op(opMax, f.parameter("q"), a)))
 	}
