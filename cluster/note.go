@@ -52,6 +52,7 @@ type note struct {
 type jobHeader struct {
 	SpecLength int
 	Close      bool // as in form.Def
+	LastingX   bool // the rank need not copy the points
 	Threads    int  // 0 leaves each rank its own cores
 	Memory     int64
 	Recompute  bool
@@ -97,7 +98,7 @@ func (r *rank) listen() *note {
 
 // await returns the next note, or nil if MPI has failed.
 func (r *rank) await() *note {
-	for start := time.Now(); ; time.Sleep(mpi.Pause(start)) {
+	for start := time.Now(); ; mpi.Pause(start) {
 		if n := r.listen(); n != nil || r.world.Err() != nil {
 			return n
 		}

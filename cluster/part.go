@@ -46,7 +46,7 @@ func prepare[T num.Float](ctx context.Context, r *rank, job jobHeader, spec []by
 			def = def.Closely()
 		}
 		threads, bytes := resources(job, r.world, runtime.GOMAXPROCS(0), memory.Total())
-		own := backend.Job[T]{Kernel: def, X: x, Threads: threads, Memory: bytes, Recompute: job.Recompute, Share: job.Share, Expect: job.Expect}
+		own := backend.Job[T]{Kernel: def, X: x, LastingX: job.LastingX, Threads: threads, Memory: bytes, Recompute: job.Recompute, Share: job.Share, Expect: job.Expect}
 		p.task, p.memory, p.report.Threads = own.Task(), bytes, threads
 		p.plan, err = backend.NewPlan(ctx, r.local, own)
 		return err

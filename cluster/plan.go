@@ -82,10 +82,10 @@ func (p *plan[T]) share(ctx context.Context, weights []float64) error {
 	r.plans++
 	shares := job.Share.Split(job.X.Rows, weights)
 	for to := 1; to < r.world.Size; to++ {
-		header.Share = shares[to]
+		header.Share, header.LastingX = shares[to], true // What it receives is its own.
 		r.post(to, note{Verb: p.verb, Plan: r.plans, Rows: job.X.Rows, Cols: job.X.Cols, Job: header})
 	}
-	header.Share = shares[0]
+	header.Share, header.LastingX = shares[0], job.LastingX
 	own, err := prepare(ctx, r, header, []byte(job.Kernel.Spec), job.X)
 	if err != nil {
 		return err

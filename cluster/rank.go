@@ -158,7 +158,7 @@ func (r *rank) lead(ctx context.Context, cancel context.CancelCauseFunc, result 
 			continue
 		}
 		if result == nil {
-			time.Sleep(mpi.Pause(idleSince))
+			mpi.Pause(idleSince)
 			continue
 		}
 		select {

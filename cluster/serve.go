@@ -1,6 +1,9 @@
 package cluster
 
-import "github.com/kgpu/kgpu/internal/num"
+import (
+	"github.com/kgpu/kgpu/internal/memory"
+	"github.com/kgpu/kgpu/internal/num"
+)
 
 // server is a part on a rank other than 0, in either precision.
 type server interface {
@@ -38,7 +41,7 @@ func (r *rank) serve() error {
 
 type partServer[T num.Float] struct {
 	*part[T]
-	dst, v []float64 // kept from one product to the next
+	room []float64 // for V and the result, kept from one product to the next
 }
 
 func addServer[T num.Float](r *rank, order *note, servers map[int]server) {
@@ -53,7 +56,8 @@ func (s *partServer[T]) multiply(order *note) {
 		s.followSweep(order)
 		return
 	}
-	dst, v := reuse(&s.dst, order.Rows, order.Vectors), reuse(&s.v, s.task.Points, order.Vectors)
+	both := reuse(&s.room, order.Rows+s.task.Points, order.Vectors)
+	dst, v := both.Slice(0, order.Rows), both.Slice(order.Rows, both.Rows)
 	if order.Verb == apply {
 		_ = s.apply(s.ctx, dst, v)
 	} else {
@@ -65,7 +69,7 @@ func (s *partServer[T]) close() { s.plan.Close() }
 
 func reuse(room *[]float64, rows, cols int) num.View[float64] {
 	if len(*room) < rows*cols {
-		*room = make([]float64, rows*cols)
+		*room = memory.Make[float64](rows * cols)
 	}
 	return num.View[float64]{Rows: rows, Cols: cols, Data: (*room)[:rows*cols], Stride: cols}
 }

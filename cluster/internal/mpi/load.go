@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/ebitengine/purego"
 
@@ -126,5 +127,10 @@ var schedYield = sync.OnceValue(func() uintptr { return libcAddress("sched_yield
 
 // yield offers the core to another rank, where there are more ranks than cores.
 func yield() { purego.SyscallN(schedYield()) }
+
+var usleep = sync.OnceValue(func() uintptr { return libcAddress("usleep") })
+
+// sleep is for less than a second. In an idle process time.Sleep takes a millisecond at least.
+func sleep(d time.Duration) { purego.SyscallN(usleep(), uintptr(d.Microseconds())) }
 
 func exitThroughLibc(code int) { libc("exit", uintptr(code)) }

@@ -2,7 +2,11 @@
 
 package mpi
 
-import "github.com/kgpu/kgpu/internal/fault"
+import (
+	"time"
+
+	"github.com/kgpu/kgpu/internal/fault"
+)
 
 func load() (*library, error) {
 	return nil, fault.New(fault.ErrDevice, "this build cannot load MPI: that needs Linux or macOS on amd64 or arm64, "+
@@ -13,4 +17,5 @@ func load() (*library, error) {
 
 func keepingSignalHandlers(func()) {}
 func yield()                       {}
+func sleep(time.Duration)          {}
 func exitThroughLibc(int)          {}

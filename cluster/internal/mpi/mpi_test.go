@@ -108,7 +108,7 @@ func actTransfers(w *World) {
 	for _, note := range notes {
 		check(w.Post((w.Rank+1)%w.Size, note))
 	}
-	for start := time.Now(); len(notes) > 0; time.Sleep(Pause(start)) {
+	for start := time.Now(); len(notes) > 0; Pause(start) {
 		note, err := w.Poll()
 		check(err)
 		if note == nil {

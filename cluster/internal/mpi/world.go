@@ -19,6 +19,9 @@ import (
 // on all ranks, before Join.
 var MessageLimit = 8 << 20
 
+// sliceBytes is the most that one call carries for each rank. With few ranks the buffers then stay in the cache.
+const sliceBytes = 256 << 10
+
 // World is this process's place in the job. It must be used by one goroutine
 // only, locked to its thread from Join to Leave.
 type World struct {
@@ -68,7 +71,7 @@ func (w *World) start() (err error) {
 	w.Cores.Offered, w.Cores.Slurm = offeredCores(launched())
 
 	// Sum deals the same whole number of values to every rank.
-	size := max(MessageLimit/(8*w.Size), 1) * 8 * w.Size
+	size := max(min(MessageLimit/w.Size, sliceBytes)/8, 1) * 8 * w.Size
 	w.out, w.in = w.allocate(size), w.allocate(size)
 	return nil
 }
@@ -131,23 +134,27 @@ func Exit(code int) {
 	os.Exit(code)
 }
 
-// Pause returns how long to sleep before looking again for something that has
-// been awaited since the given time. A rank that polls so uses next to no
-// processor time, and is late by at most 3% of the wait or 10 ms.
-func Pause(since time.Time) time.Duration {
-	return min(max(time.Since(since)/32, 50*time.Microsecond), 10*time.Millisecond)
+// Pause lets time pass before another look for a note that has been awaited since the given time.
+// An answer often comes at once, so at first it does not sleep. Later a rank that polls so uses
+// next to no processor time, and is late by less than 1% of the wait.
+func Pause(since time.Time) { pause(since, time.Millisecond) }
+
+func pause(since time.Time, patience time.Duration) {
+	const usual = 300 * time.Microsecond // for a piece of a transfer, with its page faults
+	switch waited := time.Since(since); {
+	case waited < usual: // To yield could give another program the core for milliseconds.
+	case waited < patience:
+		yield()
+	default:
+		sleep(min(max(waited/128, 50*time.Microsecond), 10*time.Millisecond))
+	}
 }
 
 // wait completes a transfer that all its ranks are about to join. MPI moves
 // data only while it is being called, so sleep comes only after a long delay.
 func (w *World) wait(request uintptr) {
-	const patience = 20 * time.Millisecond
 	for start := time.Now(); !w.lib.finished(request); {
-		if time.Since(start) < patience {
-			yield()
-		} else {
-			time.Sleep(Pause(start))
-		}
+		pause(start, 20*time.Millisecond)
 	}
 }
 
