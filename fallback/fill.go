@@ -8,69 +8,37 @@ import (
 	"github.com/kgpu/kgpu/internal/simd"
 )
 
-// output is a matrix that is being filled.
-type output[T num.Float] struct {
-	num.View[T]
-	set   *simd.Set[T]
-	large bool // it will not stay in the cache, so writes go past it
-}
-
-func (p *plan[T]) output(dst num.View[T]) output[T] {
+// output returns dst, to be written past the caches if it would not stay in them.
+func (p *plan[T]) output(dst num.View[T]) *simd.Output[T] {
 	const cache = 16 << 20 // half of the third cache of a Zen 5
-	return output[T]{dst, p.set, dst.Rows*dst.Cols*p.precision.Bytes > cache}
+	return p.set.NewOutput(dst, dst.Rows*dst.Cols*p.precision.Bytes > cache)
 }
 
-// put copies as much of src as fits to the given place.
-func (o output[T]) put(row, column int, src simd.Tile[T]) {
-	width := min(src.Cols, o.Cols-column)
-	for i := range min(src.Rows, o.Rows-row) {
-		if to := o.Row(row + i)[column:][:width]; o.large {
-			o.set.Stream(to, src.Row(i)[:width])
-		} else {
-			copy(to, src.Row(i))
-		}
-	}
-}
+// fillStripe is the widest stripe of Fill, in blocks. The task on the diagonal waits while the system
+// clears the pages of a whole stripe. With twice this, N = 8192 takes a tenth longer on two cores of an Emerald Rapids.
+const fillStripe = 8
 
-// fillSide is the stripe of Fill, in blocks. In few dimensions it keeps a task's
-// entries in the second cache; in many, reusing the points matters more.
-func (g *geometry[T]) fillSide() int {
-	if g.widestSide() < widestStripe {
-		return g.widestSide()
-	}
-	return 32 / g.precision.Bytes
-}
-
-// Fill gathers tiles into strips, and their mirror images into a square, whose
-// rows are long enough to be written to memory at full speed.
+// Fill writes each tile, and its mirror image, while it is in the first cache. A task has
+// one run of tiles for the current row of its area, and one for each column's images.
 func (p *plan[T]) Fill(ctx context.Context, dst num.View[T]) error {
-	out := p.output(dst)
-	schedule := newTriangle(p.columns.blocks(), backend.Share{Hi: dst.Rows}, p.fillSide(), p.threads)
-	side := schedule.side * edge
-	return p.each(ctx, schedule.tasks(), (edge+side)*side, func(w *worker[T], task int) error {
+	out, side := p.output(dst), min(p.widestSide(), fillStripe)
+	schedule, carry := newTriangle(p.columns.blocks(), backend.Share{Hi: dst.Rows}, side, p.threads), out.CarrySize()
+	return p.each(ctx, schedule.tasks(), (1+schedule.side)*carry, func(w *worker[T], task int) error {
 		defer p.set.Fence()
 		a := schedule.staggered(task, p.threads)
-		rowLo, rowHi, lo, hi := a.rowLo, a.rowHi, a.lo, a.hi
-		mirror := simd.Tile[T]{Rows: side, Cols: side, Data: w.buffer[edge*side:]}
-		for rowBlock := rowLo; rowBlock < rowHi; rowBlock++ {
-			first := a.first(rowBlock)
-			strip := simd.Tile[T]{Rows: edge, Cols: (hi - first) * edge, Data: w.buffer}
-			for block := first; block < hi; block++ {
+		for rowBlock := a.rowLo; rowBlock < a.rowHi; rowBlock++ {
+			across := simd.Run[T]{Block: rowBlock, Lo: a.first(rowBlock), Hi: a.hi, Carry: w.buffer}
+			for block := across.Lo; block < a.hi; block++ {
 				t, err := p.tile(ctx, w, p.square(a, rowBlock, block))
 				if err != nil {
 					return err
 				}
-				p.set.Paste(strip.Data[(block-first)*edge:], strip.Cols, t)
+				out.Put(&across, block, t.Data)
 				if block > rowBlock {
-					p.set.Transpose(mirror.Data[(block-lo)*edge*side+(rowBlock-rowLo)*edge:], side, t.Data)
+					images := simd.Run[T]{Block: block, Lo: a.rowLo, Hi: min(block, a.rowHi), Carry: w.buffer[(1+block-a.lo)*carry:]}
+					out.PutTransposed(&images, rowBlock, t.Data, w.second)
 				}
 			}
-			out.put(rowBlock*edge, first*edge, strip)
-		}
-		for block := lo; block < hi; block++ {
-			left := out
-			left.Cols = min(block, rowHi) * edge
-			left.put(block*edge, rowLo*edge, simd.Tile[T]{Rows: edge, Cols: side, Data: mirror.Data[(block-lo)*edge*side:]})
 		}
 		return nil
 	})
@@ -91,28 +59,17 @@ func (p *plan[T]) fillFrom(ctx context.Context, dst num.View[T], m *tileMaker[T]
 	}
 	out := p.output(dst)
 	schedule := newRectangle(m.rows.blocks(), m.columns.blocks(), p.widestSide(), backend.ThreadsOf(ctx, p.threads))
-	return p.each(ctx, schedule.tasks(), schedule.columns.side*tileSize, func(w *worker[T], task int) error {
+	return p.each(ctx, schedule.tasks(), out.CarrySize(), func(w *worker[T], task int) error {
 		defer p.set.Fence()
 		a := schedule.area(task)
-		lo, hi := a.lo, a.hi
-		strip := simd.Tile[T]{Rows: edge, Cols: (hi - lo) * edge, Data: w.buffer}
 		for rowBlock := a.rowLo; rowBlock < a.rowHi; rowBlock++ {
-			for block := lo; block < hi; block++ {
+			across := simd.Run[T]{Block: rowBlock, Lo: a.lo, Hi: a.hi, Carry: w.buffer}
+			for block := a.lo; block < a.hi; block++ {
 				t, err := m.tile(ctx, w, m.square(a, rowBlock, block))
 				if err != nil {
 					return err
 				}
-				switch { // Only writes that go past the cache need long rows.
-				case out.large:
-					p.set.Paste(strip.Data[(block-lo)*edge:], strip.Cols, t)
-				case (block+1)*edge <= dst.Cols:
-					p.set.Paste(dst.Data[rowBlock*edge*dst.Stride+block*edge:], dst.Stride, t)
-				default:
-					out.put(rowBlock*edge, block*edge, t)
-				}
-			}
-			if out.large {
-				out.put(rowBlock*edge, lo*edge, strip)
+				out.Put(&across, block, t.Data)
 			}
 		}
 		return nil

@@ -16,18 +16,6 @@ func (s *Set[T]) Transpose(dst []T, stride int, tile []T) {
 	}
 }
 
-// Paste sets dst[i·stride + j] to entry (i, j) of a tile that is Edge wide.
-func (s *Set[T]) Paste(dst []T, stride int, t Tile[T]) {
-	_, _ = dst[(t.Rows-1)*stride+Edge-1], t.Data[t.Rows*Edge-1]
-	if s.asm != nil {
-		s.asm.paste(&dst[0], &t.Data[0], stride*sizeOf[T](), t.Rows)
-		return
-	}
-	for i := range t.Rows {
-		copy(dst[i*stride:], t.Row(i))
-	}
-}
-
 // Stream copies src to dst without bringing dst into the cache, which saves
 // reading it first. Other threads may not see the copy until Fence is called.
 func (s *Set[T]) Stream(dst, src []T) {

@@ -59,7 +59,10 @@ func avx2F64() *routines[float64] {
 	r.addLanes = avx2F64AddLanes
 	r.accumulate = avx2F64Accumulate
 	r.transpose = avx2F64Transpose
+	r.streamTranspose = avx2F64StreamTranspose
 	r.paste = avx2F64Paste
+	r.streamTile = avx2F64StreamTile
+	r.streamShifted = avx2F64StreamShifted
 	r.stream = avx2F64Stream
 	r.fence = avx2F64Fence
 	r.prefetch = avx2F64Prefetch
@@ -167,7 +170,10 @@ func avx2F32() *routines[float32] {
 	r.addLanes = avx2F32AddLanes
 	r.accumulate = avx2F32Accumulate
 	r.transpose = avx2F32Transpose
+	r.streamTranspose = avx2F32StreamTranspose
 	r.paste = avx2F32Paste
+	r.streamTile = avx2F32StreamTile
+	r.streamShifted = avx2F32StreamShifted
 	r.stream = avx2F32Stream
 	r.fence = avx2F32Fence
 	r.prefetch = avx2F32Prefetch
@@ -268,7 +274,10 @@ func avx512F64() *routines[float64] {
 	r.addLanes = avx512F64AddLanes
 	r.accumulate = avx512F64Accumulate
 	r.transpose = avx512F64Transpose
+	r.streamTranspose = avx512F64StreamTranspose
 	r.paste = avx512F64Paste
+	r.streamTile = avx512F64StreamTile
+	r.streamShifted = avx512F64StreamShifted
 	r.stream = avx512F64Stream
 	r.fence = avx512F64Fence
 	r.prefetch = avx512F64Prefetch
@@ -380,7 +389,10 @@ func avx512F32() *routines[float32] {
 	r.addLanes = avx512F32AddLanes
 	r.accumulate = avx512F32Accumulate
 	r.transpose = avx512F32Transpose
+	r.streamTranspose = avx512F32StreamTranspose
 	r.paste = avx512F32Paste
+	r.streamTile = avx512F32StreamTile
+	r.streamShifted = avx512F32StreamShifted
 	r.stream = avx512F32Stream
 	r.fence = avx512F32Fence
 	r.prefetch = avx512F32Prefetch
@@ -543,7 +555,16 @@ func avx2F64Accumulate(dst *float64, src *float64, rows int, cols int, dstStride
 func avx2F64Transpose(dst *float64, tile *float64, dstStride int, rows int)
 
 //go:noescape
+func avx2F64StreamTranspose(dst *float64, tile *float64, dstStride int, rows int)
+
+//go:noescape
 func avx2F64Paste(dst *float64, tile *float64, dstStride int, rows int)
+
+//go:noescape
+func avx2F64StreamTile(dst *float64, tile *float64, dstStride int, rows int)
+
+//go:noescape
+func avx2F64StreamShifted(dst *float64, tile *float64, carry *float64, leads *uint32, dstStride int, rows int, continues int)
 
 //go:noescape
 func avx2F64Stream(dst *float64, src *float64, bytes int)
@@ -798,7 +819,16 @@ func avx2F32Accumulate(dst *float64, src *float32, rows int, cols int, dstStride
 func avx2F32Transpose(dst *float32, tile *float32, dstStride int, rows int)
 
 //go:noescape
+func avx2F32StreamTranspose(dst *float32, tile *float32, dstStride int, rows int)
+
+//go:noescape
 func avx2F32Paste(dst *float32, tile *float32, dstStride int, rows int)
+
+//go:noescape
+func avx2F32StreamTile(dst *float32, tile *float32, dstStride int, rows int)
+
+//go:noescape
+func avx2F32StreamShifted(dst *float32, tile *float32, carry *float32, leads *uint32, dstStride int, rows int, continues int)
 
 //go:noescape
 func avx2F32Stream(dst *float32, src *float32, bytes int)
@@ -1035,7 +1065,16 @@ func avx512F64Accumulate(dst *float64, src *float64, rows int, cols int, dstStri
 func avx512F64Transpose(dst *float64, tile *float64, dstStride int, rows int)
 
 //go:noescape
+func avx512F64StreamTranspose(dst *float64, tile *float64, dstStride int, rows int)
+
+//go:noescape
 func avx512F64Paste(dst *float64, tile *float64, dstStride int, rows int)
+
+//go:noescape
+func avx512F64StreamTile(dst *float64, tile *float64, dstStride int, rows int)
+
+//go:noescape
+func avx512F64StreamShifted(dst *float64, tile *float64, carry *float64, leads *uint32, dstStride int, rows int, continues int)
 
 //go:noescape
 func avx512F64Stream(dst *float64, src *float64, bytes int)
@@ -1296,7 +1335,16 @@ func avx512F32Accumulate(dst *float64, src *float32, rows int, cols int, dstStri
 func avx512F32Transpose(dst *float32, tile *float32, dstStride int, rows int)
 
 //go:noescape
+func avx512F32StreamTranspose(dst *float32, tile *float32, dstStride int, rows int)
+
+//go:noescape
 func avx512F32Paste(dst *float32, tile *float32, dstStride int, rows int)
+
+//go:noescape
+func avx512F32StreamTile(dst *float32, tile *float32, dstStride int, rows int)
+
+//go:noescape
+func avx512F32StreamShifted(dst *float32, tile *float32, carry *float32, leads *uint32, dstStride int, rows int, continues int)
 
 //go:noescape
 func avx512F32Stream(dst *float32, src *float32, bytes int)

@@ -6740,6 +6740,154 @@ rows:
 	VZEROUPPER
 	RET
 
+// func avx2F64StreamTranspose(dst *float64, tile *float64, dstStride int, rows int)
+// Requires: AVX
+TEXT ·avx2F64StreamTranspose(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ tile+8(FP), BX
+	MOVQ dstStride+16(FP), CX
+	MOVQ rows+24(FP), SI
+
+rows:
+	VBROADCASTF128 (BX), Y0
+	VINSERTF128    $0x01, 768(BX), Y0, Y0
+	VBROADCASTF128 384(BX), Y1
+	VINSERTF128    $0x01, 1152(BX), Y1, Y1
+	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y3
+	MOVQ           AX, DX
+	VMOVNTPS       Y2, (DX)
+	ADDQ           CX, DX
+	VMOVNTPS       Y3, (DX)
+	ADDQ           CX, DX
+	VBROADCASTF128 1536(BX), Y0
+	VINSERTF128    $0x01, 2304(BX), Y0, Y0
+	VBROADCASTF128 1920(BX), Y1
+	VINSERTF128    $0x01, 2688(BX), Y1, Y1
+	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y3
+	MOVQ           AX, DX
+	VMOVNTPS       Y2, 32(DX)
+	ADDQ           CX, DX
+	VMOVNTPS       Y3, 32(DX)
+	ADDQ           CX, DX
+	VBROADCASTF128 3072(BX), Y0
+	VINSERTF128    $0x01, 3840(BX), Y0, Y0
+	VBROADCASTF128 3456(BX), Y1
+	VINSERTF128    $0x01, 4224(BX), Y1, Y1
+	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y3
+	MOVQ           AX, DX
+	VMOVNTPS       Y2, 64(DX)
+	ADDQ           CX, DX
+	VMOVNTPS       Y3, 64(DX)
+	ADDQ           CX, DX
+	VBROADCASTF128 4608(BX), Y0
+	VINSERTF128    $0x01, 5376(BX), Y0, Y0
+	VBROADCASTF128 4992(BX), Y1
+	VINSERTF128    $0x01, 5760(BX), Y1, Y1
+	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y3
+	MOVQ           AX, DX
+	VMOVNTPS       Y2, 96(DX)
+	ADDQ           CX, DX
+	VMOVNTPS       Y3, 96(DX)
+	ADDQ           CX, DX
+	VBROADCASTF128 6144(BX), Y0
+	VINSERTF128    $0x01, 6912(BX), Y0, Y0
+	VBROADCASTF128 6528(BX), Y1
+	VINSERTF128    $0x01, 7296(BX), Y1, Y1
+	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y3
+	MOVQ           AX, DX
+	VMOVNTPS       Y2, 128(DX)
+	ADDQ           CX, DX
+	VMOVNTPS       Y3, 128(DX)
+	ADDQ           CX, DX
+	VBROADCASTF128 7680(BX), Y0
+	VINSERTF128    $0x01, 8448(BX), Y0, Y0
+	VBROADCASTF128 8064(BX), Y1
+	VINSERTF128    $0x01, 8832(BX), Y1, Y1
+	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y3
+	MOVQ           AX, DX
+	VMOVNTPS       Y2, 160(DX)
+	ADDQ           CX, DX
+	VMOVNTPS       Y3, 160(DX)
+	ADDQ           CX, DX
+	VBROADCASTF128 9216(BX), Y0
+	VINSERTF128    $0x01, 9984(BX), Y0, Y0
+	VBROADCASTF128 9600(BX), Y1
+	VINSERTF128    $0x01, 10368(BX), Y1, Y1
+	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y3
+	MOVQ           AX, DX
+	VMOVNTPS       Y2, 192(DX)
+	ADDQ           CX, DX
+	VMOVNTPS       Y3, 192(DX)
+	ADDQ           CX, DX
+	VBROADCASTF128 10752(BX), Y0
+	VINSERTF128    $0x01, 11520(BX), Y0, Y0
+	VBROADCASTF128 11136(BX), Y1
+	VINSERTF128    $0x01, 11904(BX), Y1, Y1
+	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y3
+	MOVQ           AX, DX
+	VMOVNTPS       Y2, 224(DX)
+	ADDQ           CX, DX
+	VMOVNTPS       Y3, 224(DX)
+	ADDQ           CX, DX
+	VBROADCASTF128 12288(BX), Y0
+	VINSERTF128    $0x01, 13056(BX), Y0, Y0
+	VBROADCASTF128 12672(BX), Y1
+	VINSERTF128    $0x01, 13440(BX), Y1, Y1
+	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y3
+	MOVQ           AX, DX
+	VMOVNTPS       Y2, 256(DX)
+	ADDQ           CX, DX
+	VMOVNTPS       Y3, 256(DX)
+	ADDQ           CX, DX
+	VBROADCASTF128 13824(BX), Y0
+	VINSERTF128    $0x01, 14592(BX), Y0, Y0
+	VBROADCASTF128 14208(BX), Y1
+	VINSERTF128    $0x01, 14976(BX), Y1, Y1
+	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y3
+	MOVQ           AX, DX
+	VMOVNTPS       Y2, 288(DX)
+	ADDQ           CX, DX
+	VMOVNTPS       Y3, 288(DX)
+	ADDQ           CX, DX
+	VBROADCASTF128 15360(BX), Y0
+	VINSERTF128    $0x01, 16128(BX), Y0, Y0
+	VBROADCASTF128 15744(BX), Y1
+	VINSERTF128    $0x01, 16512(BX), Y1, Y1
+	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y3
+	MOVQ           AX, DX
+	VMOVNTPS       Y2, 320(DX)
+	ADDQ           CX, DX
+	VMOVNTPS       Y3, 320(DX)
+	ADDQ           CX, DX
+	VBROADCASTF128 16896(BX), Y0
+	VINSERTF128    $0x01, 17664(BX), Y0, Y0
+	VBROADCASTF128 17280(BX), Y1
+	VINSERTF128    $0x01, 18048(BX), Y1, Y1
+	VUNPCKLPD      Y1, Y0, Y2
+	VUNPCKHPD      Y1, Y0, Y3
+	MOVQ           AX, DX
+	VMOVNTPS       Y2, 352(DX)
+	ADDQ           CX, DX
+	VMOVNTPS       Y3, 352(DX)
+	ADDQ           CX, DX
+	MOVQ           DX, AX
+	ADDQ           $+16, BX
+	SUBQ           $+2, SI
+	JG             rows
+	VZEROUPPER
+	RET
+
 // func avx2F64Paste(dst *float64, tile *float64, dstStride int, rows int)
 // Requires: AVX
 TEXT ·avx2F64Paste(SB), NOSPLIT, $0-32
@@ -6777,6 +6925,116 @@ row:
 	ADDQ    $+384, BX
 	SUBQ    $+1, DX
 	JG      row
+	VZEROUPPER
+	RET
+
+// func avx2F64StreamTile(dst *float64, tile *float64, dstStride int, rows int)
+// Requires: AVX
+TEXT ·avx2F64StreamTile(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ tile+8(FP), BX
+	MOVQ dstStride+16(FP), CX
+	MOVQ rows+24(FP), DX
+
+row:
+	VMOVUPS  (BX), Y0
+	VMOVNTPS Y0, (AX)
+	VMOVUPS  32(BX), Y0
+	VMOVNTPS Y0, 32(AX)
+	VMOVUPS  64(BX), Y0
+	VMOVNTPS Y0, 64(AX)
+	VMOVUPS  96(BX), Y0
+	VMOVNTPS Y0, 96(AX)
+	VMOVUPS  128(BX), Y0
+	VMOVNTPS Y0, 128(AX)
+	VMOVUPS  160(BX), Y0
+	VMOVNTPS Y0, 160(AX)
+	VMOVUPS  192(BX), Y0
+	VMOVNTPS Y0, 192(AX)
+	VMOVUPS  224(BX), Y0
+	VMOVNTPS Y0, 224(AX)
+	VMOVUPS  256(BX), Y0
+	VMOVNTPS Y0, 256(AX)
+	VMOVUPS  288(BX), Y0
+	VMOVNTPS Y0, 288(AX)
+	VMOVUPS  320(BX), Y0
+	VMOVNTPS Y0, 320(AX)
+	VMOVUPS  352(BX), Y0
+	VMOVNTPS Y0, 352(AX)
+	ADDQ     CX, AX
+	ADDQ     $+384, BX
+	SUBQ     $+1, DX
+	JG       row
+	VZEROUPPER
+	RET
+
+// func avx2F64StreamShifted(dst *float64, tile *float64, carry *float64, leads *uint32, dstStride int, rows int, continues int)
+// Requires: AVX
+TEXT ·avx2F64StreamShifted(SB), NOSPLIT, $0-56
+	MOVQ continues+48(FP), R9
+	MOVQ dst+0(FP), AX
+	MOVQ tile+8(FP), BX
+	MOVQ carry+16(FP), CX
+	MOVQ leads+24(FP), DX
+	MOVQ dstStride+32(FP), SI
+	MOVQ rows+40(FP), DI
+
+starts:
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, 64(CX)
+	VMOVUPS 32(BX), Y0
+	VMOVUPS Y0, 96(CX)
+	ADDQ    $+384, BX
+	ADDQ    $+128, CX
+	SUBQ    $+1, DI
+	JG      starts
+	MOVQ    dst+0(FP), AX
+	MOVQ    tile+8(FP), BX
+	MOVQ    carry+16(FP), CX
+	MOVQ    leads+24(FP), DX
+	MOVQ    dstStride+32(FP), SI
+	MOVQ    rows+40(FP), DI
+
+row:
+	MOVL     (DX), R8
+	TESTQ    R9, R9
+	JZ       within
+	VMOVUPS  (CX)(R8*1), Y0
+	VMOVNTPS Y0, -64(AX)(R8*1)
+	VMOVUPS  32(CX)(R8*1), Y0
+	VMOVNTPS Y0, -32(AX)(R8*1)
+
+within:
+	VMOVUPS  (BX)(R8*1), Y0
+	VMOVNTPS Y0, (AX)(R8*1)
+	VMOVUPS  32(BX)(R8*1), Y0
+	VMOVNTPS Y0, 32(AX)(R8*1)
+	VMOVUPS  64(BX)(R8*1), Y0
+	VMOVNTPS Y0, 64(AX)(R8*1)
+	VMOVUPS  96(BX)(R8*1), Y0
+	VMOVNTPS Y0, 96(AX)(R8*1)
+	VMOVUPS  128(BX)(R8*1), Y0
+	VMOVNTPS Y0, 128(AX)(R8*1)
+	VMOVUPS  160(BX)(R8*1), Y0
+	VMOVNTPS Y0, 160(AX)(R8*1)
+	VMOVUPS  192(BX)(R8*1), Y0
+	VMOVNTPS Y0, 192(AX)(R8*1)
+	VMOVUPS  224(BX)(R8*1), Y0
+	VMOVNTPS Y0, 224(AX)(R8*1)
+	VMOVUPS  256(BX)(R8*1), Y0
+	VMOVNTPS Y0, 256(AX)(R8*1)
+	VMOVUPS  288(BX)(R8*1), Y0
+	VMOVNTPS Y0, 288(AX)(R8*1)
+	VMOVUPS  320(BX), Y0
+	VMOVUPS  Y0, (CX)
+	VMOVUPS  352(BX), Y0
+	VMOVUPS  Y0, 32(CX)
+	ADDQ     SI, AX
+	ADDQ     $+4, DX
+	ADDQ     $+384, BX
+	ADDQ     $+128, CX
+	SUBQ     $+1, DI
+	JG       row
 	VZEROUPPER
 	RET
 
@@ -16975,6 +17233,172 @@ rows:
 	VZEROUPPER
 	RET
 
+// func avx2F32StreamTranspose(dst *float32, tile *float32, dstStride int, rows int)
+// Requires: AVX
+TEXT ·avx2F32StreamTranspose(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ tile+8(FP), BX
+	MOVQ dstStride+16(FP), CX
+	MOVQ rows+24(FP), SI
+
+rows:
+	VBROADCASTF128 (BX), Y0
+	VINSERTF128    $0x01, 768(BX), Y0, Y0
+	VBROADCASTF128 192(BX), Y1
+	VINSERTF128    $0x01, 960(BX), Y1, Y1
+	VBROADCASTF128 384(BX), Y2
+	VINSERTF128    $0x01, 1152(BX), Y2, Y2
+	VBROADCASTF128 576(BX), Y3
+	VINSERTF128    $0x01, 1344(BX), Y3, Y3
+	VUNPCKLPS      Y2, Y0, Y4
+	VUNPCKHPS      Y2, Y0, Y5
+	VUNPCKLPS      Y3, Y1, Y6
+	VUNPCKHPS      Y3, Y1, Y7
+	VUNPCKLPS      Y6, Y4, Y0
+	VUNPCKHPS      Y6, Y4, Y1
+	VUNPCKLPS      Y7, Y5, Y2
+	VUNPCKHPS      Y7, Y5, Y3
+	MOVQ           AX, DX
+	VMOVNTPS       Y0, (DX)
+	ADDQ           CX, DX
+	VMOVNTPS       Y1, (DX)
+	ADDQ           CX, DX
+	VMOVNTPS       Y2, (DX)
+	ADDQ           CX, DX
+	VMOVNTPS       Y3, (DX)
+	ADDQ           CX, DX
+	VBROADCASTF128 1536(BX), Y0
+	VINSERTF128    $0x01, 2304(BX), Y0, Y0
+	VBROADCASTF128 1728(BX), Y1
+	VINSERTF128    $0x01, 2496(BX), Y1, Y1
+	VBROADCASTF128 1920(BX), Y2
+	VINSERTF128    $0x01, 2688(BX), Y2, Y2
+	VBROADCASTF128 2112(BX), Y3
+	VINSERTF128    $0x01, 2880(BX), Y3, Y3
+	VUNPCKLPS      Y2, Y0, Y4
+	VUNPCKHPS      Y2, Y0, Y5
+	VUNPCKLPS      Y3, Y1, Y6
+	VUNPCKHPS      Y3, Y1, Y7
+	VUNPCKLPS      Y6, Y4, Y0
+	VUNPCKHPS      Y6, Y4, Y1
+	VUNPCKLPS      Y7, Y5, Y2
+	VUNPCKHPS      Y7, Y5, Y3
+	MOVQ           AX, DX
+	VMOVNTPS       Y0, 32(DX)
+	ADDQ           CX, DX
+	VMOVNTPS       Y1, 32(DX)
+	ADDQ           CX, DX
+	VMOVNTPS       Y2, 32(DX)
+	ADDQ           CX, DX
+	VMOVNTPS       Y3, 32(DX)
+	ADDQ           CX, DX
+	VBROADCASTF128 3072(BX), Y0
+	VINSERTF128    $0x01, 3840(BX), Y0, Y0
+	VBROADCASTF128 3264(BX), Y1
+	VINSERTF128    $0x01, 4032(BX), Y1, Y1
+	VBROADCASTF128 3456(BX), Y2
+	VINSERTF128    $0x01, 4224(BX), Y2, Y2
+	VBROADCASTF128 3648(BX), Y3
+	VINSERTF128    $0x01, 4416(BX), Y3, Y3
+	VUNPCKLPS      Y2, Y0, Y4
+	VUNPCKHPS      Y2, Y0, Y5
+	VUNPCKLPS      Y3, Y1, Y6
+	VUNPCKHPS      Y3, Y1, Y7
+	VUNPCKLPS      Y6, Y4, Y0
+	VUNPCKHPS      Y6, Y4, Y1
+	VUNPCKLPS      Y7, Y5, Y2
+	VUNPCKHPS      Y7, Y5, Y3
+	MOVQ           AX, DX
+	VMOVNTPS       Y0, 64(DX)
+	ADDQ           CX, DX
+	VMOVNTPS       Y1, 64(DX)
+	ADDQ           CX, DX
+	VMOVNTPS       Y2, 64(DX)
+	ADDQ           CX, DX
+	VMOVNTPS       Y3, 64(DX)
+	ADDQ           CX, DX
+	VBROADCASTF128 4608(BX), Y0
+	VINSERTF128    $0x01, 5376(BX), Y0, Y0
+	VBROADCASTF128 4800(BX), Y1
+	VINSERTF128    $0x01, 5568(BX), Y1, Y1
+	VBROADCASTF128 4992(BX), Y2
+	VINSERTF128    $0x01, 5760(BX), Y2, Y2
+	VBROADCASTF128 5184(BX), Y3
+	VINSERTF128    $0x01, 5952(BX), Y3, Y3
+	VUNPCKLPS      Y2, Y0, Y4
+	VUNPCKHPS      Y2, Y0, Y5
+	VUNPCKLPS      Y3, Y1, Y6
+	VUNPCKHPS      Y3, Y1, Y7
+	VUNPCKLPS      Y6, Y4, Y0
+	VUNPCKHPS      Y6, Y4, Y1
+	VUNPCKLPS      Y7, Y5, Y2
+	VUNPCKHPS      Y7, Y5, Y3
+	MOVQ           AX, DX
+	VMOVNTPS       Y0, 96(DX)
+	ADDQ           CX, DX
+	VMOVNTPS       Y1, 96(DX)
+	ADDQ           CX, DX
+	VMOVNTPS       Y2, 96(DX)
+	ADDQ           CX, DX
+	VMOVNTPS       Y3, 96(DX)
+	ADDQ           CX, DX
+	VBROADCASTF128 6144(BX), Y0
+	VINSERTF128    $0x01, 6912(BX), Y0, Y0
+	VBROADCASTF128 6336(BX), Y1
+	VINSERTF128    $0x01, 7104(BX), Y1, Y1
+	VBROADCASTF128 6528(BX), Y2
+	VINSERTF128    $0x01, 7296(BX), Y2, Y2
+	VBROADCASTF128 6720(BX), Y3
+	VINSERTF128    $0x01, 7488(BX), Y3, Y3
+	VUNPCKLPS      Y2, Y0, Y4
+	VUNPCKHPS      Y2, Y0, Y5
+	VUNPCKLPS      Y3, Y1, Y6
+	VUNPCKHPS      Y3, Y1, Y7
+	VUNPCKLPS      Y6, Y4, Y0
+	VUNPCKHPS      Y6, Y4, Y1
+	VUNPCKLPS      Y7, Y5, Y2
+	VUNPCKHPS      Y7, Y5, Y3
+	MOVQ           AX, DX
+	VMOVNTPS       Y0, 128(DX)
+	ADDQ           CX, DX
+	VMOVNTPS       Y1, 128(DX)
+	ADDQ           CX, DX
+	VMOVNTPS       Y2, 128(DX)
+	ADDQ           CX, DX
+	VMOVNTPS       Y3, 128(DX)
+	ADDQ           CX, DX
+	VBROADCASTF128 7680(BX), Y0
+	VINSERTF128    $0x01, 8448(BX), Y0, Y0
+	VBROADCASTF128 7872(BX), Y1
+	VINSERTF128    $0x01, 8640(BX), Y1, Y1
+	VBROADCASTF128 8064(BX), Y2
+	VINSERTF128    $0x01, 8832(BX), Y2, Y2
+	VBROADCASTF128 8256(BX), Y3
+	VINSERTF128    $0x01, 9024(BX), Y3, Y3
+	VUNPCKLPS      Y2, Y0, Y4
+	VUNPCKHPS      Y2, Y0, Y5
+	VUNPCKLPS      Y3, Y1, Y6
+	VUNPCKHPS      Y3, Y1, Y7
+	VUNPCKLPS      Y6, Y4, Y0
+	VUNPCKHPS      Y6, Y4, Y1
+	VUNPCKLPS      Y7, Y5, Y2
+	VUNPCKHPS      Y7, Y5, Y3
+	MOVQ           AX, DX
+	VMOVNTPS       Y0, 160(DX)
+	ADDQ           CX, DX
+	VMOVNTPS       Y1, 160(DX)
+	ADDQ           CX, DX
+	VMOVNTPS       Y2, 160(DX)
+	ADDQ           CX, DX
+	VMOVNTPS       Y3, 160(DX)
+	ADDQ           CX, DX
+	MOVQ           DX, AX
+	ADDQ           $+16, BX
+	SUBQ           $+4, SI
+	JG             rows
+	VZEROUPPER
+	RET
+
 // func avx2F32Paste(dst *float32, tile *float32, dstStride int, rows int)
 // Requires: AVX
 TEXT ·avx2F32Paste(SB), NOSPLIT, $0-32
@@ -17000,6 +17424,92 @@ row:
 	ADDQ    $+192, BX
 	SUBQ    $+1, DX
 	JG      row
+	VZEROUPPER
+	RET
+
+// func avx2F32StreamTile(dst *float32, tile *float32, dstStride int, rows int)
+// Requires: AVX
+TEXT ·avx2F32StreamTile(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ tile+8(FP), BX
+	MOVQ dstStride+16(FP), CX
+	MOVQ rows+24(FP), DX
+
+row:
+	VMOVUPS  (BX), Y0
+	VMOVNTPS Y0, (AX)
+	VMOVUPS  32(BX), Y0
+	VMOVNTPS Y0, 32(AX)
+	VMOVUPS  64(BX), Y0
+	VMOVNTPS Y0, 64(AX)
+	VMOVUPS  96(BX), Y0
+	VMOVNTPS Y0, 96(AX)
+	VMOVUPS  128(BX), Y0
+	VMOVNTPS Y0, 128(AX)
+	VMOVUPS  160(BX), Y0
+	VMOVNTPS Y0, 160(AX)
+	ADDQ     CX, AX
+	ADDQ     $+192, BX
+	SUBQ     $+1, DX
+	JG       row
+	VZEROUPPER
+	RET
+
+// func avx2F32StreamShifted(dst *float32, tile *float32, carry *float32, leads *uint32, dstStride int, rows int, continues int)
+// Requires: AVX
+TEXT ·avx2F32StreamShifted(SB), NOSPLIT, $0-56
+	MOVQ continues+48(FP), R9
+	MOVQ dst+0(FP), AX
+	MOVQ tile+8(FP), BX
+	MOVQ carry+16(FP), CX
+	MOVQ leads+24(FP), DX
+	MOVQ dstStride+32(FP), SI
+	MOVQ rows+40(FP), DI
+
+starts:
+	VMOVUPS (BX), Y0
+	VMOVUPS Y0, 64(CX)
+	VMOVUPS 32(BX), Y0
+	VMOVUPS Y0, 96(CX)
+	ADDQ    $+192, BX
+	ADDQ    $+128, CX
+	SUBQ    $+1, DI
+	JG      starts
+	MOVQ    dst+0(FP), AX
+	MOVQ    tile+8(FP), BX
+	MOVQ    carry+16(FP), CX
+	MOVQ    leads+24(FP), DX
+	MOVQ    dstStride+32(FP), SI
+	MOVQ    rows+40(FP), DI
+
+row:
+	MOVL     (DX), R8
+	TESTQ    R9, R9
+	JZ       within
+	VMOVUPS  (CX)(R8*1), Y0
+	VMOVNTPS Y0, -64(AX)(R8*1)
+	VMOVUPS  32(CX)(R8*1), Y0
+	VMOVNTPS Y0, -32(AX)(R8*1)
+
+within:
+	VMOVUPS  (BX)(R8*1), Y0
+	VMOVNTPS Y0, (AX)(R8*1)
+	VMOVUPS  32(BX)(R8*1), Y0
+	VMOVNTPS Y0, 32(AX)(R8*1)
+	VMOVUPS  64(BX)(R8*1), Y0
+	VMOVNTPS Y0, 64(AX)(R8*1)
+	VMOVUPS  96(BX)(R8*1), Y0
+	VMOVNTPS Y0, 96(AX)(R8*1)
+	VMOVUPS  128(BX), Y0
+	VMOVUPS  Y0, (CX)
+	VMOVUPS  160(BX), Y0
+	VMOVUPS  Y0, 32(CX)
+	ADDQ     SI, AX
+	ADDQ     $+4, DX
+	ADDQ     $+192, BX
+	ADDQ     $+128, CX
+	SUBQ     $+1, DI
+	JG       row
 	VZEROUPPER
 	RET
 
@@ -28124,6 +28634,112 @@ rows:
 	VZEROUPPER
 	RET
 
+// func avx512F64StreamTranspose(dst *float64, tile *float64, dstStride int, rows int)
+// Requires: AVX, AVX512F
+TEXT ·avx512F64StreamTranspose(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ tile+8(FP), BX
+	MOVQ dstStride+16(FP), CX
+	MOVQ rows+24(FP), SI
+
+rows:
+	VBROADCASTF32X4 (BX), Z0
+	VINSERTF32X4    $0x01, 768(BX), Z0, Z0
+	VINSERTF32X4    $0x02, 1536(BX), Z0, Z0
+	VINSERTF32X4    $0x03, 2304(BX), Z0, Z0
+	VBROADCASTF32X4 384(BX), Z1
+	VINSERTF32X4    $0x01, 1152(BX), Z1, Z1
+	VINSERTF32X4    $0x02, 1920(BX), Z1, Z1
+	VINSERTF32X4    $0x03, 2688(BX), Z1, Z1
+	VUNPCKLPD       Z1, Z0, Z2
+	VUNPCKHPD       Z1, Z0, Z3
+	MOVQ            AX, DX
+	VMOVNTPS        Z2, (DX)
+	ADDQ            CX, DX
+	VMOVNTPS        Z3, (DX)
+	ADDQ            CX, DX
+	VBROADCASTF32X4 3072(BX), Z0
+	VINSERTF32X4    $0x01, 3840(BX), Z0, Z0
+	VINSERTF32X4    $0x02, 4608(BX), Z0, Z0
+	VINSERTF32X4    $0x03, 5376(BX), Z0, Z0
+	VBROADCASTF32X4 3456(BX), Z1
+	VINSERTF32X4    $0x01, 4224(BX), Z1, Z1
+	VINSERTF32X4    $0x02, 4992(BX), Z1, Z1
+	VINSERTF32X4    $0x03, 5760(BX), Z1, Z1
+	VUNPCKLPD       Z1, Z0, Z2
+	VUNPCKHPD       Z1, Z0, Z3
+	MOVQ            AX, DX
+	VMOVNTPS        Z2, 64(DX)
+	ADDQ            CX, DX
+	VMOVNTPS        Z3, 64(DX)
+	ADDQ            CX, DX
+	VBROADCASTF32X4 6144(BX), Z0
+	VINSERTF32X4    $0x01, 6912(BX), Z0, Z0
+	VINSERTF32X4    $0x02, 7680(BX), Z0, Z0
+	VINSERTF32X4    $0x03, 8448(BX), Z0, Z0
+	VBROADCASTF32X4 6528(BX), Z1
+	VINSERTF32X4    $0x01, 7296(BX), Z1, Z1
+	VINSERTF32X4    $0x02, 8064(BX), Z1, Z1
+	VINSERTF32X4    $0x03, 8832(BX), Z1, Z1
+	VUNPCKLPD       Z1, Z0, Z2
+	VUNPCKHPD       Z1, Z0, Z3
+	MOVQ            AX, DX
+	VMOVNTPS        Z2, 128(DX)
+	ADDQ            CX, DX
+	VMOVNTPS        Z3, 128(DX)
+	ADDQ            CX, DX
+	VBROADCASTF32X4 9216(BX), Z0
+	VINSERTF32X4    $0x01, 9984(BX), Z0, Z0
+	VINSERTF32X4    $0x02, 10752(BX), Z0, Z0
+	VINSERTF32X4    $0x03, 11520(BX), Z0, Z0
+	VBROADCASTF32X4 9600(BX), Z1
+	VINSERTF32X4    $0x01, 10368(BX), Z1, Z1
+	VINSERTF32X4    $0x02, 11136(BX), Z1, Z1
+	VINSERTF32X4    $0x03, 11904(BX), Z1, Z1
+	VUNPCKLPD       Z1, Z0, Z2
+	VUNPCKHPD       Z1, Z0, Z3
+	MOVQ            AX, DX
+	VMOVNTPS        Z2, 192(DX)
+	ADDQ            CX, DX
+	VMOVNTPS        Z3, 192(DX)
+	ADDQ            CX, DX
+	VBROADCASTF32X4 12288(BX), Z0
+	VINSERTF32X4    $0x01, 13056(BX), Z0, Z0
+	VINSERTF32X4    $0x02, 13824(BX), Z0, Z0
+	VINSERTF32X4    $0x03, 14592(BX), Z0, Z0
+	VBROADCASTF32X4 12672(BX), Z1
+	VINSERTF32X4    $0x01, 13440(BX), Z1, Z1
+	VINSERTF32X4    $0x02, 14208(BX), Z1, Z1
+	VINSERTF32X4    $0x03, 14976(BX), Z1, Z1
+	VUNPCKLPD       Z1, Z0, Z2
+	VUNPCKHPD       Z1, Z0, Z3
+	MOVQ            AX, DX
+	VMOVNTPS        Z2, 256(DX)
+	ADDQ            CX, DX
+	VMOVNTPS        Z3, 256(DX)
+	ADDQ            CX, DX
+	VBROADCASTF32X4 15360(BX), Z0
+	VINSERTF32X4    $0x01, 16128(BX), Z0, Z0
+	VINSERTF32X4    $0x02, 16896(BX), Z0, Z0
+	VINSERTF32X4    $0x03, 17664(BX), Z0, Z0
+	VBROADCASTF32X4 15744(BX), Z1
+	VINSERTF32X4    $0x01, 16512(BX), Z1, Z1
+	VINSERTF32X4    $0x02, 17280(BX), Z1, Z1
+	VINSERTF32X4    $0x03, 18048(BX), Z1, Z1
+	VUNPCKLPD       Z1, Z0, Z2
+	VUNPCKHPD       Z1, Z0, Z3
+	MOVQ            AX, DX
+	VMOVNTPS        Z2, 320(DX)
+	ADDQ            CX, DX
+	VMOVNTPS        Z3, 320(DX)
+	ADDQ            CX, DX
+	MOVQ            DX, AX
+	ADDQ            $+16, BX
+	SUBQ            $+2, SI
+	JG              rows
+	VZEROUPPER
+	RET
+
 // func avx512F64Paste(dst *float64, tile *float64, dstStride int, rows int)
 // Requires: AVX, AVX512F
 TEXT ·avx512F64Paste(SB), NOSPLIT, $0-32
@@ -28149,6 +28765,88 @@ row:
 	ADDQ    $+384, BX
 	SUBQ    $+1, DX
 	JG      row
+	VZEROUPPER
+	RET
+
+// func avx512F64StreamTile(dst *float64, tile *float64, dstStride int, rows int)
+// Requires: AVX, AVX512F
+TEXT ·avx512F64StreamTile(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ tile+8(FP), BX
+	MOVQ dstStride+16(FP), CX
+	MOVQ rows+24(FP), DX
+
+row:
+	VMOVUPS  (BX), Z0
+	VMOVNTPS Z0, (AX)
+	VMOVUPS  64(BX), Z0
+	VMOVNTPS Z0, 64(AX)
+	VMOVUPS  128(BX), Z0
+	VMOVNTPS Z0, 128(AX)
+	VMOVUPS  192(BX), Z0
+	VMOVNTPS Z0, 192(AX)
+	VMOVUPS  256(BX), Z0
+	VMOVNTPS Z0, 256(AX)
+	VMOVUPS  320(BX), Z0
+	VMOVNTPS Z0, 320(AX)
+	ADDQ     CX, AX
+	ADDQ     $+384, BX
+	SUBQ     $+1, DX
+	JG       row
+	VZEROUPPER
+	RET
+
+// func avx512F64StreamShifted(dst *float64, tile *float64, carry *float64, leads *uint32, dstStride int, rows int, continues int)
+// Requires: AVX, AVX512F
+TEXT ·avx512F64StreamShifted(SB), NOSPLIT, $0-56
+	MOVQ continues+48(FP), R9
+	MOVQ dst+0(FP), AX
+	MOVQ tile+8(FP), BX
+	MOVQ carry+16(FP), CX
+	MOVQ leads+24(FP), DX
+	MOVQ dstStride+32(FP), SI
+	MOVQ rows+40(FP), DI
+
+starts:
+	VMOVUPS (BX), Z0
+	VMOVUPS Z0, 64(CX)
+	ADDQ    $+384, BX
+	ADDQ    $+128, CX
+	SUBQ    $+1, DI
+	JG      starts
+	MOVQ    dst+0(FP), AX
+	MOVQ    tile+8(FP), BX
+	MOVQ    carry+16(FP), CX
+	MOVQ    leads+24(FP), DX
+	MOVQ    dstStride+32(FP), SI
+	MOVQ    rows+40(FP), DI
+
+row:
+	MOVL     (DX), R8
+	TESTQ    R9, R9
+	JZ       within
+	VMOVUPS  (CX)(R8*1), Z0
+	VMOVNTPS Z0, -64(AX)(R8*1)
+
+within:
+	VMOVUPS  (BX)(R8*1), Z0
+	VMOVNTPS Z0, (AX)(R8*1)
+	VMOVUPS  64(BX)(R8*1), Z0
+	VMOVNTPS Z0, 64(AX)(R8*1)
+	VMOVUPS  128(BX)(R8*1), Z0
+	VMOVNTPS Z0, 128(AX)(R8*1)
+	VMOVUPS  192(BX)(R8*1), Z0
+	VMOVNTPS Z0, 192(AX)(R8*1)
+	VMOVUPS  256(BX)(R8*1), Z0
+	VMOVNTPS Z0, 256(AX)(R8*1)
+	VMOVUPS  320(BX), Z0
+	VMOVUPS  Z0, (CX)
+	ADDQ     SI, AX
+	ADDQ     $+4, DX
+	ADDQ     $+384, BX
+	ADDQ     $+128, CX
+	SUBQ     $+1, DI
+	JG       row
 	VZEROUPPER
 	RET
 
@@ -41689,6 +42387,121 @@ rows:
 	VZEROUPPER
 	RET
 
+// func avx512F32StreamTranspose(dst *float32, tile *float32, dstStride int, rows int)
+// Requires: AVX, AVX512F
+TEXT ·avx512F32StreamTranspose(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ tile+8(FP), BX
+	MOVQ dstStride+16(FP), CX
+	MOVQ rows+24(FP), SI
+
+rows:
+	VBROADCASTF32X4 (BX), Z0
+	VINSERTF32X4    $0x01, 768(BX), Z0, Z0
+	VINSERTF32X4    $0x02, 1536(BX), Z0, Z0
+	VINSERTF32X4    $0x03, 2304(BX), Z0, Z0
+	VBROADCASTF32X4 192(BX), Z1
+	VINSERTF32X4    $0x01, 960(BX), Z1, Z1
+	VINSERTF32X4    $0x02, 1728(BX), Z1, Z1
+	VINSERTF32X4    $0x03, 2496(BX), Z1, Z1
+	VBROADCASTF32X4 384(BX), Z2
+	VINSERTF32X4    $0x01, 1152(BX), Z2, Z2
+	VINSERTF32X4    $0x02, 1920(BX), Z2, Z2
+	VINSERTF32X4    $0x03, 2688(BX), Z2, Z2
+	VBROADCASTF32X4 576(BX), Z3
+	VINSERTF32X4    $0x01, 1344(BX), Z3, Z3
+	VINSERTF32X4    $0x02, 2112(BX), Z3, Z3
+	VINSERTF32X4    $0x03, 2880(BX), Z3, Z3
+	VUNPCKLPS       Z2, Z0, Z4
+	VUNPCKHPS       Z2, Z0, Z5
+	VUNPCKLPS       Z3, Z1, Z6
+	VUNPCKHPS       Z3, Z1, Z7
+	VUNPCKLPS       Z6, Z4, Z0
+	VUNPCKHPS       Z6, Z4, Z1
+	VUNPCKLPS       Z7, Z5, Z2
+	VUNPCKHPS       Z7, Z5, Z3
+	MOVQ            AX, DX
+	VMOVNTPS        Z0, (DX)
+	ADDQ            CX, DX
+	VMOVNTPS        Z1, (DX)
+	ADDQ            CX, DX
+	VMOVNTPS        Z2, (DX)
+	ADDQ            CX, DX
+	VMOVNTPS        Z3, (DX)
+	ADDQ            CX, DX
+	VBROADCASTF32X4 3072(BX), Z0
+	VINSERTF32X4    $0x01, 3840(BX), Z0, Z0
+	VINSERTF32X4    $0x02, 4608(BX), Z0, Z0
+	VINSERTF32X4    $0x03, 5376(BX), Z0, Z0
+	VBROADCASTF32X4 3264(BX), Z1
+	VINSERTF32X4    $0x01, 4032(BX), Z1, Z1
+	VINSERTF32X4    $0x02, 4800(BX), Z1, Z1
+	VINSERTF32X4    $0x03, 5568(BX), Z1, Z1
+	VBROADCASTF32X4 3456(BX), Z2
+	VINSERTF32X4    $0x01, 4224(BX), Z2, Z2
+	VINSERTF32X4    $0x02, 4992(BX), Z2, Z2
+	VINSERTF32X4    $0x03, 5760(BX), Z2, Z2
+	VBROADCASTF32X4 3648(BX), Z3
+	VINSERTF32X4    $0x01, 4416(BX), Z3, Z3
+	VINSERTF32X4    $0x02, 5184(BX), Z3, Z3
+	VINSERTF32X4    $0x03, 5952(BX), Z3, Z3
+	VUNPCKLPS       Z2, Z0, Z4
+	VUNPCKHPS       Z2, Z0, Z5
+	VUNPCKLPS       Z3, Z1, Z6
+	VUNPCKHPS       Z3, Z1, Z7
+	VUNPCKLPS       Z6, Z4, Z0
+	VUNPCKHPS       Z6, Z4, Z1
+	VUNPCKLPS       Z7, Z5, Z2
+	VUNPCKHPS       Z7, Z5, Z3
+	MOVQ            AX, DX
+	VMOVNTPS        Z0, 64(DX)
+	ADDQ            CX, DX
+	VMOVNTPS        Z1, 64(DX)
+	ADDQ            CX, DX
+	VMOVNTPS        Z2, 64(DX)
+	ADDQ            CX, DX
+	VMOVNTPS        Z3, 64(DX)
+	ADDQ            CX, DX
+	VBROADCASTF32X4 6144(BX), Z0
+	VINSERTF32X4    $0x01, 6912(BX), Z0, Z0
+	VINSERTF32X4    $0x02, 7680(BX), Z0, Z0
+	VINSERTF32X4    $0x03, 8448(BX), Z0, Z0
+	VBROADCASTF32X4 6336(BX), Z1
+	VINSERTF32X4    $0x01, 7104(BX), Z1, Z1
+	VINSERTF32X4    $0x02, 7872(BX), Z1, Z1
+	VINSERTF32X4    $0x03, 8640(BX), Z1, Z1
+	VBROADCASTF32X4 6528(BX), Z2
+	VINSERTF32X4    $0x01, 7296(BX), Z2, Z2
+	VINSERTF32X4    $0x02, 8064(BX), Z2, Z2
+	VINSERTF32X4    $0x03, 8832(BX), Z2, Z2
+	VBROADCASTF32X4 6720(BX), Z3
+	VINSERTF32X4    $0x01, 7488(BX), Z3, Z3
+	VINSERTF32X4    $0x02, 8256(BX), Z3, Z3
+	VINSERTF32X4    $0x03, 9024(BX), Z3, Z3
+	VUNPCKLPS       Z2, Z0, Z4
+	VUNPCKHPS       Z2, Z0, Z5
+	VUNPCKLPS       Z3, Z1, Z6
+	VUNPCKHPS       Z3, Z1, Z7
+	VUNPCKLPS       Z6, Z4, Z0
+	VUNPCKHPS       Z6, Z4, Z1
+	VUNPCKLPS       Z7, Z5, Z2
+	VUNPCKHPS       Z7, Z5, Z3
+	MOVQ            AX, DX
+	VMOVNTPS        Z0, 128(DX)
+	ADDQ            CX, DX
+	VMOVNTPS        Z1, 128(DX)
+	ADDQ            CX, DX
+	VMOVNTPS        Z2, 128(DX)
+	ADDQ            CX, DX
+	VMOVNTPS        Z3, 128(DX)
+	ADDQ            CX, DX
+	MOVQ            DX, AX
+	ADDQ            $+16, BX
+	SUBQ            $+4, SI
+	JG              rows
+	VZEROUPPER
+	RET
+
 // func avx512F32Paste(dst *float32, tile *float32, dstStride int, rows int)
 // Requires: AVX, AVX512F
 TEXT ·avx512F32Paste(SB), NOSPLIT, $0-32
@@ -41708,6 +42521,76 @@ row:
 	ADDQ    $+192, BX
 	SUBQ    $+1, DX
 	JG      row
+	VZEROUPPER
+	RET
+
+// func avx512F32StreamTile(dst *float32, tile *float32, dstStride int, rows int)
+// Requires: AVX, AVX512F
+TEXT ·avx512F32StreamTile(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ tile+8(FP), BX
+	MOVQ dstStride+16(FP), CX
+	MOVQ rows+24(FP), DX
+
+row:
+	VMOVUPS  (BX), Z0
+	VMOVNTPS Z0, (AX)
+	VMOVUPS  64(BX), Z0
+	VMOVNTPS Z0, 64(AX)
+	VMOVUPS  128(BX), Z0
+	VMOVNTPS Z0, 128(AX)
+	ADDQ     CX, AX
+	ADDQ     $+192, BX
+	SUBQ     $+1, DX
+	JG       row
+	VZEROUPPER
+	RET
+
+// func avx512F32StreamShifted(dst *float32, tile *float32, carry *float32, leads *uint32, dstStride int, rows int, continues int)
+// Requires: AVX, AVX512F
+TEXT ·avx512F32StreamShifted(SB), NOSPLIT, $0-56
+	MOVQ continues+48(FP), R9
+	MOVQ dst+0(FP), AX
+	MOVQ tile+8(FP), BX
+	MOVQ carry+16(FP), CX
+	MOVQ leads+24(FP), DX
+	MOVQ dstStride+32(FP), SI
+	MOVQ rows+40(FP), DI
+
+starts:
+	VMOVUPS (BX), Z0
+	VMOVUPS Z0, 64(CX)
+	ADDQ    $+192, BX
+	ADDQ    $+128, CX
+	SUBQ    $+1, DI
+	JG      starts
+	MOVQ    dst+0(FP), AX
+	MOVQ    tile+8(FP), BX
+	MOVQ    carry+16(FP), CX
+	MOVQ    leads+24(FP), DX
+	MOVQ    dstStride+32(FP), SI
+	MOVQ    rows+40(FP), DI
+
+row:
+	MOVL     (DX), R8
+	TESTQ    R9, R9
+	JZ       within
+	VMOVUPS  (CX)(R8*1), Z0
+	VMOVNTPS Z0, -64(AX)(R8*1)
+
+within:
+	VMOVUPS  (BX)(R8*1), Z0
+	VMOVNTPS Z0, (AX)(R8*1)
+	VMOVUPS  64(BX)(R8*1), Z0
+	VMOVNTPS Z0, 64(AX)(R8*1)
+	VMOVUPS  128(BX), Z0
+	VMOVUPS  Z0, (CX)
+	ADDQ     SI, AX
+	ADDQ     $+4, DX
+	ADDQ     $+192, BX
+	ADDQ     $+128, CX
+	SUBQ     $+1, DI
+	JG       row
 	VZEROUPPER
 	RET
 

@@ -49,7 +49,10 @@ func neonF64() *routines[float64] {
 	r.addLanes = neonF64AddLanes
 	r.accumulate = neonF64Accumulate
 	r.transpose = neonF64Transpose
+	r.streamTranspose = neonF64StreamTranspose
 	r.paste = neonF64Paste
+	r.streamTile = neonF64StreamTile
+	r.streamShifted = neonF64StreamShifted
 	r.stream = neonF64Stream
 	r.fence = neonF64Fence
 	r.prefetch = neonF64Prefetch
@@ -147,7 +150,10 @@ func neonF32() *routines[float32] {
 	r.addLanes = neonF32AddLanes
 	r.accumulate = neonF32Accumulate
 	r.transpose = neonF32Transpose
+	r.streamTranspose = neonF32StreamTranspose
 	r.paste = neonF32Paste
+	r.streamTile = neonF32StreamTile
+	r.streamShifted = neonF32StreamShifted
 	r.stream = neonF32Stream
 	r.fence = neonF32Fence
 	r.prefetch = neonF32Prefetch
@@ -292,7 +298,16 @@ func neonF64Accumulate(dst *float64, src *float64, rows int, cols int, dstStride
 func neonF64Transpose(dst *float64, tile *float64, dstStride int, rows int)
 
 //go:noescape
+func neonF64StreamTranspose(dst *float64, tile *float64, dstStride int, rows int)
+
+//go:noescape
 func neonF64Paste(dst *float64, tile *float64, dstStride int, rows int)
+
+//go:noescape
+func neonF64StreamTile(dst *float64, tile *float64, dstStride int, rows int)
+
+//go:noescape
+func neonF64StreamShifted(dst *float64, tile *float64, carry *float64, leads *uint32, dstStride int, rows int, continues int)
 
 //go:noescape
 func neonF64Stream(dst *float64, src *float64, bytes int)
@@ -529,7 +544,16 @@ func neonF32Accumulate(dst *float64, src *float32, rows int, cols int, dstStride
 func neonF32Transpose(dst *float32, tile *float32, dstStride int, rows int)
 
 //go:noescape
+func neonF32StreamTranspose(dst *float32, tile *float32, dstStride int, rows int)
+
+//go:noescape
 func neonF32Paste(dst *float32, tile *float32, dstStride int, rows int)
+
+//go:noescape
+func neonF32StreamTile(dst *float32, tile *float32, dstStride int, rows int)
+
+//go:noescape
+func neonF32StreamShifted(dst *float32, tile *float32, carry *float32, leads *uint32, dstStride int, rows int, continues int)
 
 //go:noescape
 func neonF32Stream(dst *float32, src *float32, bytes int)

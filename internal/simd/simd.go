@@ -40,6 +40,7 @@ type routines[T num.Float] struct {
 	block, line [3]microKernel[T]
 	wideLine    microKernel[T]
 	panelRoutines[T]
+	outputRoutines[T]
 	columnRoutines[T]
 
 	pairBlock, pairLine [summandCount]pairKernel[T]

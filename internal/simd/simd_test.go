@@ -89,7 +89,6 @@ func testTileRoutines[T num.Float](t *testing.T, s *Set[T]) {
 		},
 		"Weigh":     func(s *Set[T], tile Tile[T], _ []T) { s.Weigh(tile, ofRow, ofColumn) },
 		"Transpose": func(s *Set[T], tile Tile[T], extra []T) { s.Transpose(extra[1:], Edge+1, tile.Data) },
-		"Paste":     func(s *Set[T], tile Tile[T], extra []T) { s.Paste(extra[1:], Edge+1, Tile[T]{7, Edge, tile.Data}) },
 		"Stream": func(s *Set[T], tile Tile[T], extra []T) {
 			for n := range 40 {
 				s.Stream(extra[41*n:], tile.Data[n:2*n])

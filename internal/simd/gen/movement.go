@@ -4,8 +4,11 @@ import "slices"
 
 // movement emits the routines that copy, transpose and reduce.
 func (t *target) movement() {
-	t.transpose()
-	t.paste()
+	t.transpose("transpose", t.store)
+	t.transpose("streamTranspose", t.stream)
+	t.paste("paste", t.store)
+	t.paste("streamTile", t.stream)
+	t.streamShifted()
 	t.streamRows()
 	t.prefetchRows()
 	t.sum()
@@ -15,10 +18,10 @@ func (t *target) movement() {
 // transpose emits the transposition of one tile. Loading 16-byte pieces of
 // several rows does part of the work, and leaves 2×2 or 4×4 transpositions
 // within each piece, which one or two rounds of zips complete.
-func (t *target) transpose() {
+func (t *target) transpose(field string, store func(address, vector)) {
 	const dst, tile, stride, to, remaining pointer = 0, 1, 2, 3, 4
 	piece, rowBytes := 16/t.size, edge*t.size
-	t.routine("transpose", slices.Concat(parameters("*T", "dst", "tile"), parameters("int", "dstStride", "rows")), func() {
+	t.routine(field, slices.Concat(parameters("*T", "dst", "tile"), parameters("int", "dstStride", "rows")), func() {
 		t.argument(dst, "dst")
 		t.argument(tile, "tile")
 		t.argument(stride, "dstStride")
@@ -38,7 +41,7 @@ func (t *target) transpose() {
 			}
 			t.move(to, dst)
 			for i := range piece {
-				t.store(at(to, first*t.size), from+vector(i))
+				store(at(to, first*t.size), from+vector(i))
 				t.add(to, stride)
 			}
 		}
@@ -49,20 +52,62 @@ func (t *target) transpose() {
 }
 
 // paste emits the copy of a tile's rows into a wider matrix.
-func (t *target) paste() {
+func (t *target) paste(field string, store func(address, vector)) {
 	const dst, tile, stride, remaining pointer = 0, 1, 2, 3
-	t.routine("paste", slices.Concat(parameters("*T", "dst", "tile"), parameters("int", "dstStride", "rows")), func() {
+	t.routine(field, slices.Concat(parameters("*T", "dst", "tile"), parameters("int", "dstStride", "rows")), func() {
 		for p, name := range []string{dst: "dst", tile: "tile", stride: "dstStride", remaining: "rows"} {
 			t.argument(pointer(p), name)
 		}
 		t.label("row")
 		for offset := 0; offset < edge*t.size; offset += t.width {
 			t.load(0, at(tile, offset))
-			t.store(at(dst, offset), 0)
+			store(at(dst, offset), 0)
 		}
 		t.add(dst, stride)
 		t.advance(tile, edge*t.size)
 		t.repeat(remaining, 1, "row")
+	})
+}
+
+// streamShifted emits the writing of a tile to rows that start amid cache lines. Each row has two
+// lines of carry: the end of the tile before, and the start of this one. The line that
+// straddles the two tiles is read from there, unless this tile is the first.
+func (t *target) streamShifted() {
+	const dst, tile, carry, leads, stride, remaining, lead, continues pointer = 0, 1, 2, 3, 4, 5, 6, 7
+	const line = 64
+	rowBytes := edge * t.size
+	move := func(store func(address, vector), to, from address, bytes int) {
+		for range bytes / t.width {
+			t.load(0, from)
+			store(to, 0)
+			to.offset, from.offset = to.offset+t.width, from.offset+t.width
+		}
+	}
+	eachRow := func(label string, body func()) {
+		for p, name := range []string{dst: "dst", tile: "tile", carry: "carry", leads: "leads", stride: "dstStride", remaining: "rows"} {
+			t.argument(pointer(p), name)
+		}
+		t.label(label)
+		body()
+		t.advance(tile, rowBytes)
+		t.advance(carry, 2*line)
+		t.repeat(remaining, 1, label)
+	}
+	t.routine("streamShifted", slices.Concat(
+		parameters("*T", "dst", "tile", "carry"), parameters("*uint32", "leads"), parameters("int", "dstStride", "rows", "continues"),
+	), func() {
+		t.argument(continues, "continues")
+		eachRow("starts", func() { move(t.store, at(carry, line), at(tile, 0), line) })
+		eachRow("row", func() {
+			t.loadIndex(lead, at(leads, 0))
+			t.jumpIfZero(continues, "within")
+			move(t.stream, address{dst, lead, 1, -line}, address{carry, lead, 1, 0}, line)
+			t.label("within")
+			move(t.stream, address{dst, lead, 1, 0}, address{tile, lead, 1, 0}, rowBytes-line)
+			move(t.store, at(carry, 0), at(tile, rowBytes-line), line)
+			t.add(dst, stride)
+			t.advance(leads, 4)
+		})
 	})
 }
 
