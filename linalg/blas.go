@@ -120,12 +120,12 @@ func validTriangular(s blas.Side, ul blas.Uplo, tA blas.Transpose, d blas.Diag, 
 }
 
 // triangular returns B, and the triangle that acts on it from the left.
-func triangular(s blas.Side, ul blas.Uplo, tA blas.Transpose, d blas.Diag, m, n int, a []float64, lda int, b []float64, ldb int) (dense.Strided, dense.Triangular) {
+func triangular(s blas.Side, ul blas.Uplo, tA blas.Transpose, d blas.Diag, m, n int, a []float64, lda int, b []float64, ldb int) (dense.Strided[float64], dense.Triangular[float64]) {
 	right := s == blas.Right
 	order, columns := leftShape(right, m, n)
 	trans := (tA != blas.NoTrans) != right
 	return view(right, b, ldb, order, columns),
-		dense.Triangular{Strided: view(trans, a, lda, order, order), Lower: (ul == blas.Lower) != trans, Unit: d == blas.Unit}
+		dense.Triangular[float64]{Strided: view(trans, a, lda, order, order), Lower: (ul == blas.Lower) != trans, Unit: d == blas.Unit}
 }
 
 // leftShape returns the shape of an m×n matrix, once the square matrix that acts on it is on its left.

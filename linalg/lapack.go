@@ -70,7 +70,7 @@ func largestSum(ul blas.Uplo, n int, a []float64, lda int, work []float64) (larg
 // work has at least 3n elements, and iwork n.
 func (l LAPACK) Dpocon(ul blas.Uplo, n int, a []float64, lda int, anorm float64, work []float64, iwork []int) float64 {
 	if (n >= leastCondition || l.trial != nil) && isUplo(ul) && holds(len(a), lda, n, n) && anorm > 0 && len(work) >= 3*n && len(iwork) >= n {
-		if norm, ok := l.inverseNorm(dense.Triangular{Strided: view(ul == blas.Lower, a, lda, n, n)}, work[:n], work[n:], iwork); ok {
+		if norm, ok := l.inverseNorm(dense.Triangular[float64]{Strided: view(ul == blas.Lower, a, lda, n, n)}, work[:n], work[n:], iwork); ok {
 			return 1 / norm / anorm
 		}
 	}
@@ -79,7 +79,7 @@ func (l LAPACK) Dpocon(ul blas.Uplo, n int, a []float64, lda int, anorm float64,
 
 // inverseNorm estimates ‖(UᵀU)⁻¹‖ by gonum's Dlacn2, which asks for a few products with that inverse. gonum's own solves
 // guard each step against overflow, which takes longer than our whole factorisation. These give up if they come near it.
-func (l LAPACK) inverseNorm(u dense.Triangular, x, work []float64, signs []int) (norm float64, ok bool) {
+func (l LAPACK) inverseNorm(u dense.Triangular[float64], x, work []float64, signs []int) (norm float64, ok bool) {
 	const huge = 1e290
 	var request int
 	var state [3]int

@@ -61,7 +61,7 @@ func holdsAs(t blas.Transpose, length, stride, rows, cols int) bool {
 }
 
 // view returns the matrix in data, or its transpose. The shape is that of the result.
-func view(transpose bool, data []float64, stride, rows, cols int) dense.Strided {
+func view(transpose bool, data []float64, stride, rows, cols int) dense.Strided[float64] {
 	if transpose {
 		return dense.ByRows(cols, rows, data, stride).T()
 	}

@@ -69,6 +69,17 @@ func columnNorms(a *mat.Dense) []float64 {
 	return norms
 }
 
+// leastNorm returns the length of the shortest column that is not zero, or +Inf.
+func leastNorm(a *mat.Dense) float64 {
+	least := math.Inf(1)
+	for _, norm := range columnNorms(a) {
+		if norm > 0 {
+			least = min(least, norm)
+		}
+	}
+	return least
+}
+
 // relativeNorm returns the largest ratio of the length of a column of r to its
 // entry in norms, with 0/0 as 0. A NaN in r gives NaN.
 func relativeNorm(r *mat.Dense, norms []float64) float64 { return largestRatio(columnNorms(r), norms) }

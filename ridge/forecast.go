@@ -37,7 +37,7 @@ func forecast[T num.Float](ctx context.Context, p *problem, stop *dryrun.Stop, k
 	case stop.Rank > 0:
 		return forecastFactored(ctx, p, stop, k, x, columns, solves)
 	case p.Method == Cholesky:
-		return stop
+		return forecastDirect(ctx, p, stop, k, x, columns)
 	}
 	steps, err := countSteps(ctx, p, stop, k, x, columns)
 	if err != nil {
@@ -49,6 +49,41 @@ func forecast[T num.Float](ctx context.Context, p *problem, stop *dryrun.Stop, k
 	stop.Seconds += stop.Pass * 2 * rank / n // its rows of K
 	stop.MultiplyAdds += stop.Passes * n * width * (2*rank + 8*width)
 	stop.Traffic += stop.Passes * 2 * 8 * n * rank
+	return stop
+}
+
+// forecastDirect completes the Stop of Cholesky, which has counted float64 factors so far. It takes the fit's own pilot.
+func forecastDirect[T num.Float](ctx context.Context, p *problem, stop *dryrun.Stop, k kernel.Kernel, x num.View[T], columns int) error {
+	if !num.IsFloat32[T]() || !repaysFloat32(p.n, columns) {
+		return stop
+	}
+	ctx, m, s := dryrun.Live(ctx), pilotOrder(p.n), p.gramSettings()
+	s.Product, s.Recompute, s.Expect = gram.Direct, true, gram.Work{Calls: 1}
+	leading := num.Convert[float32](dryrun.Sample(x, num.Range(0, m), k.IsPrecomputed()))
+	a, _, err := gram.Open(ctx, k, gram.View[float32](leading), gram.Use{}, s)
+	if err != nil { // about the sample, which is not the job
+		return cmp.Or[error](ctx.Err(), stop)
+	}
+	defer a.Close()
+	entries := num.NewView[float32](m, m)
+	if gram.Fill(ctx, gram.View[float32](entries), a) != nil {
+		return cmp.Or[error](ctx.Err(), stop)
+	}
+	n, block, share := float64(p.n), dense.Hold(p.cpu, entries), 0.0
+	for _, ridge := range p.Ridges {
+		if suits, err := suitsFloat32(ctx, block, p.n, ridge); err != nil {
+			return err
+		} else if suits {
+			share++
+		}
+	}
+	if share /= float64(len(p.Ridges)); share == 1 {
+		stop.Bytes -= dense.CholeskyBytes(n) / 2
+	}
+	// A float32 factor takes half the time, and then two steps that each pass over K and twice over the factor.
+	mixed := share * float64(p.factorisations())
+	stop.MultiplyAdds += mixed * n * n * (2*float64(columns+leastProbes) - n/12)
+	stop.Traffic += mixed * 2 * 3 * 2 * n * n
 	return stop
 }
 

@@ -134,6 +134,7 @@ func openOperator[T num.Float](ctx context.Context, p *problem, k kernel.Kernel,
 	}
 	p.instead = p.Method
 	p.setOperator(operator)
+	p.k32, _ = any(operator).(gram.Operator[float32])
 	if p.certified != nil && p.Product == gram.Auto {
 		p.openDirect = sync.OnceValues(func() (_ gram.Operator[float64], err error) {
 			direct := p.gramSettings()
@@ -240,7 +241,7 @@ func (p *problem) newDualSolver(ctx context.Context, columns int, key string) (s
 		return nil, err
 	}
 	if p.Method == Cholesky {
-		return newDirect(ctx, p)
+		return newDirect(ctx, p, columns)
 	}
 	return newIterative(ctx, p, columns, key)
 }

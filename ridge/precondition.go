@@ -72,9 +72,9 @@ func (it *iterative) approximate(ctx context.Context) (*approximation, error) {
 // so it is raised to its mean. W is zero in held rows.
 type preconditioner struct {
 	*approximation
-	products lowrank.Factor  // l, or byRows
-	weights  []float64       // W
-	core     *dense.Cholesky // of I + Lᵀ·W·L; nil for M = I
+	products lowrank.Factor           // l, or byRows
+	weights  []float64                // W
+	core     *dense.Cholesky[float64] // of I + Lᵀ·W·L; nil for M = I
 }
 
 func (a *approximation) preconditioner(ctx context.Context, n int, ridge float64, held []bool) (*preconditioner, error) {
@@ -151,7 +151,8 @@ func (m *preconditioner) solve(ctx context.Context, dst, r *mat.Dense) error {
 	if err := m.products.Project(ctx, t, dst); err != nil {
 		return err
 	}
-	if err := m.core.Solve(ctx, t); err != nil {
+	dense.FlushColumns(t)
+	if err := m.core.Beside(leastNorm(t)).Solve(ctx, t); err != nil {
 		return err
 	}
 	if err := m.products.Times(ctx, dst, t); err != nil {

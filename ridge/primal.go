@@ -22,8 +22,8 @@ type primal struct {
 	*problem
 	phi      lowrank.Monomials
 	features int
-	matrix   *dense.Symmetric // ΦᵀΦ
-	partial  bool             // matrix leaves out the held rows
+	matrix   *dense.Symmetric[float64] // ΦᵀΦ
+	partial  bool                      // matrix leaves out the held rows
 	storage  *mat.Dense
 }
 
@@ -40,7 +40,7 @@ func newPrimal(p *problem, phi lowrank.Monomials, features int) (*primal, error)
 
 // factorGram factors ΦᵀΦ + ridge·I for the rows that are not held. A distortion
 // above the limit is an obstacle.
-func (s *primal) factorGram(ctx context.Context, ridge float64, held []bool, limit float64) (f *dense.Cholesky, obstacle, err error) {
+func (s *primal) factorGram(ctx context.Context, ridge float64, held []bool, limit float64) (f *dense.Cholesky[float64], obstacle, err error) {
 	if s.matrix == nil || s.partial != (held != nil) {
 		s.storage.Zero()
 		err := s.phi.EachBlock(ctx, func(phi *mat.Dense, lo, hi int) error {
@@ -76,7 +76,7 @@ func (s *primal) factorGram(ctx context.Context, ridge float64, held []bool, lim
 // directions z in which U is weakest. Where the features are dependent to working
 // precision, rounding alone may leave a positive pivot. U is then far too large
 // along z, and hides an error there from both the refinement and the residual.
-func (s *primal) distortion(ctx context.Context, f *dense.Cholesky, ridge float64, held []bool) (float64, error) {
+func (s *primal) distortion(ctx context.Context, f *dense.Cholesky[float64], ridge float64, held []bool) (float64, error) {
 	const (
 		probes = 8
 		safe   = 1e24 // λ⁻³ for a least eigenvalue λ of 1e-8, which rounding barely moves

@@ -31,7 +31,8 @@ type problem struct {
 
 	// The primal solver has no K, and leaves these unset.
 	k         gram.Operator[float64]
-	diagonal  []float64 // of K
+	k32       gram.Operator[float32] // k before it was widened, if it was
+	diagonal  []float64              // of K
 	reference rounding.Reference
 
 	certified *lowrank.Certified // if k is held as one
@@ -105,7 +106,7 @@ func (p *problem) close() {
 			k.Close()
 		}
 	}
-	p.k, p.direct, p.certified, p.openDirect = nil, nil, nil, nil
+	p.k, p.k32, p.direct, p.certified, p.openDirect = nil, nil, nil, nil, nil
 }
 
 // reporter returns the function that reports progress of one stage.

@@ -134,27 +134,36 @@ func (s *solution) rkhsNorm() (norm float64, sure bool) {
 	return norm, sure
 }
 
+// A likelihood serves to compare models, so it is held to this share of its size or
+// of the number of targets, whichever is more, and closer than other figures.
+const likelihoodError = rounding.Sure / 10
+
+// likelihoodOf returns the log marginal likelihood of s, and the error that it may have.
+func (p *problem) likelihoodOf(s *solution) (value, allowed float64) {
+	n, columns := p.y.Dims()
+	value = -(s.dataFit + float64(columns)*(s.logDet+float64(n)*math.Log(2*math.Pi))) / 2
+	return value, likelihoodError * max(math.Abs(value), float64(n*columns))
+}
+
 // likelihood returns the log marginal likelihood of a solution that came with a
 // determinant, and a bound on its error. With A the factored matrix and W = A⁻¹,
 //
 //	log det(A + E) = log det A + tr WE − ½·tr (WE)² + …
 //	yᵀ(A + E)⁻¹y   = yᵀα − αᵀEα + (Eα)ᵀW(Eα) − …
 func (p *problem) likelihood(ctx context.Context, s *solution, ridge float64) (value, bound float64, sure bool, err error) {
-	// A likelihood serves to compare models, so it is held to a share of its size or
-	// of the number of targets, whichever is more, and closer than other figures.
-	const allowed = rounding.Sure / 10
-	n, columns := p.y.Dims()
-	value = -(s.dataFit + float64(columns)*(s.logDet+float64(n)*math.Log(2*math.Pi))) / 2
+	value, allowed := p.likelihoodOf(s)
+	_, columns := p.y.Dims()
 	level, mean := s.errors.Level+factorError, s.errors.Mean+factorError
 	if s.factor == nil {
 		bound = (float64(columns)*s.logDetError + rounding.Safety*num.Square(s.errors.Form) + s.dataFitError) / 2
-		return value, bound, bound <= allowed*max(math.Abs(value), float64(n*columns)), nil
+		return value, bound, bound <= allowed, nil
 	}
 	judge := func(norm, trace float64) { // of W, with its rows and columns times s
 		logDet := math.Sqrt2*level*norm + num.Square(mean*trace)/2
 		dataFit := num.Square(s.errors.Form) + num.Square(mean*s.errors.Size)*trace
 		bound = (rounding.Safety*(float64(columns)*logDet+dataFit) + s.dataFitError) / 2
-		sure = bound <= allowed*max(math.Abs(value), float64(n*columns))
+		bound = math.Hypot(bound, float64(columns)*s.logDetError/2)
+		sure = bound <= allowed
 	}
 	scale := scales(s.diagonal, ridge)
 	squares := floats.MulTo(make([]float64, len(scale)), scale, scale)
@@ -170,7 +179,7 @@ func (p *problem) likelihood(ctx context.Context, s *solution, ridge float64) (v
 // inverseSize estimates the Frobenius norm and the trace of S·(UᵀU)⁻¹·S from its
 // products with random vectors, by Hutchinson's method ("A stochastic estimator of the
 // trace of the influence matrix for Laplacian smoothing splines", 1989).
-func inverseSize(ctx context.Context, f *dense.Cholesky, scale []float64) (norm, trace float64, err error) {
+func inverseSize(ctx context.Context, f triangle, scale []float64) (norm, trace float64, err error) {
 	const probes = 8
 	random, z := rand.New(rand.NewPCG(0, 3)), dense.New(len(scale), probes)
 	z.Apply(func(i, _ int, _ float64) float64 { return random.NormFloat64() * scale[i] }, z)

@@ -9,7 +9,6 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/kgpu/kgpu/gram"
-	"github.com/kgpu/kgpu/internal/dense"
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/rounding"
 )
@@ -41,11 +40,17 @@ type solution struct {
 
 	dataFit, dataFitError float64 // yᵀα, and how far the solver may have left it
 	// logDet is that of K + R·I. Conjugate gradients know it only from a low-rank product,
-	// whose error may move it by logDetError, and otherwise leave it NaN.
+	// and otherwise leave it NaN. The error of such a product, or of a float32 factor, may move it by logDetError.
 	logDet, logDetError float64
 	// They leave the rest unset. The factor lasts until the next solve.
-	factor   *dense.Cholesky
+	factor   triangle
 	diagonal []float64 // of the matrix that was factored, without the ridge
+}
+
+// A triangle is a dense.Cholesky in either precision.
+type triangle interface {
+	Forward(ctx context.Context, b *mat.Dense) error
+	Backward(ctx context.Context, b *mat.Dense) error
 }
 
 var (

@@ -128,6 +128,9 @@ func (p *problem) posterior(ctx context.Context, q *query, explain explainer) ([
 			}
 			return nil, err
 		}
+		// Entry (i,j) is at most √prior·sⱼ. A far point's are all negligible beside that.
+		least, _ := dense.Extremes(variance[lo:hi], 0)
+		p.cpu.Flush(cross, dense.Negligible(math.Sqrt(least)*slices.Min(scale)))
 		dense.Transpose(b, cross)
 		e, err := explain(b)
 		if err != nil {
@@ -218,7 +221,7 @@ func noVariance(ridge float64, obstacle error) error {
 
 // variance takes bᵀz as ‖U⁻ᵀb‖².
 func (d *direct) variance(ctx context.Context, q *query) ([]float64, error) {
-	factor, obstacle, err := d.factor(ctx, d.matrix, d.n, q.ridge)
+	factor, obstacle, err := d.factor(ctx, d.wide, d.n, q.ridge)
 	if obstacle != nil {
 		return nil, noVariance(q.ridge, obstacle)
 	}
@@ -226,6 +229,7 @@ func (d *direct) variance(ctx context.Context, q *query) ([]float64, error) {
 		return nil, err
 	}
 	return d.posterior(ctx, q, func(b *mat.Dense) (*explanation, error) {
+		factor := factor.Beside(leastNorm(b))
 		err := factor.Forward(ctx, b)
 		none := make([]float64, b.RawMatrix().Cols)
 		return &explanation{columnDots(b, b), none, func() (*mat.Dense, error) { return b, factor.Backward(ctx, b) }}, err

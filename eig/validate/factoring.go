@@ -110,7 +110,7 @@ func (s *search) bottom(ctx context.Context, a inverse, t tolerances, shift floa
 }
 
 // inverse is the operator that solves with a factor.
-type inverse struct{ factor *dense.Cholesky }
+type inverse struct{ factor *dense.Cholesky[float64] }
 
 func (a inverse) SymmetricDim() int { return a.factor.Order() }
 

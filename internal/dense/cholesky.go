@@ -7,37 +7,58 @@ import (
 
 	"gonum.org/v1/gonum/mat"
 
-	"github.com/kgpu/kgpu/internal/simd"
+	"github.com/kgpu/kgpu/internal/memory"
+	"github.com/kgpu/kgpu/internal/num"
+	"github.com/kgpu/kgpu/internal/parallel"
 )
 
 // CholeskyBytes returns the memory that a Symmetric of order n takes while it is factored, with that of a few threads.
 func CholeskyBytes(n float64) float64 { return 8 * n * (n + min(n, panel)) }
 
-// Cholesky is the upper triangular factor U of A + shift·I = UᵀU.
+// Cholesky is the upper triangular factor U of A + shift·I = UᵀU, in numbers of type T.
 // It is valid until its Symmetric is factored again.
-type Cholesky struct {
-	u     *mat.Dense // U is the leading order×order block
+type Cholesky[T num.Float] struct {
+	u     Strided[T] // the leading order×order block is scale·U
+	scale float64    // a power of 2, and 1 in float64
 	order int
-	cpu   CPU
+	floor T // of the solves
+	cpu   core[T]
 }
 
 // Triangle returns the factor whose U is the upper triangle of the square matrix u.
-func (cpu CPU) Triangle(u *mat.Dense) *Cholesky { return &Cholesky{u, u.RawMatrix().Rows, cpu} }
+func (cpu CPU) Triangle(u *mat.Dense) *Cholesky[float64] {
+	return &Cholesky[float64]{u: stridedOf(u), scale: 1, order: u.RawMatrix().Rows, cpu: cpu.core()}
+}
 
 // Order returns the number of rows of U.
-func (f *Cholesky) Order() int { return f.order }
+func (f *Cholesky[T]) Order() int { return f.order }
+
+// Root returns Uᵢᵢ, the root of a pivot.
+func (f *Cholesky[T]) Root(i int) float64 { return float64(f.u.data[i*(f.u.down+1)]) / f.scale }
 
 // LogDet returns log det UᵀU.
-func (f *Cholesky) LogDet() float64 {
+func (f *Cholesky[T]) LogDet() float64 {
 	var sum float64
 	for i := range f.order {
-		sum += 2 * math.Log(f.u.At(i, i))
+		sum += 2 * math.Log(f.Root(i))
 	}
 	return sum
 }
 
-// Solve overwrites b, which has Order rows, with (UᵀU)⁻¹·b.
-func (f *Cholesky) Solve(ctx context.Context, b *mat.Dense) error {
+// Beside returns f with solves that set an entry to 0 if it is below the Floor of what it would be
+// for a right-hand side of the given size. In float32 they always do, by the size of each column.
+func (f *Cholesky[T]) Beside(size float64) *Cholesky[T] {
+	root := 1.0
+	for i := range f.order {
+		root = max(root, f.Root(i))
+	}
+	flushing := *f
+	flushing.floor = T(Floor(size / root / root))
+	return &flushing
+}
+
+// Solve overwrites b with (UᵀU)⁻¹·b. Like the other solves, it takes the leading block of U that has as many rows as b.
+func (f *Cholesky[T]) Solve(ctx context.Context, b *mat.Dense) error {
 	if err := f.Forward(ctx, b); err != nil {
 		return err
 	}
@@ -45,19 +66,62 @@ func (f *Cholesky) Solve(ctx context.Context, b *mat.Dense) error {
 }
 
 // Forward overwrites b with U⁻ᵀ·b.
-func (f *Cholesky) Forward(ctx context.Context, b *mat.Dense) error {
-	return f.cpu.SolveTriangular(ctx, stridedOf(b), 1, f.leading(b).T())
+func (f *Cholesky[T]) Forward(ctx context.Context, b *mat.Dense) error {
+	return f.solve(ctx, b, f.leading(b).T())
 }
 
 // Backward overwrites b with U⁻¹·b.
-func (f *Cholesky) Backward(ctx context.Context, b *mat.Dense) error {
-	return f.cpu.SolveTriangular(ctx, stridedOf(b), 1, f.leading(b))
+func (f *Cholesky[T]) Backward(ctx context.Context, b *mat.Dense) error {
+	return f.solve(ctx, b, f.leading(b))
 }
 
-// leading returns as many rows and columns of U as b has rows.
-func (f *Cholesky) leading(b *mat.Dense) Triangular {
+func (f *Cholesky[T]) leading(b *mat.Dense) Triangular[T] {
 	n, _ := b.Dims()
-	return Triangular{Strided: stridedOf(Block(f.u, 0, n, 0, n))}
+	return Triangular[T]{Strided: f.u.part(0, 0, n, n)}
+}
+
+// solve overwrites b with t⁻¹·b. In float32 it works on a copy, with each column scaled into range.
+func (f *Cholesky[T]) solve(ctx context.Context, b *mat.Dense, t Triangular[T]) error {
+	if same, ok := any(stridedOf(b)).(Strided[T]); ok {
+		return f.cpu.solve(ctx, same, t, f.floor)
+	}
+	const size = 0x1p20 // of a column: the solution is then far from both ends of the range, for any A that FitsFloat32
+	rows, cols := b.Dims()
+	width, scales := roundUp(cols, f.cpu.set), columnSizes(b)
+	for j, largest := range scales {
+		scales[j] = math.Ldexp(size, -min(max(math.Ilogb(largest), -1000), 1000))
+	}
+	x := ByRows(rows, width, memory.Make[T](rows*width), width)
+	parallel.Bands(f.cpu.Threads, rows, cols, func(_, lo, hi int) {
+		for i := lo; i < hi; i++ {
+			row := x.data[i*width:][:width]
+			for j, entry := range b.RawRowView(i) {
+				row[j] = T(entry * scales[j])
+			}
+			f.cpu.set.ScaleRow(row, 1, risk32)
+		}
+	})
+	if err := f.cpu.solve(ctx, x, t, risk32); err != nil {
+		return err
+	}
+	for j := range scales {
+		scales[j] = 1 / scales[j]
+	}
+	parallel.Bands(f.cpu.Threads, rows, cols, func(_, lo, hi int) {
+		for i := lo; i < hi; i++ {
+			row := b.RawRowView(i)
+			for j, entry := range x.data[i*width:][:cols] {
+				row[j] = float64(entry) * f.scale * scales[j]
+			}
+		}
+	})
+	return nil
+}
+
+// FitsFloat32 reports whether a matrix with this diagonal, plus shift·I, is within the range of a factor in float32.
+func FitsFloat32(diagonal []float64, shift float64) bool {
+	least, most := Extremes(diagonal, shift)
+	return least >= 0x1p-100 && most <= min(0x1p100, 0x1p30*least)
 }
 
 // PivotError reports a matrix that is not positive definite to working
@@ -71,116 +135,47 @@ type PivotError struct {
 
 func (e *PivotError) Error() string { return fmt.Sprintf("pivot %d is not positive", e.Row+1) }
 
-// Factor factors the leading n×n block of A + shift·I. With a *PivotError it
-// returns the factor of the rows before that pivot. progress, unless nil, is
-// called with the work done so far.
-func (m *Symmetric) Factor(ctx context.Context, n int, shift float64, progress func(done, total int64)) (*Cholesky, error) {
-	if m.factored {
-		if err := m.restore(ctx, n); err != nil {
-			return nil, err
-		}
-	}
-	m.factored = true
-	for i := range n {
-		m.data.Set(i, i, m.diagonal[i]+shift)
-	}
-	order, err := m.cpu.Factor(ctx, stridedOf(m.data).part(0, 0, n, n), progress)
-	if err != nil {
+// Factor factors the leading n×n block of A + shift·I, which in float32 must be one that FitsFloat32. With a *PivotError it
+// returns the factor of the rows before that pivot. progress, unless nil, is called with the work done so far.
+// Entries of U that are negligible beside its diagonal may be 0.
+func (m *Symmetric[T]) Factor(ctx context.Context, n int, shift float64, progress func(done, total int64)) (*Cholesky[T], error) {
+	if err := m.restore(ctx); err != nil {
 		return nil, err
 	}
-	f := &Cholesky{u: m.data, order: order, cpu: m.cpu}
-	if order == n {
+	m.spoilt = n
+	a, f := m.data.part(0, 0, n, n), &Cholesky[T]{u: m.data, scale: 1, cpu: m.own}
+	least, _ := Extremes(m.diagonal[:n], shift)
+	floor := T(Floor(math.Sqrt(least)))
+	if num.IsFloat32[T]() {
+		floor = risk32
+		if exponent := math.Ilogb(least); max(exponent, -exponent) > 8 { // so that the floor is negligible
+			f.scale = math.Ldexp(1, -exponent/2)
+			parallel.Bands(m.cpu.Threads, n, n, func(_, lo, hi int) {
+				for i := lo; i < hi; i++ {
+					m.own.set.ScaleRow(a.data[i*a.down:][i:n], T(f.scale*f.scale), floor)
+				}
+			})
+		}
+	}
+	for i := range n {
+		a.data[i*(a.down+1)] = T((m.diagonal[i] + shift) * f.scale * f.scale)
+	}
+	var err error
+	if f.order, err = m.own.factor(ctx, a, floor, progress); err != nil {
+		return nil, err
+	}
+	if f.order == n {
 		return f, nil
 	}
 	// The pivot is vᵀ(A + shift·I)v for v = (−U⁻¹u, 1), with u the column above it.
 	length := 1.0
-	if order > 0 {
-		v := mat.DenseCopyOf(Block(m.data, 0, order, order, order+1))
+	if f.order > 0 {
+		v := New(f.order, 1)
+		v.Apply(func(i, _ int, _ float64) float64 { return float64(a.data[i*a.down+f.order]) / f.scale }, v)
 		if err := f.Backward(ctx, v); err != nil {
 			return nil, err
 		}
 		length = math.Hypot(1, mat.Norm(v, 2))
 	}
-	return f, &PivotError{Row: order, Quotient: m.data.At(order, order) / length / length}
-}
-
-// Factor overwrites the upper triangle of a with the U of a = UᵀU, and returns how many pivots were
-// positive. It is the right-looking block Cholesky (Golub and Van Loan, Matrix
-// Computations, section 4.2). With A₁₁ the next panel of rows and columns, a step is
-//
-//	U₁₁ᵀ·U₁₁ = A₁₁,   U₁₂ = U₁₁⁻ᵀ·A₁₂,   A₂₂ ← A₂₂ − U₁₂ᵀ·U₁₂.
-//
-// It looks ahead: the task that updates the next A₁₁ also factors it, so that no
-// thread waits for that. progress may be nil.
-func (cpu CPU) Factor(ctx context.Context, a Strided, progress func(done, total int64)) (int, error) {
-	n, w := a.rows, workspaces.Get().(*workspace)
-	order := w.factor(cpu.set, a.part(0, 0, panel, panel))
-	workspaces.Put(w)
-	for hi := panel; hi < n && order == hi; hi += panel { // order < hi if a pivot has failed
-		lo, pivots := hi-panel, 0
-		u12, a22 := a.part(lo, hi, panel, n), a.part(hi, hi, n, n)
-		cpu.byStrips(u12, Triangular{Strided: a.part(lo, lo, panel, panel)}.T(), strip.solve)
-		lookAhead := func(w *workspace) { pivots = w.factor(cpu.set, a22.part(0, 0, panel, panel)) }
-		if err := cpu.squareByTiles(ctx, a22, -1, u12.T(), 1, max(panel, tileSide(n-hi)), lookAhead); err != nil {
-			return 0, err
-		}
-		order += pivots
-		if progress != nil {
-			// The work that is left is cubic in the rows that are left.
-			done := 1 - math.Pow(float64(max(0, n-hi-panel))/float64(n), 3)
-			progress(int64(done*float64(n)), int64(n))
-		}
-	}
-	return order, nil
-}
-
-// factor is Factor on one thread, for at most a panel. It makes a strip of columns at a time, from the left:
-//
-//	U₁₂ = U₁₁⁻ᵀ·A₁₂,   U₂₂ᵀ·U₂₂ = A₂₂ − U₁₂ᵀ·U₁₂.
-func (w *workspace) factor(set *simd.Set[float64], a Strided) int {
-	for left := 0; left < a.cols; left += edge {
-		above, block := a.part(0, left, left, edge), a.part(left, left, edge, edge)
-		x := w.scratch(left+block.rows, roundUp(block.cols, set))
-		own := x.part(left, 0, block.rows, block.cols)
-		clear(x.data[:x.rows*x.cols])
-		own.copyUpper(set, block)
-		if left > 0 {
-			x.copy(set, above)
-			strip{set, x.part(0, 0, left, edge), Triangular{Strided: a.part(0, 0, left, left)}.T()}.solve()
-			above.copy(set, x.part(0, 0, left, above.cols))
-			set.Multiply(&simd.Product[float64]{
-				Rows: block.rows, Cols: x.cols, Depth: left, Alpha: -1, Add: true,
-				A: x.data, RowStep: 1, DepthStep: x.down, B: x.data, BStride: x.down, C: own.data, CStride: x.down,
-			})
-		}
-		pivots := factorBlock(set, x.part(left, 0, edge, edge))
-		block.copyUpper(set, own)
-		if pivots < block.rows {
-			return left + pivots
-		}
-	}
-	return a.rows
-}
-
-// factorBlock is Factor for a block that is padded to whole vectors, and may be spoilt below its diagonal.
-// It solves Uᵀ·x = a for x = U, since each row needs only the rows above it.
-func factorBlock(set *simd.Set[float64], x Strided) int {
-	for top := 0; top < x.rows; top += group {
-		s := strip{set, x.part(0, top, x.rows, x.cols), Triangular{Strided: x.T(), Lower: true}}
-		s.addAbove(top, -1)
-		for i := top; i < min(x.rows, top+group); i++ {
-			pivot := x.data[i*x.down+i]
-			for k := top; k < i; k++ {
-				pivot -= x.data[k*x.down+i] * x.data[k*x.down+i]
-			}
-			if !(pivot > 0) || math.IsInf(pivot, 1) {
-				x.data[i*x.down+i] = pivot
-				return i
-			}
-			root := math.Sqrt(pivot)
-			s.combine(i, 1, -1, 1/root)
-			x.data[i*x.down+i] = root
-		}
-	}
-	return x.rows
+	return f, &PivotError{Row: f.order, Quotient: f.Root(f.order) / f.scale / length / length}
 }

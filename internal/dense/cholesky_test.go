@@ -11,6 +11,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/kgpu/kgpu/internal/memory"
+	"github.com/kgpu/kgpu/internal/num"
 	"github.com/kgpu/kgpu/internal/parallel"
 )
 
@@ -38,7 +39,7 @@ func random(rows, cols int) *mat.Dense {
 
 // solve factors the leading block of m and requires a residual, against the
 // copy a, no larger than rounding allows.
-func solve(t *testing.T, m *Symmetric, a *mat.Dense, n, columns int, shift float64) (*Cholesky, *mat.Dense) {
+func solve(t *testing.T, m *Symmetric[float64], a *mat.Dense, n, columns int, shift float64) (*Cholesky[float64], *mat.Dense) {
 	t.Helper()
 	f, err := m.Factor(t.Context(), n, shift, nil)
 	if err != nil {
@@ -151,10 +152,16 @@ func TestCancellation(t *testing.T) {
 }
 
 func BenchmarkFactor(b *testing.B) {
-	for _, n := range []int{2000, 6000, 10000} {
+	b.Run("f64", benchmarkFactor[float64])
+	b.Run("f32", benchmarkFactor[float32])
+}
+
+func benchmarkFactor[T num.Float](b *testing.B) {
+	for _, n := range []int{2000, 4000, 6000, 10000} {
 		b.Run(fmt.Sprint(n), func(b *testing.B) {
-			a := markov(n, 0.999)
-			m := On("", parallel.Threads(0)).Hold(a)
+			a := num.View[T]{Rows: n, Cols: n, Stride: n, Data: memory.Make[T](n * n)}
+			num.ConvertRow(a.Data, markov(n, 0.999).RawMatrix().Data)
+			m := Hold(On("", parallel.Threads(0)), a)
 			for b.Loop() {
 				if _, err := m.Factor(b.Context(), n, 0.1, nil); err != nil {
 					b.Fatal(err)

@@ -1,5 +1,5 @@
-// Package dense is dense linear algebra in float64, on the micro-kernels of package
-// simd: products, triangular solves and Cholesky's factorisation.
+// Package dense is dense linear algebra on the micro-kernels of package simd: products, triangular
+// solves and Cholesky's factorisation. All is in float64, but for a factor of float32 entries.
 // No result depends on the number of threads.
 package dense
 
@@ -9,15 +9,30 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/kgpu/kgpu/internal/memory"
+	"github.com/kgpu/kgpu/internal/num"
 	"github.com/kgpu/kgpu/internal/parallel"
 	"github.com/kgpu/kgpu/internal/simd"
 )
 
 // CPU says what the routines, which are its methods, run on.
-type CPU struct {
+type CPU core[float64]
+
+// core has the routines that exist in both precisions.
+type core[T num.Float] struct {
 	Threads int
-	set     *simd.Set[float64]
+	set     *simd.Set[T]
 }
+
+// coreOf returns the routines of cpu for numbers of type T.
+func coreOf[T num.Float](cpu CPU) core[T] {
+	set, ok := any(cpu.set).(*simd.Set[T])
+	if !ok {
+		set = simd.Named[T](cpu.set.Name)
+	}
+	return core[T]{cpu.Threads, set}
+}
+
+func (cpu CPU) core() core[float64] { return core[float64](cpu) }
 
 // On returns the CPU with the named instruction set, which must be supported, and
 // so many threads. The empty name means the fastest set, and 0 all cores.

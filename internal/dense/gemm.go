@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 	"sync"
+	"unsafe"
 
 	"gonum.org/v1/gonum/mat"
 
@@ -47,7 +48,11 @@ func (cpu CPU) Product(a, b mat.Matrix) *mat.Dense {
 }
 
 // Multiply sets c = alpha·a·b + beta·c. a and b share no elements with c, which is not read when beta is 0.
-func (cpu CPU) Multiply(c Strided, alpha float64, a, b Strided, beta float64) {
+func (cpu CPU) Multiply(c Strided[float64], alpha float64, a, b Strided[float64], beta float64) {
+	cpu.core().multiply(c, alpha, a, b, beta)
+}
+
+func (cpu core[T]) multiply(c Strided[T], alpha T, a, b Strided[T], beta T) {
 	if a.rows != c.rows || b.cols != c.cols || a.cols != b.rows {
 		panic(mat.ErrShape)
 	}
@@ -58,14 +63,14 @@ func (cpu CPU) Multiply(c Strided, alpha float64, a, b Strided, beta float64) {
 	case threads > 1:
 		multiplyByTiles(cpu.set, c, alpha, a, b, beta, threads)
 	default:
-		w := workspaces.Get().(*workspace)
+		w := borrow[T]()
 		w.block(cpu.set, c, alpha, a, b, beta)
-		workspaces.Put(w)
+		w.release()
 	}
 }
 
 // threadsFor returns how many threads a product of that shape can keep busy. A thin one is bound by memory, and counts as wider.
-func (cpu CPU) threadsFor(rows, cols, depth int) int {
+func (cpu core[T]) threadsFor(rows, cols, depth int) int {
 	shares := float64(max(rows, 16)) * float64(max(cols, 16)) * float64(max(depth, 16)) / (2 * threadWork)
 	if shares < 2 {
 		return 1
@@ -75,19 +80,23 @@ func (cpu CPU) threadsFor(rows, cols, depth int) int {
 
 // multiplyByTiles is Multiply with a task for each tile of c. No side is cut to less than edge,
 // so block goes about a tile as it would about the whole, and the threads do not change a bit.
-func multiplyByTiles(set *simd.Set[float64], c Strided, alpha float64, a, b Strided, beta float64, threads int) {
+func multiplyByTiles[T num.Float](set *simd.Set[T], c Strided[T], alpha T, a, b Strided[T], beta T, threads int) {
 	if c.across != 1 {
 		c, a, b = c.T(), b.T(), a.T()
 	}
 	down, across := tiling(c.rows, c.cols, blockWidth(set, a.cols), threads)
-	cut := func(size, parts, part int) int { return min(size, num.CeilDiv(size, few)*part/parts*few) }
-	each(threads, down*across, func(w *workspace, task int) {
+	unit := cutUnit(set)
+	cut := func(size, parts, part int) int { return min(size, num.CeilDiv(size, unit)*part/parts*unit) }
+	each(threads, down*across, func(w *workspace[T], task int) {
 		i, j := task/across, task%across
 		top, left := cut(c.rows, down, i), cut(c.cols, across, j)
 		rows, cols := cut(c.rows, down, i+1)-top, cut(c.cols, across, j+1)-left
 		w.block(set, c.part(top, left, rows, cols), alpha, a.part(top, 0, rows, a.cols), b.part(0, left, b.rows, cols), beta)
 	})
 }
+
+// cutUnit returns the number of columns at whose multiples a matrix is cut, so that its parts are of whole vectors.
+func cutUnit[T num.Float](set *simd.Set[T]) int { return max(few, set.PanelWidth()) }
 
 // tiling returns into how many parts to cut the rows and the columns, so that the threads end soonest.
 // A tile packs its B, which takes as long as about 16 more rows, and reads its A for each block of the
@@ -110,13 +119,13 @@ func tiling(rows, cols, width, threads int) (down, across int) {
 
 // multiplyByDepth is Multiply with a task for each part of the depth: A·B = Σ Aₚ·Bₚ. The parts
 // depend only on the shapes, and are added in order.
-func multiplyByDepth(set *simd.Set[float64], c Strided, alpha float64, a, b Strided, beta float64, threads, parts int) {
+func multiplyByDepth[T num.Float](set *simd.Set[T], c Strided[T], alpha T, a, b Strided[T], beta T, threads, parts int) {
 	depth := num.CeilDiv(a.cols, parts*run) * run
 	parts = num.CeilDiv(a.cols, depth)
-	own := workspaces.Get().(*workspace)
-	defer workspaces.Put(own)
+	own := borrow[T]()
+	defer own.release()
 	sums := own.scratch(parts*c.rows, c.cols)
-	each(threads, parts, func(w *workspace, part int) {
+	each(threads, parts, func(w *workspace[T], part int) {
 		k := part * depth
 		w.block(set, sums.part(part*c.rows, 0, c.rows, c.cols), alpha, a.part(0, k, a.rows, depth), b.part(k, 0, depth, b.cols), 0)
 	})
@@ -127,50 +136,62 @@ func multiplyByDepth(set *simd.Set[float64], c Strided, alpha float64, a, b Stri
 }
 
 // workspace is the memory of one thread.
-type workspace struct {
-	packedA, packedB []float64
-	ragged           []float64 // the last columns of some rows of C, which make no whole vector
-	transposed       []float64 // a piece of Cᵀ
-	spare            []float64 // for scratch
+type workspace[T num.Float] struct {
+	packedA, packedB []T
+	ragged           []T // the last columns of some rows of C, which make no whole vector
+	transposed       []T // a piece of Cᵀ
+	spare            []T // for scratch
+	rows             []T // for packedRows
 }
 
 // piece is the length of a piece of Cᵀ.
 const piece = 32 * edge
 
-var workspaces = sync.Pool{New: func() any {
-	return &workspace{
-		packedA:    memory.Make[float64](edge * run),
-		packedB:    memory.Make[float64](mostCached * run),
-		ragged:     memory.Make[float64](edge * simd.MaxLanes),
-		transposed: memory.Make[float64](few * (piece + edge)),
+// workspaces holds those of float32, and those of float64.
+var workspaces [2]sync.Pool
+
+func poolOf[T num.Float]() *sync.Pool { return &workspaces[unsafe.Sizeof(T(0))/8] }
+
+// borrow returns a workspace, which the caller releases.
+func borrow[T num.Float]() *workspace[T] {
+	if w, ok := poolOf[T]().Get().(*workspace[T]); ok {
+		return w
 	}
-}}
+	return &workspace[T]{
+		packedA:    memory.Make[T](edge * run),
+		packedB:    memory.Make[T](mostCached * run),
+		ragged:     memory.Make[T](edge * simd.MaxLanes),
+		transposed: memory.Make[T](few * (piece + edge)),
+	}
+}
+
+func (w *workspace[T]) release() { poolOf[T]().Put(w) }
 
 // scratch returns a matrix in the workspace, which block leaves alone.
-func (w *workspace) scratch(rows, cols int) Strided {
+func (w *workspace[T]) scratch(rows, cols int) Strided[T] {
 	if len(w.spare) < rows*cols {
-		w.spare = memory.Make[float64](max(rows*cols, 2*edge*edge))
+		w.spare = memory.Make[T](max(rows*cols, 2*edge*edge))
 	}
 	return ByRows(rows, cols, w.spare, cols)
 }
 
 // each runs tasks that cannot fail, and lends each a workspace.
-func each(threads, tasks int, do func(w *workspace, task int)) {
+func each[T num.Float](threads, tasks int, do func(w *workspace[T], task int)) {
 	_ = eachUntil(context.Background(), threads, tasks, do)
 }
 
 // eachUntil is each, and stops early once ctx is done.
-func eachUntil(ctx context.Context, threads, tasks int, do func(w *workspace, task int)) error {
+func eachUntil[T num.Float](ctx context.Context, threads, tasks int, do func(w *workspace[T], task int)) error {
 	return parallel.For(ctx, parallel.Threads(threads), tasks, func(_, task int) error {
-		w := workspaces.Get().(*workspace)
-		defer workspaces.Put(w)
+		w := borrow[T]()
+		defer w.release()
 		do(w, task)
 		return nil
 	})
 }
 
 // block is Multiply on one thread.
-func (w *workspace) block(set *simd.Set[float64], c Strided, alpha float64, a, b Strided, beta float64) {
+func (w *workspace[T]) block(set *simd.Set[T], c Strided[T], alpha T, a, b Strided[T], beta T) {
 	if c.across != 1 {
 		c, a, b = c.T(), b.T(), a.T()
 	}
@@ -207,13 +228,13 @@ func evenly(total, most int) int {
 }
 
 // blockWidth returns how many columns of B, of the given depth, are packed at a time.
-func blockWidth(set *simd.Set[float64], depth int) int {
+func blockWidth[T num.Float](set *simd.Set[T], depth int) int {
 	cached := min(mostCached, 16*set.PanelWidth()) // CPUs with narrower vectors tend to have less cache
 	return cached * run / max(evenly(depth, run), 2*streams) / few * few
 }
 
 // byRuns is block for a c that lies by rows. It takes one block of B at a time.
-func (w *workspace) byRuns(set *simd.Set[float64], c Strided, alpha float64, a, b Strided, beta float64) {
+func (w *workspace[T]) byRuns(set *simd.Set[T], c Strided[T], alpha T, a, b Strided[T], beta T) {
 	depth, packB := evenly(a.cols, run), b.across != 1 || c.rows > few
 	if !packB && c.cols > edge && b.down > 4*edge {
 		depth = streams // B is read where it lies, and its rows are far apart
@@ -232,7 +253,7 @@ func (w *workspace) byRuns(set *simd.Set[float64], c Strided, alpha float64, a, 
 
 // accumulate sets c = alpha·a·b + beta·c, for one block of B. Its columns are some
 // whole panels, then some whole vectors, and then a ragged rest.
-func (w *workspace) accumulate(set *simd.Set[float64], c Strided, alpha float64, a, b Strided, beta float64, packB bool) {
+func (w *workspace[T]) accumulate(set *simd.Set[T], c Strided[T], alpha T, a, b Strided[T], beta T, packB bool) {
 	width, depth := set.PanelWidth(), b.rows
 	panels := int(uint32(c.cols) / uint32(width))
 	left, right := panels*width, c.cols&^(set.Lanes-1)
@@ -249,7 +270,7 @@ func (w *workspace) accumulate(set *simd.Set[float64], c Strided, alpha float64,
 		rest, restStride, last = packed.data, packed.down, right
 	}
 
-	var p simd.Product[float64]
+	var p simd.Product[T]
 	p.Depth, p.Alpha = depth, alpha
 	for i := 0; i < c.rows; i += edge {
 		p.Rows, p.A, p.RowStep, p.DepthStep = min(edge, c.rows-i), a.data[i*a.down:], a.down, a.across
@@ -263,7 +284,7 @@ func (w *workspace) accumulate(set *simd.Set[float64], c Strided, alpha float64,
 			c.part(i, 0, edge, right).scale(beta)
 		}
 		if panels > 0 {
-			next := simd.Upcoming[float64]{RowStep: a.down, DepthStep: a.across}
+			next := simd.Upcoming[T]{RowStep: a.down, DepthStep: a.across}
 			if i+edge < c.rows {
 				next.Data = a.data[(i+edge)*a.down:]
 			}
@@ -291,7 +312,7 @@ func (w *workspace) accumulate(set *simd.Set[float64], c Strided, alpha float64,
 }
 
 // packPanels copies the first columns of b into so many panels.
-func packPanels(set *simd.Set[float64], dst []float64, b Strided, panels int) {
+func packPanels[T num.Float](set *simd.Set[T], dst []T, b Strided[T], panels int) {
 	if b.across == 1 {
 		set.CopyPanels(dst, b.data, b.down, b.rows, panels)
 		return
@@ -303,6 +324,6 @@ func packPanels(set *simd.Set[float64], dst []float64, b Strided, panels int) {
 }
 
 // roundUp returns the least number of columns, of at least so many, that makes whole vectors.
-func roundUp(columns int, set *simd.Set[float64]) int {
+func roundUp[T num.Float](columns int, set *simd.Set[T]) int {
 	return (columns + set.Lanes - 1) &^ (set.Lanes - 1)
 }

@@ -34,12 +34,12 @@ func partsOf(cols int) int { return min(longParts, num.CeilDiv(cols, stretch)) }
 
 // byStretches calls do with the first column of each stretch. The stretches of one
 // part run in order, on one thread. work is the multiply-adds that a column costs.
-func byStretches(threads, cols, work int, do func(w *workspace, part, left int)) {
+func byStretches(threads, cols, work int, do func(w *workspace[float64], part, left int)) {
 	if cols*work < threadWork {
 		threads = 1
 	}
 	stretches, parts := num.CeilDiv(cols, stretch), partsOf(cols)
-	each(threads, parts, func(w *workspace, part int) {
+	each(threads, parts, func(w *workspace[float64], part int) {
 		for s := stretches * part / parts; s < stretches*(part+1)/parts; s++ {
 			do(w, part, s*stretch)
 		}
@@ -47,11 +47,11 @@ func byStretches(threads, cols, work int, do func(w *workspace, part, left int))
 }
 
 // columns returns the stretch of m that starts at the given column.
-func (m Strided) columns(left int) Strided { return m.part(0, left, m.rows, stretch) }
+func (m Strided[float64]) columns(left int) Strided[float64] { return m.part(0, left, m.rows, stretch) }
 
 // ahead returns the stretch of row i that starts at the given column, to be prefetched.
 // Past the last row it goes on with the first rows of the next stretch.
-func (m Strided) ahead(i, left int) []float64 {
+func (m Strided[float64]) ahead(i, left int) []float64 {
 	if i >= m.rows {
 		i, left = i-m.rows, left+stretch
 	}
@@ -67,7 +67,7 @@ func (cpu CPU) Dots(a, b *mat.Dense) *mat.Dense {
 	return dots(cpu.set, stridedOf(a), stridedOf(b), cpu.Threads)
 }
 
-func dots(set *simd.Set[float64], a, b Strided, threads int) *mat.Dense {
+func dots(set *simd.Set[float64], a, b Strided[float64], threads int) *mat.Dense {
 	if a.cols != b.cols {
 		panic(mat.ErrShape)
 	}
@@ -85,20 +85,20 @@ func dots(set *simd.Set[float64], a, b Strided, threads int) *mat.Dense {
 // transposed, as b·aᵀ, with rows that are padded to whole vectors.
 type dotSums struct {
 	set   *simd.Set[float64]
-	a, b  Strided
+	a, b  Strided[float64]
 	width int       // of a row of a sum
 	size  int       // of one part's sum
 	data  []float64 // the sums of all parts
 }
 
-func newDotSums(set *simd.Set[float64], a, b Strided) *dotSums {
+func newDotSums(set *simd.Set[float64], a, b Strided[float64]) *dotSums {
 	width := num.CeilDiv(a.rows, set.Lanes) * set.Lanes
 	size := b.rows * width
 	return &dotSums{set: set, a: a, b: b, width: width, size: size, data: make([]float64, partsOf(a.cols)*size)}
 }
 
 // add adds the terms of one stretch.
-func (d *dotSums) add(w *workspace, part, left int) {
+func (d *dotSums) add(w *workspace[float64], part, left int) {
 	packed := d.pack(w, left)
 	for i := 0; i < d.b.rows; i += streams {
 		for k := 0; k < packed.rows; k += shortRun { // in runs, since the rounding of a sum grows with its length
@@ -109,7 +109,7 @@ func (d *dotSums) add(w *workspace, part, left int) {
 
 // addCached is add for a stretch of b that is in the cache. Nothing is being read
 // from memory meanwhile, so it prefetches the next stretch.
-func (d *dotSums) addCached(w *workspace, part, left int) {
+func (d *dotSums) addCached(w *workspace[float64], part, left int) {
 	packed := d.pack(w, left)
 	for i := 0; i < d.b.rows; i += streams {
 		for k := 0; k < packed.rows; k += edge {
@@ -119,14 +119,14 @@ func (d *dotSums) addCached(w *workspace, part, left int) {
 }
 
 // pack returns the transpose of a stretch of a.
-func (d *dotSums) pack(w *workspace, left int) Strided {
+func (d *dotSums) pack(w *workspace[float64], left int) Strided[float64] {
 	packed := w.scratch(min(stretch, d.a.cols-left), d.width)
 	packed.pack(d.set, d.a.columns(left).T())
 	return packed
 }
 
 // addBlock adds the terms of a block of b, whose first row is the i-th.
-func (d *dotSums) addBlock(part, i int, block Strided, packed, ahead []float64) {
+func (d *dotSums) addBlock(part, i int, block Strided[float64], packed, ahead []float64) {
 	d.set.Multiply(&simd.Product[float64]{
 		Rows: block.rows, Cols: d.width, Depth: block.cols,
 		A: block.data, RowStep: block.down, DepthStep: 1,
@@ -142,7 +142,7 @@ func (d *dotSums) total() *mat.Dense {
 		floats.Add(d.data[:d.size], d.data[first:][:d.size])
 	}
 	result := mat.NewDense(d.a.rows, d.b.rows, nil)
-	stridedOf(result).pack(d.set, Strided{d.b.rows, d.a.rows, d.data, d.width, 1}.T())
+	stridedOf(result).pack(d.set, Strided[float64]{d.b.rows, d.a.rows, d.data, d.width, 1}.T())
 	return result
 }
 
@@ -152,7 +152,7 @@ func (cpu CPU) Subtract(dst, c, v *mat.Dense) *mat.Dense {
 	return subtract(cpu.set, stridedOf(dst), stridedOf(c), stridedOf(v), cpu.Threads)
 }
 
-func subtract(set *simd.Set[float64], dst, c, v Strided, threads int) *mat.Dense {
+func subtract(set *simd.Set[float64], dst, c, v Strided[float64], threads int) *mat.Dense {
 	if c.rows != dst.rows || v.cols != dst.cols || c.cols != v.rows {
 		panic(mat.ErrShape)
 	}
@@ -161,7 +161,7 @@ func subtract(set *simd.Set[float64], dst, c, v Strided, threads int) *mat.Dense
 		return dots(set, dst, dst, threads)
 	}
 	sums := newDotSums(set, dst, dst)
-	byStretches(threads, v.cols, c.rows*c.cols+sums.size, func(w *workspace, part, left int) {
+	byStretches(threads, v.cols, c.rows*c.cols+sums.size, func(w *workspace[float64], part, left int) {
 		w.addProduct(set, dst.columns(left), -1, c, v, left)
 		sums.addCached(w, part, left)
 	})
@@ -169,7 +169,7 @@ func subtract(set *simd.Set[float64], dst, c, v Strided, threads int) *mat.Dense
 }
 
 // addProduct sets dst = dst + alpha·c·v, for as many columns of v as dst has, from left on.
-func (w *workspace) addProduct(set *simd.Set[float64], dst Strided, alpha float64, c, v Strided, left int) {
+func (w *workspace[float64]) addProduct(set *simd.Set[float64], dst Strided[float64], alpha float64, c, v Strided[float64], left int) {
 	whole := dst.cols - dst.cols%set.Lanes
 	product := simd.Product[float64]{Rows: dst.rows, RowStep: c.down, DepthStep: 1, BStride: v.down, CStride: dst.down, Alpha: alpha, Add: true}
 	for k := 0; k < v.rows; k += streams {
@@ -190,14 +190,14 @@ func (cpu CPU) Recombine(dst, c, v *mat.Dense) {
 	recombine(cpu.set, stridedOf(dst), stridedOf(c), stridedOf(v), cpu.Threads)
 }
 
-func recombine(set *simd.Set[float64], dst, c, v Strided, threads int) {
+func recombine(set *simd.Set[float64], dst, c, v Strided[float64], threads int) {
 	if c.rows != dst.rows || v.cols != dst.cols || c.cols != v.rows {
 		panic(mat.ErrShape)
 	}
 	// Each piece of the product is made in scratch space and then copied, so dst may be in v.
 	// With many rows a piece has fewer columns, so that it still stays in the cache.
 	width := max(1, stretch/edge/num.CeilDiv(c.rows, edge)) * edge
-	byStretches(threads, v.cols, c.rows*c.cols, func(w *workspace, _, left int) {
+	byStretches(threads, v.cols, c.rows*c.cols, func(w *workspace[float64], _, left int) {
 		old := dst.columns(left)
 		for j := 0; j < old.cols; j += width {
 			sum := w.scratch(c.rows, min(width, old.cols-j))
@@ -215,7 +215,7 @@ func (cpu CPU) SolveLower(v *mat.Dense, l mat.Matrix) {
 	solveLower(cpu.set, stridedOf(v), l, cpu.Threads)
 }
 
-func solveLower(set *simd.Set[float64], v Strided, l mat.Matrix, threads int) {
+func solveLower(set *simd.Set[float64], v Strided[float64], l mat.Matrix, threads int) {
 	if rows, cols := l.Dims(); rows != v.rows || cols != v.rows {
 		panic(mat.ErrShape)
 	}
@@ -227,7 +227,7 @@ func solveLower(set *simd.Set[float64], v Strided, l mat.Matrix, threads int) {
 		}
 		weights.Set(i, i, 1/l.At(i, i))
 	}
-	byStretches(threads, v.cols, v.rows*v.rows, func(_ *workspace, _, left int) {
+	byStretches(threads, v.cols, v.rows*v.rows, func(_ *workspace[float64], _, left int) {
 		for j := left; j < min(left+stretch, v.cols); j += narrow {
 			substitute(set, v.part(0, j, v.rows, narrow), weights)
 		}
@@ -235,7 +235,7 @@ func solveLower(set *simd.Set[float64], v Strided, l mat.Matrix, threads int) {
 }
 
 // substitute replaces each row of x in turn by that row of the lower triangular weights times x.
-func substitute(set *simd.Set[float64], x Strided, weights *mat.Dense) {
+func substitute(set *simd.Set[float64], x Strided[float64], weights *mat.Dense) {
 	blocks := x.cols / edge
 	for i := range x.rows {
 		row, weight := x.data[i*x.down:][:x.cols], weights.RawRowView(i)[:i+1]

@@ -6,24 +6,25 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/kgpu/kgpu/internal/num"
 	"github.com/kgpu/kgpu/internal/simd"
 )
 
 // Strided is a matrix whose entry (i, j) is data[i·down + j·across]. It lies by rows
 // if across is 1, and otherwise by columns, with down = 1. It has a row and a column at least.
-type Strided struct {
+type Strided[T num.Float] struct {
 	rows, cols   int
-	data         []float64
+	data         []T
 	down, across int
 }
 
 // ByRows returns a view of a matrix whose rows are stride apart.
-func ByRows(rows, cols int, data []float64, stride int) Strided {
-	return Strided{rows, cols, data, stride, 1}
+func ByRows[T num.Float](rows, cols int, data []T, stride int) Strided[T] {
+	return Strided[T]{rows, cols, data, stride, 1}
 }
 
 // stridedOf returns a view of a *mat.Dense or its T().
-func stridedOf(m mat.Matrix) Strided {
+func stridedOf(m mat.Matrix) Strided[float64] {
 	if t, ok := m.(mat.Transpose); ok {
 		return stridedOf(t.Matrix).T()
 	}
@@ -32,15 +33,15 @@ func stridedOf(m mat.Matrix) Strided {
 }
 
 // T returns a view of the transpose.
-func (m Strided) T() Strided { return Strided{m.cols, m.rows, m.data, m.across, m.down} }
+func (m Strided[T]) T() Strided[T] { return Strided[T]{m.cols, m.rows, m.data, m.across, m.down} }
 
 // part returns the block at (i, j) of at most the given size.
-func (m Strided) part(i, j, rows, cols int) Strided {
-	return Strided{min(rows, m.rows-i), min(cols, m.cols-j), m.data[i*m.down+j*m.across:], m.down, m.across}
+func (m Strided[T]) part(i, j, rows, cols int) Strided[T] {
+	return Strided[T]{min(rows, m.rows-i), min(cols, m.cols-j), m.data[i*m.down+j*m.across:], m.down, m.across}
 }
 
 // pack copies src to m, which lies by rows, and clears any further columns.
-func (m Strided) pack(set *simd.Set[float64], src Strided) {
+func (m Strided[T]) pack(set *simd.Set[T], src Strided[T]) {
 	if src.cols < m.cols {
 		clear(m.data[:m.rows*m.down])
 	}
@@ -48,7 +49,7 @@ func (m Strided) pack(set *simd.Set[float64], src Strided) {
 }
 
 // copy copies all of src to the top left of m.
-func (m Strided) copy(set *simd.Set[float64], src Strided) {
+func (m Strided[T]) copy(set *simd.Set[T], src Strided[T]) {
 	if m.across != 1 {
 		m, src = m.T(), src.T()
 	}
@@ -68,16 +69,16 @@ func (m Strided) copy(set *simd.Set[float64], src Strided) {
 }
 
 //go:noinline // or its loop would be short of registers
-func copyEvery(dst []float64, dstStep int, src []float64, srcStep, count int) {
+func copyEvery[T num.Float](dst []T, dstStep int, src []T, srcStep, count int) {
 	for i := range count {
 		dst[i*dstStep] = src[i*srcStep]
 	}
 }
 
 // CopyUpper copies the entries on and above the diagonal of the square src to dst.
-func (cpu CPU) CopyUpper(dst, src Strided) { dst.copyUpper(cpu.set, src) }
+func (cpu CPU) CopyUpper(dst, src Strided[float64]) { dst.copyUpper(cpu.set, src) }
 
-func (m Strided) copyUpper(set *simd.Set[float64], src Strided) {
+func (m Strided[T]) copyUpper(set *simd.Set[T], src Strided[T]) {
 	n := src.rows
 	switch {
 	case m.across == 1 && src.across == 1:
@@ -122,7 +123,7 @@ func Transpose(dst, src *mat.Dense) {
 }
 
 // scale multiplies m by beta. It does not read m if beta is 0.
-func (m Strided) scale(beta float64) {
+func (m Strided[T]) scale(beta T) {
 	if m.across != 1 {
 		m = m.T()
 	}
@@ -130,14 +131,24 @@ func (m Strided) scale(beta float64) {
 		if row := m.data[i*m.down:][:m.cols]; beta == 0 {
 			clear(row)
 		} else {
-			floats.Scale(beta, row)
+			scaleRow(row, beta)
 		}
+	}
+}
+
+func scaleRow[T num.Float](row []T, beta T) {
+	if wide, ok := any(row).([]float64); ok {
+		floats.Scale(float64(beta), wide)
+		return
+	}
+	for j := range row {
+		row[j] *= beta
 	}
 }
 
 // update sets m = beta·m + src, where src may be larger. It does
 // not read m if beta is 0.
-func (m Strided) update(src Strided, beta float64) {
+func (m Strided[T]) update(src Strided[T], beta T) {
 	if m.cols < m.rows {
 		m, src = m.T(), src.T() // for a long inner loop
 	}
@@ -146,7 +157,7 @@ func (m Strided) update(src Strided, beta float64) {
 	}
 }
 
-func updateEvery(dst []float64, dstStep int, src []float64, srcStep, count int, beta float64) {
+func updateEvery[T num.Float](dst []T, dstStep int, src []T, srcStep, count int, beta T) {
 	if beta == 0 {
 		copyEvery(dst, dstStep, src, srcStep, count)
 		return

@@ -31,6 +31,23 @@ func (cpu CPU) Symm(ctx context.Context, dst *mat.Dense, a blas64.Symmetric, v *
 }
 
 // MultiplySymmetric is Multiply for the symmetric matrix that has the upper triangle of a.
+func (cpu CPU) MultiplySymmetric(ctx context.Context, c Strided[float64], alpha float64, a, b Strided[float64], beta float64) error {
+	if c.rows <= symmTile && c.cols <= 2*symmTile {
+		w := borrow[float64]()
+		w.block(cpu.set, c, alpha, w.mirrored(cpu.set, a), b, beta)
+		w.release()
+		return ctx.Err()
+	}
+	c.scale(beta)
+	return cpu.addSymmetric(ctx, c, alpha, b, func(w *workspace[float64], i, j int) Strided[float64] {
+		if i == j {
+			return w.mirrored(cpu.set, a.part(i, i, symmTile, symmTile))
+		}
+		return a.part(i, j, symmTile, symmTile)
+	})
+}
+
+// addSymmetric adds alpha·A·b to c. tileAt returns the tile of A at row i and column j ≥ i.
 // The tile Aᵢⱼ, for i < j, is read once and adds to two strips of rows:
 //
 //	cᵢ += Aᵢⱼ·bⱼ,   cⱼ += Aᵢⱼᵀ·bᵢ.
@@ -38,24 +55,18 @@ func (cpu CPU) Symm(ctx context.Context, dst *mat.Dense, a blas64.Symmetric, v *
 // Tiles with the same i+j, modulo the number of strips, share no strip, as the games of
 // one round of a tournament share no player. So they run together, without locks, and
 // the order of every sum is fixed.
-func (cpu CPU) MultiplySymmetric(ctx context.Context, c Strided, alpha float64, a, b Strided, beta float64) error {
+func (cpu CPU) addSymmetric(ctx context.Context, c Strided[float64], alpha float64, b Strided[float64], tileAt func(w *workspace[float64], i, j int) Strided[float64]) error {
 	const side, width = symmTile, 2 * symmTile
-	if c.rows <= side && c.cols <= width {
-		w := workspaces.Get().(*workspace)
-		w.block(cpu.set, c, alpha, w.mirrored(cpu.set, a), b, beta)
-		workspaces.Put(w)
-		return ctx.Err()
-	}
-	c.scale(beta)
-	strips, threads := num.CeilDiv(c.rows, side), cpu.threadsFor(c.rows, c.cols, c.rows)
+	strips, threads := num.CeilDiv(c.rows, side), cpu.core().threadsFor(c.rows, c.cols, c.rows)
 	for sum := range strips {
-		err := eachUntil(ctx, threads, strips*num.CeilDiv(c.cols, width), func(w *workspace, task int) {
+		err := eachUntil(ctx, threads, strips*num.CeilDiv(c.cols, width), func(w *workspace[float64], task int) {
 			i, j, left := task%strips*side, (sum-task%strips+strips)%strips*side, task/strips*width
-			switch tile := a.part(i, j, side, side); {
-			case i == j:
-				w.block(cpu.set, c.part(i, left, side, width), alpha, w.mirrored(cpu.set, tile), b.part(i, left, side, width), 1)
-			case i < j:
-				w.block(cpu.set, c.part(i, left, side, width), alpha, tile, b.part(j, left, side, width), 1)
+			if i > j {
+				return
+			}
+			tile := tileAt(w, i, j)
+			w.block(cpu.set, c.part(i, left, side, width), alpha, tile, b.part(j, left, side, width), 1)
+			if i < j {
 				w.block(cpu.set, c.part(j, left, side, width), alpha, tile.T(), b.part(i, left, side, width), 1)
 			}
 		})
@@ -67,7 +78,7 @@ func (cpu CPU) MultiplySymmetric(ctx context.Context, c Strided, alpha float64, 
 }
 
 // mirrored returns the symmetric matrix that has the upper triangle of m.
-func (w *workspace) mirrored(set *simd.Set[float64], m Strided) Strided {
+func (w *workspace[float64]) mirrored(set *simd.Set[float64], m Strided[float64]) Strided[float64] {
 	full := w.scratch(m.rows, m.rows)
 	full.copyUpper(set, m)
 	full.T().copyUpper(set, m)

@@ -2,6 +2,8 @@ package dense
 
 import (
 	"context"
+	"slices"
+	"unsafe"
 
 	"gonum.org/v1/gonum/mat"
 
@@ -11,67 +13,102 @@ import (
 
 // Symmetric keeps a symmetric matrix A and one factor in the storage of A alone:
 // A below the diagonal, and U on and above it.
-type Symmetric struct {
-	data     *mat.Dense
+type Symmetric[T num.Float] struct {
+	data     Strided[T]
 	diagonal []float64 // of A
 	cpu      CPU
-	factored bool // the upper triangle no longer holds A
+	own      core[T]
+	spoilt   int // the order of the leading block whose upper triangle no longer holds A
 }
 
-// Hold takes over a, which must hold both triangles of a symmetric matrix.
-func (cpu CPU) Hold(a *mat.Dense) *Symmetric {
-	n, _ := a.Dims()
-	m := &Symmetric{data: a, diagonal: make([]float64, n), cpu: cpu}
-	for i := range n {
-		m.diagonal[i] = a.At(i, i)
+// Hold takes over a, which must hold both triangles of a symmetric matrix. It may set
+// entries to 0 that are below the Floor of every entry on the diagonal.
+func (cpu CPU) Hold(a *mat.Dense) *Symmetric[float64] { return Hold(cpu, ViewOf(a)) }
+
+// Hold is that of a CPU, for either precision.
+func Hold[T num.Float](cpu CPU, a num.View[T]) *Symmetric[T] {
+	m := &Symmetric[T]{data: ByRows(a.Rows, a.Cols, a.Data, a.Stride), diagonal: make([]float64, a.Rows), cpu: cpu, own: coreOf[T](cpu)}
+	for i := range a.Rows {
+		m.diagonal[i] = float64(a.Row(i)[i])
 	}
+	least, _ := Extremes(m.diagonal, 0)
+	m.own.flushIfCommon(m.data, T(min(riskOf[T](), negligible*least)))
 	return m
 }
 
 // Diagonal returns the diagonal of A, which must not be changed.
-func (m *Symmetric) Diagonal() []float64 { return m.diagonal }
+func (m *Symmetric[T]) Diagonal() []float64 { return m.diagonal }
 
-// Apply sets dst = A·v. It reads only what lies below the diagonal, since U may lie above.
-// A task makes a band of rows from three blocks of A: the one on the diagonal, the one to
-// its left, and the transpose of the one below it.
-func (m *Symmetric) Apply(ctx context.Context, dst, v *mat.Dense) error {
-	const band = 192
-	n, columns := v.Dims()
-	return parallel.For(ctx, m.cpu.Threads, num.CeilDiv(n, band), func(_, task int) error {
-		lo, hi := task*band, min(n, (task+1)*band)
-		out := Block(dst, lo, hi, 0, columns)
-		onDiagonal := mat.NewDense(hi-lo, hi-lo, nil)
-		for i := lo; i < hi; i++ {
-			for j, a := range m.data.RawRowView(i)[lo:i] {
-				onDiagonal.Set(i-lo, j, a)
-				onDiagonal.Set(j, i-lo, a)
-			}
-			onDiagonal.Set(i-lo, i-lo, m.diagonal[i])
+// Apply sets dst = A·v in float64, for the leading block of A that has as many rows as v.
+// It reads only what lies below the diagonal, since U may lie above.
+func (m *Symmetric[T]) Apply(ctx context.Context, dst, v *mat.Dense) error {
+	dst.Zero()
+	n, _ := v.Dims()
+	a := m.data.part(0, 0, n, n)
+	return m.cpu.addSymmetric(ctx, stridedOf(dst), 1, stridedOf(v), func(w *workspace[float64], i, j int) Strided[float64] {
+		below := a.part(j, i, symmTile, symmTile)
+		if wide, ok := any(below).(Strided[float64]); ok && i < j {
+			return wide.T()
 		}
-		m.cpu.Serial().Gemm(out, 1, onDiagonal, Block(v, lo, hi, 0, columns), 0)
-		if lo > 0 {
-			m.cpu.Serial().Gemm(out, 1, Block(m.data, lo, hi, 0, lo), Block(v, 0, lo, 0, columns), 1)
+		tile := w.scratch(below.rows, below.cols)
+		m.own.set.Widen(tile.data, tile.down, below.data, below.down, below.rows, below.cols)
+		if i == j {
+			tile.copyUpper(m.cpu.set, tile.T())
+			copyEvery(tile.data, tile.down+1, m.diagonal[i:], 1, tile.rows)
 		}
-		if hi < n {
-			m.cpu.Serial().Gemm(out, 1, Block(m.data, hi, n, lo, hi).T(), Block(v, hi, n, 0, columns), 1)
-		}
-		return nil
+		return tile.T()
 	})
 }
 
-// restore puts A back above the diagonal of the leading n×n block.
-func (m *Symmetric) restore(ctx context.Context, n int) error {
-	const band = 32 // rows that are written side by side, and so stay in the cache
-	raw := m.data.RawMatrix()
-	return parallel.For(ctx, m.cpu.Threads, num.CeilDiv(n, band), func(_, task int) error {
-		lo, hi := task*band, min(n, (task+1)*band)
-		for j := lo + 1; j < n; j++ {
-			for i := lo; i < min(hi, j); i++ {
-				raw.Data[i*raw.Stride+j] = raw.Data[j*raw.Stride+i]
-			}
+// restore puts A back on and above the diagonal.
+func (m *Symmetric[T]) restore(ctx context.Context) error {
+	n := m.spoilt
+	err := parallel.For(ctx, m.cpu.Threads, num.CeilDiv(n, edge), func(_, task int) error {
+		lo, hi := task*edge, min(n, (task+1)*edge)
+		block := m.data.part(lo, lo, hi-lo, hi-lo)
+		block.copyUpper(m.own.set, block.T())
+		for i := lo; i < hi; i++ {
+			m.data.data[i*(m.data.down+1)] = T(m.diagonal[i])
+		}
+		const span = 4 * edge // rows that are read side by side, and so stay in the cache
+		for j := hi; j < n; j += span {
+			m.data.part(lo, j, hi-lo, span).copy(m.own.set, m.data.part(j, lo, min(span, n-j), hi-lo).T())
 		}
 		return nil
 	})
+	if err == nil {
+		m.spoilt = 0
+	}
+	return err
+}
+
+// Convert returns the same matrix in the other precision, and m is of no more use. Both lie at the
+// start of the given memory, which has room for the matrix in float64. The rows of m must lie together.
+func Convert[To, From num.Float](m *Symmetric[From], room []float64) *Symmetric[To] {
+	n := m.data.rows
+	to := &Symmetric[To]{data: ByRows(n, n, SquareIn[To](room, n).Data, n), diagonal: m.diagonal, cpu: m.cpu, own: coreOf[To](m.cpu), spoilt: n}
+	// Rows lo to 2·lo−1 in float32 lie before those rows in float64, and so can be converted
+	// together. Widening goes from the last rows, and narrowing from the first.
+	var starts []int
+	for lo := 1; lo < n; lo *= 2 {
+		starts = append(starts, lo)
+	}
+	if !num.IsFloat32[To]() {
+		slices.Reverse(starts)
+	}
+	for _, lo := range starts {
+		parallel.Bands(m.cpu.Threads, min(lo, n-lo), n, func(_, first, end int) {
+			for i := lo + first; i < lo+end; i++ {
+				num.ConvertRow(to.data.data[i*n:][:i], m.data.data[i*n:][:i])
+			}
+		})
+	}
+	return to
+}
+
+// SquareIn returns an n×n matrix at the start of the given memory.
+func SquareIn[T num.Float](room []float64, n int) num.View[T] {
+	return num.View[T]{Rows: n, Cols: n, Stride: n, Data: unsafe.Slice((*T)(unsafe.Pointer(&room[:n*n][0])), n*n)}
 }
 
 // Mirror copies the upper triangle of the square matrix a to the lower.

@@ -15,15 +15,24 @@ func (cpu CPU) AddSquare(ctx context.Context, dst, u *mat.Dense) error {
 }
 
 // Square sets c = alpha·a·aᵀ + beta·c, on and above the diagonal only. c is not read when beta is 0.
-func (cpu CPU) Square(ctx context.Context, c Strided, alpha float64, a Strided, beta float64) error {
+func (cpu CPU) Square(ctx context.Context, c Strided[float64], alpha float64, a Strided[float64], beta float64) error {
 	side := tileSide(c.rows)
-	if c.rows > side {
-		return cpu.squareByTiles(ctx, c, alpha, a, beta, side, func(*workspace) {})
+	if c.rows <= side {
+		w := borrow[float64]()
+		w.square(cpu.set, c, alpha, a, beta)
+		w.release()
+		return ctx.Err()
 	}
-	w := workspaces.Get().(*workspace)
-	w.square(cpu.set, c, alpha, a, beta)
-	workspaces.Put(w)
-	return ctx.Err()
+	tiles := upperTiles(c.rows, side)
+	return eachUntil(ctx, cpu.core().threadsFor(c.rows, c.rows/2, a.cols), len(tiles), func(w *workspace[float64], task int) {
+		top, left := tiles[task][0], tiles[task][1]
+		tile, rows := c.part(top, left, side, side), a.part(top, 0, side, a.cols)
+		if top < left {
+			w.block(cpu.set, tile, alpha, rows, a.part(left, 0, side, a.cols).T(), beta)
+		} else {
+			w.square(cpu.set, tile, alpha, rows, beta)
+		}
+	})
 }
 
 // tileSide returns the side of a task's tile. A larger one packs less, but leaves fewer tasks to share.
@@ -35,23 +44,6 @@ func tileSide(n int) int {
 		return panel
 	}
 	return 2 * edge
-}
-
-// squareByTiles is Square with a task for each tile. That of the first tile goes on to call afterFirst.
-func (cpu CPU) squareByTiles(ctx context.Context, c Strided, alpha float64, a Strided, beta float64, side int, afterFirst func(*workspace)) error {
-	tiles := upperTiles(c.rows, side)
-	return eachUntil(ctx, cpu.threadsFor(c.rows, c.rows/2, a.cols), len(tiles), func(w *workspace, task int) {
-		top, left := tiles[task][0], tiles[task][1]
-		tile, rows := c.part(top, left, side, side), a.part(top, 0, side, a.cols)
-		if top < left {
-			w.block(cpu.set, tile, alpha, rows, a.part(left, 0, side, a.cols).T(), beta)
-			return
-		}
-		w.square(cpu.set, tile, alpha, rows, beta)
-		if task == 0 {
-			afterFirst(w)
-		}
-	})
 }
 
 // upperTiles returns the first row and column of the tiles that cover the upper triangle of an n×n matrix,
@@ -70,7 +62,7 @@ func upperTiles(n, side int) [][2]int {
 }
 
 // square is Square on one thread. It halves c until a block on the diagonal is small enough to be made whole.
-func (w *workspace) square(set *simd.Set[float64], c Strided, alpha float64, a Strided, beta float64) {
+func (w *workspace[T]) square(set *simd.Set[T], c Strided[T], alpha T, a Strided[T], beta T) {
 	n := c.rows
 	if n > edge {
 		h := num.CeilDiv(n/2, few) * few

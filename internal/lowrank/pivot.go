@@ -26,6 +26,7 @@ type Pivoting struct {
 	rows     func(ctx context.Context, dst *mat.Dense, index []int) error // of K
 	cpu      dense.CPU
 	diagonal []float64 // of K
+	least    float64   // the size of its least entry
 	storage  *mat.Dense
 	random   *rand.Rand
 }
@@ -46,8 +47,9 @@ type Rule struct {
 
 // NewPivoting returns F with no rows, and room for so many. rows sets dst to those of K.
 func NewPivoting(cpu dense.CPU, diagonal []float64, rows func(ctx context.Context, dst *mat.Dense, index []int) error, room int, rule Rule) *Pivoting {
+	least, _ := dense.Extremes(diagonal, 0)
 	return &Pivoting{
-		Rule: rule, Rest: slices.Clone(diagonal), rows: rows, cpu: cpu, diagonal: diagonal,
+		Rule: rule, Rest: slices.Clone(diagonal), rows: rows, cpu: cpu, diagonal: diagonal, least: least,
 		storage: dense.New(room, len(diagonal)), random: rand.New(rand.NewPCG(rule.Seed, 2)),
 	}
 }
@@ -75,6 +77,7 @@ func (p *Pivoting) Step(ctx context.Context) (added bool, err error) {
 	if err := p.rows(ctx, g, drawn); err != nil {
 		return false, err
 	}
+	p.cpu.Flush(g, dense.Floor(p.least))
 	p.shift(g, drawn)
 	kept := p.choose(g, drawn, least)
 	if kept, err = p.eliminate(ctx, kept); len(kept) == 0 {
@@ -200,7 +203,7 @@ func (p *Pivoting) eliminate(ctx context.Context, pivots []int) ([]int, error) {
 	if factor == nil || factor.Order() == 0 {
 		return nil, ctx.Err()
 	}
-	if err := factor.Forward(ctx, dense.Rows(g, 0, factor.Order())); err != nil {
+	if err := factor.Beside(p.least).Forward(ctx, dense.Rows(g, 0, factor.Order())); err != nil {
 		return nil, err
 	}
 	return pivots[:factor.Order()], nil

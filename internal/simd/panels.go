@@ -9,12 +9,14 @@ import (
 // This file serves products of large matrices, whose B is copied into panels: as many columns
 // as the micro-kernel makes at once, with their rows next to each other.
 
-// panelRoutines are nil for float32.
 type panelRoutines[T num.Float] struct {
-	panels        panelKernel[T]
-	copyPanels    func(dst, src *T, rows, panelStep, srcStride, panels int)
-	transposeRows func(dst, src *T, dstStride, srcStride, columns int)
-	combineRow    func(row, weights, rows *T, n, weightStep, stride, terms int, own, sign, scale T)
+	panels         panelKernel[T]
+	subtractPanels func(c, a, b *T, ahead, depth, cStride, count, aNext, aheadStep int)
+	copyPanels     func(dst, src *T, rows, panelStep, srcStride, panels int)
+	transposeRows  func(dst, src *T, dstStride, srcStride, columns int)
+	widen          func(dst *float64, src *T, dstStride, srcStride, rows, n int) // nil for float64
+
+	combineRow, combineAndFlush func(row, weights, rows *T, n, weightStep, stride, terms int, own, sign, scale, floor T)
 }
 
 // A panelKernel is a microKernel that also prefetches each block of C as it begins, and moves ahead
@@ -41,7 +43,7 @@ func (s *Set[T]) MultiplyPanels(p *Product[T], panels, panelStep int, next Upcom
 	if min(p.Rows, panels, p.Depth) < 1 {
 		panic("simd: bad shape of product")
 	}
-	if s.asm == nil || s.asm.panels == nil {
+	if s.asm == nil {
 		for j := range panels {
 			one := *p
 			one.Cols, one.B, one.C = width, p.B[j*panelStep:], p.C[j*width:]
@@ -69,11 +71,36 @@ func (s *Set[T]) MultiplyPanels(p *Product[T], panels, panelStep int, next Upcom
 	}
 }
 
+// SubtractPanels sets C −= Aᵀ·B. B is so many panels of that depth, one after the other, and A is the first
+// columns of another, one for each row of C. It is quicker than MultiplyPanels, since it knows their strides.
+// The depth is a multiple of 4, and at least Edge.
+func (s *Set[T]) SubtractPanels(c []T, cStride, rows int, a, b []T, depth, panels int) {
+	width, size, i := s.PanelWidth(), sizeOf[T](), 0
+	_, _, _ = c[(rows-1)*cStride+panels*width-1], a[depth*width-1], b[panels*depth*width-1]
+	if rows > width || depth%4 != 0 || depth < Edge {
+		panic("simd: bad shape of product")
+	}
+	if s.asm != nil {
+		height := s.asm.rows[2]
+		// Between them, the calls prefetch the panel after A.
+		next, share := int(uintptr(unsafe.Pointer(&a[0])))+size*depth*width, size*depth*height
+		for ; i+height <= rows; i, next = i+height, next+share {
+			s.asm.subtractPanels(&c[i*cStride], &a[i], &b[0], next, depth, size*cStride, panels, -size*depth*width, num.CeilDiv(share, panels*(depth/4-height)))
+		}
+	}
+	if i < rows {
+		s.MultiplyPanels(&Product[T]{
+			Rows: rows - i, Depth: depth, Alpha: -1, Add: true,
+			A: a[i:], RowStep: 1, DepthStep: width, B: b, BStride: width, C: c[i*cStride:], CStride: cStride,
+		}, panels, depth*width, Upcoming[T]{})
+	}
+}
+
 // CopyPanels copies the first columns of a matrix, whose rows are stride apart, into so many panels.
 func (s *Set[T]) CopyPanels(dst, src []T, stride, rows, panels int) {
 	width, size := s.PanelWidth(), sizeOf[T]()
 	_, _ = dst[panels*rows*width-1], src[(rows-1)*stride+panels*width-1]
-	if s.asm != nil && s.asm.copyPanels != nil {
+	if s.asm != nil {
 		s.asm.copyPanels(&dst[0], &src[0], rows, size*rows*width, size*stride, panels)
 		return
 	}
@@ -88,8 +115,8 @@ func (s *Set[T]) CopyPanels(dst, src []T, stride, rows, panels int) {
 func (s *Set[T]) TransposeRows(dst []T, dstStride int, src []T, srcStride, columns int) {
 	_, _ = dst[(columns-1)*dstStride+s.Lanes-1], src[(s.Lanes-1)*srcStride+columns-1]
 	j := 0
-	if s.asm != nil && s.asm.transposeRows != nil && columns > 1 {
-		j = columns &^ 1
+	if piece := 16 / sizeOf[T](); s.asm != nil && columns >= piece {
+		j = columns &^ (piece - 1)
 		s.asm.transposeRows(&dst[0], &src[0], sizeOf[T]()*dstStride, sizeOf[T]()*srcStride, j)
 	}
 	for ; j < columns; j++ {
@@ -99,13 +126,31 @@ func (s *Set[T]) TransposeRows(dst []T, dstStride int, src []T, srcStride, colum
 	}
 }
 
+// Widen copies so many rows and columns of src to dst.
+func (s *Set[T]) Widen(dst []float64, dstStride int, src []T, srcStride, rows, columns int) {
+	_, _ = dst[(rows-1)*dstStride+columns-1], src[(rows-1)*srcStride+columns-1]
+	j := 0
+	if s.asm != nil && s.asm.widen != nil && columns >= s.Lanes {
+		j = columns &^ (s.Lanes - 1)
+		s.asm.widen(&dst[0], &src[0], 8*dstStride, sizeOf[T]()*srcStride, rows, j)
+	}
+	for i := 0; i < rows && j < columns; i++ {
+		num.ConvertRow(dst[i*dstStride:][j:columns], src[i*srcStride:][j:columns])
+	}
+}
+
 // CombineRow sets row = scale·(own·row + sign·Σₖ weights[k·weightStep]·rowₖ), over a few terms or none,
-// where rowₖ begins at rows[k·stride]. The length of row is a multiple of Lanes.
-func (s *Set[T]) CombineRow(row, weights, rows []T, weightStep, stride, terms int, own, sign, scale T) {
+// where rowₖ begins at rows[k·stride]. A result whose size is below floor becomes 0.
+// It is quick if the length of row is a multiple of Lanes.
+func (s *Set[T]) CombineRow(row, weights, rows []T, weightStep, stride, terms int, own, sign, scale, floor T) {
 	last := max(0, terms-1)
 	_, _ = weights[last*weightStep], rows[last*stride+len(row)-1]
-	if s.asm != nil && s.asm.combineRow != nil && len(row)&(s.Lanes-1) == 0 {
-		s.asm.combineRow(&row[0], &weights[0], &rows[0], len(row), sizeOf[T]()*weightStep, sizeOf[T]()*stride, terms, own, sign, scale)
+	if s.asm != nil && len(row)&(s.Lanes-1) == 0 {
+		combine := s.asm.combineRow
+		if floor > 0 {
+			combine = s.asm.combineAndFlush
+		}
+		combine(&row[0], &weights[0], &rows[0], len(row), sizeOf[T]()*weightStep, sizeOf[T]()*stride, terms, own, sign, scale, floor)
 		return
 	}
 	for j, x := range row {
@@ -113,6 +158,19 @@ func (s *Set[T]) CombineRow(row, weights, rows []T, weightStep, stride, terms in
 		for k := range terms {
 			sum += weights[k*weightStep] * rows[k*stride+j]
 		}
-		row[j] = scale * (own*x + sign*sum)
+		if x = scale * (own*x + sign*sum); max(x, -x) < floor {
+			x = 0
+		}
+		row[j] = x
+	}
+}
+
+// ScaleRow multiplies row, of any length, by scale. A result whose size is below floor becomes 0.
+func (s *Set[T]) ScaleRow(row []T, scale, floor T) {
+	whole := len(row) &^ (s.Lanes - 1)
+	for _, part := range [][]T{row[:whole], row[whole:]} {
+		if len(part) > 0 {
+			s.CombineRow(part, part, part, 0, 0, 0, 1, -1, scale, floor)
+		}
 	}
 }

@@ -16,9 +16,11 @@ func avx2F64() *routines[float64] {
 	r.block[2] = avx2F64Block2
 	r.line[2] = avx2F64Line2
 	r.panels = avx2F64Panels
+	r.subtractPanels = avx2F64SubtractPanels
 	r.copyPanels = avx2F64CopyPanels
 	r.transposeRows = avx2F64TransposeRows
 	r.combineRow = avx2F64CombineRow
+	r.combineAndFlush = avx2F64CombineAndFlush
 	r.wideLine = avx2F64WideLine
 	r.peak = avx2F64Peak
 	r.pairBlock[Products] = avx2F64PairBlockProducts
@@ -130,6 +132,13 @@ func avx2F32() *routines[float32] {
 	r.rows[2] = 4
 	r.block[2] = avx2F32Block2
 	r.line[2] = avx2F32Line2
+	r.panels = avx2F32Panels
+	r.subtractPanels = avx2F32SubtractPanels
+	r.copyPanels = avx2F32CopyPanels
+	r.transposeRows = avx2F32TransposeRows
+	r.combineRow = avx2F32CombineRow
+	r.combineAndFlush = avx2F32CombineAndFlush
+	r.widen = avx2F32Widen
 	r.wideLine = avx2F32WideLine
 	r.peak = avx2F32Peak
 	r.pairBlock[Products] = avx2F32PairBlockProducts
@@ -227,9 +236,11 @@ func avx512F64() *routines[float64] {
 	r.block[2] = avx512F64Block2
 	r.line[2] = avx512F64Line2
 	r.panels = avx512F64Panels
+	r.subtractPanels = avx512F64SubtractPanels
 	r.copyPanels = avx512F64CopyPanels
 	r.transposeRows = avx512F64TransposeRows
 	r.combineRow = avx512F64CombineRow
+	r.combineAndFlush = avx512F64CombineAndFlush
 	r.wideLine = avx512F64WideLine
 	r.peak = avx512F64Peak
 	r.pairBlock[Products] = avx512F64PairBlockProducts
@@ -345,6 +356,13 @@ func avx512F32() *routines[float32] {
 	r.rows[2] = 8
 	r.block[2] = avx512F32Block2
 	r.line[2] = avx512F32Line2
+	r.panels = avx512F32Panels
+	r.subtractPanels = avx512F32SubtractPanels
+	r.copyPanels = avx512F32CopyPanels
+	r.transposeRows = avx512F32TransposeRows
+	r.combineRow = avx512F32CombineRow
+	r.combineAndFlush = avx512F32CombineAndFlush
+	r.widen = avx512F32Widen
 	r.wideLine = avx512F32WideLine
 	r.peak = avx512F32Peak
 	r.pairBlock[Products] = avx512F32PairBlockProducts
@@ -456,13 +474,19 @@ func avx2F64Line2(c *float64, a *float64, b *float64, ahead *float64, depth int,
 func avx2F64Panels(c *float64, a *float64, b *float64, ahead int, aheadNext int, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float64)
 
 //go:noescape
+func avx2F64SubtractPanels(c *float64, a *float64, b *float64, ahead int, depth int, cStride int, count int, aNext int, aheadStep int)
+
+//go:noescape
 func avx2F64CopyPanels(dst *float64, src *float64, rows int, panelStep int, srcStride int, panels int)
 
 //go:noescape
 func avx2F64TransposeRows(dst *float64, src *float64, dstStride int, srcStride int, columns int)
 
 //go:noescape
-func avx2F64CombineRow(row *float64, weights *float64, rows *float64, n int, weightStep int, stride int, terms int, own float64, sign float64, scale float64)
+func avx2F64CombineRow(row *float64, weights *float64, rows *float64, n int, weightStep int, stride int, terms int, own float64, sign float64, scale float64, floor float64)
+
+//go:noescape
+func avx2F64CombineAndFlush(row *float64, weights *float64, rows *float64, n int, weightStep int, stride int, terms int, own float64, sign float64, scale float64, floor float64)
 
 //go:noescape
 func avx2F64WideLine(c *float64, a *float64, b *float64, ahead *float64, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float64)
@@ -729,6 +753,27 @@ func avx2F32Block2(c *float32, a *float32, b *float32, ahead *float32, depth int
 func avx2F32Line2(c *float32, a *float32, b *float32, ahead *float32, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float32)
 
 //go:noescape
+func avx2F32Panels(c *float32, a *float32, b *float32, ahead int, aheadNext int, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float32)
+
+//go:noescape
+func avx2F32SubtractPanels(c *float32, a *float32, b *float32, ahead int, depth int, cStride int, count int, aNext int, aheadStep int)
+
+//go:noescape
+func avx2F32CopyPanels(dst *float32, src *float32, rows int, panelStep int, srcStride int, panels int)
+
+//go:noescape
+func avx2F32TransposeRows(dst *float32, src *float32, dstStride int, srcStride int, columns int)
+
+//go:noescape
+func avx2F32CombineRow(row *float32, weights *float32, rows *float32, n int, weightStep int, stride int, terms int, own float32, sign float32, scale float32, floor float32)
+
+//go:noescape
+func avx2F32CombineAndFlush(row *float32, weights *float32, rows *float32, n int, weightStep int, stride int, terms int, own float32, sign float32, scale float32, floor float32)
+
+//go:noescape
+func avx2F32Widen(dst *float64, src *float32, dstStride int, srcStride int, rows int, n int)
+
+//go:noescape
 func avx2F32WideLine(c *float32, a *float32, b *float32, ahead *float32, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float32)
 
 //go:noescape
@@ -960,13 +1005,19 @@ func avx512F64Line2(c *float64, a *float64, b *float64, ahead *float64, depth in
 func avx512F64Panels(c *float64, a *float64, b *float64, ahead int, aheadNext int, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float64)
 
 //go:noescape
+func avx512F64SubtractPanels(c *float64, a *float64, b *float64, ahead int, depth int, cStride int, count int, aNext int, aheadStep int)
+
+//go:noescape
 func avx512F64CopyPanels(dst *float64, src *float64, rows int, panelStep int, srcStride int, panels int)
 
 //go:noescape
 func avx512F64TransposeRows(dst *float64, src *float64, dstStride int, srcStride int, columns int)
 
 //go:noescape
-func avx512F64CombineRow(row *float64, weights *float64, rows *float64, n int, weightStep int, stride int, terms int, own float64, sign float64, scale float64)
+func avx512F64CombineRow(row *float64, weights *float64, rows *float64, n int, weightStep int, stride int, terms int, own float64, sign float64, scale float64, floor float64)
+
+//go:noescape
+func avx512F64CombineAndFlush(row *float64, weights *float64, rows *float64, n int, weightStep int, stride int, terms int, own float64, sign float64, scale float64, floor float64)
 
 //go:noescape
 func avx512F64WideLine(c *float64, a *float64, b *float64, ahead *float64, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float64)
@@ -1237,6 +1288,27 @@ func avx512F32Block2(c *float32, a *float32, b *float32, ahead *float32, depth i
 
 //go:noescape
 func avx512F32Line2(c *float32, a *float32, b *float32, ahead *float32, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float32)
+
+//go:noescape
+func avx512F32Panels(c *float32, a *float32, b *float32, ahead int, aheadNext int, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float32)
+
+//go:noescape
+func avx512F32SubtractPanels(c *float32, a *float32, b *float32, ahead int, depth int, cStride int, count int, aNext int, aheadStep int)
+
+//go:noescape
+func avx512F32CopyPanels(dst *float32, src *float32, rows int, panelStep int, srcStride int, panels int)
+
+//go:noescape
+func avx512F32TransposeRows(dst *float32, src *float32, dstStride int, srcStride int, columns int)
+
+//go:noescape
+func avx512F32CombineRow(row *float32, weights *float32, rows *float32, n int, weightStep int, stride int, terms int, own float32, sign float32, scale float32, floor float32)
+
+//go:noescape
+func avx512F32CombineAndFlush(row *float32, weights *float32, rows *float32, n int, weightStep int, stride int, terms int, own float32, sign float32, scale float32, floor float32)
+
+//go:noescape
+func avx512F32Widen(dst *float64, src *float32, dstStride int, srcStride int, rows int, n int)
 
 //go:noescape
 func avx512F32WideLine(c *float32, a *float32, b *float32, ahead *float32, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float32)

@@ -16,9 +16,11 @@ func neonF64() *routines[float64] {
 	r.block[2] = neonF64Block2
 	r.line[2] = neonF64Line2
 	r.panels = neonF64Panels
+	r.subtractPanels = neonF64SubtractPanels
 	r.copyPanels = neonF64CopyPanels
 	r.transposeRows = neonF64TransposeRows
 	r.combineRow = neonF64CombineRow
+	r.combineAndFlush = neonF64CombineAndFlush
 	r.wideLine = neonF64WideLine
 	r.peak = neonF64Peak
 	r.pairBlock[Products] = neonF64PairBlockProducts
@@ -120,6 +122,13 @@ func neonF32() *routines[float32] {
 	r.rows[2] = 4
 	r.block[2] = neonF32Block2
 	r.line[2] = neonF32Line2
+	r.panels = neonF32Panels
+	r.subtractPanels = neonF32SubtractPanels
+	r.copyPanels = neonF32CopyPanels
+	r.transposeRows = neonF32TransposeRows
+	r.combineRow = neonF32CombineRow
+	r.combineAndFlush = neonF32CombineAndFlush
+	r.widen = neonF32Widen
 	r.wideLine = neonF32WideLine
 	r.peak = neonF32Peak
 	r.pairBlock[Products] = neonF32PairBlockProducts
@@ -217,13 +226,19 @@ func neonF64Line2(c *float64, a *float64, b *float64, ahead *float64, depth int,
 func neonF64Panels(c *float64, a *float64, b *float64, ahead int, aheadNext int, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float64)
 
 //go:noescape
+func neonF64SubtractPanels(c *float64, a *float64, b *float64, ahead int, depth int, cStride int, count int, aNext int, aheadStep int)
+
+//go:noescape
 func neonF64CopyPanels(dst *float64, src *float64, rows int, panelStep int, srcStride int, panels int)
 
 //go:noescape
 func neonF64TransposeRows(dst *float64, src *float64, dstStride int, srcStride int, columns int)
 
 //go:noescape
-func neonF64CombineRow(row *float64, weights *float64, rows *float64, n int, weightStep int, stride int, terms int, own float64, sign float64, scale float64)
+func neonF64CombineRow(row *float64, weights *float64, rows *float64, n int, weightStep int, stride int, terms int, own float64, sign float64, scale float64, floor float64)
+
+//go:noescape
+func neonF64CombineAndFlush(row *float64, weights *float64, rows *float64, n int, weightStep int, stride int, terms int, own float64, sign float64, scale float64, floor float64)
 
 //go:noescape
 func neonF64WideLine(c *float64, a *float64, b *float64, ahead *float64, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float64)
@@ -470,6 +485,27 @@ func neonF32Block2(c *float32, a *float32, b *float32, ahead *float32, depth int
 
 //go:noescape
 func neonF32Line2(c *float32, a *float32, b *float32, ahead *float32, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float32)
+
+//go:noescape
+func neonF32Panels(c *float32, a *float32, b *float32, ahead int, aheadNext int, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float32)
+
+//go:noescape
+func neonF32SubtractPanels(c *float32, a *float32, b *float32, ahead int, depth int, cStride int, count int, aNext int, aheadStep int)
+
+//go:noescape
+func neonF32CopyPanels(dst *float32, src *float32, rows int, panelStep int, srcStride int, panels int)
+
+//go:noescape
+func neonF32TransposeRows(dst *float32, src *float32, dstStride int, srcStride int, columns int)
+
+//go:noescape
+func neonF32CombineRow(row *float32, weights *float32, rows *float32, n int, weightStep int, stride int, terms int, own float32, sign float32, scale float32, floor float32)
+
+//go:noescape
+func neonF32CombineAndFlush(row *float32, weights *float32, rows *float32, n int, weightStep int, stride int, terms int, own float32, sign float32, scale float32, floor float32)
+
+//go:noescape
+func neonF32Widen(dst *float64, src *float32, dstStride int, srcStride int, rows int, n int)
 
 //go:noescape
 func neonF32WideLine(c *float32, a *float32, b *float32, ahead *float32, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float32)

@@ -6,6 +6,85 @@ import (
 	"github.com/mmcloughlin/avo/operand"
 )
 
+// panelRoutines emits simd.panelRoutines.
+func (t *target) panelRoutines() {
+	t.microKernel("panels", min(8, (t.registers-4)/3), 3, true)
+	t.subtractPanels()
+	t.copyPanels()
+	t.transposeRows()
+	t.combineRow("combineRow", false)
+	t.combineRow("combineAndFlush", true)
+	if t.size == 4 {
+		t.widen()
+	}
+}
+
+// subtractPanels emits simd.SubtractPanels for one block of rows. The first steps of a block each ask for one row of C:
+// asking for all at once would wait for memory. With AVX-512 neither panel stays in the first cache, so the steps prefetch both.
+func (t *target) subtractPanels() {
+	const c, a, b, ahead, cStride, count, aheadStep, k, row pointer = 0, 1, 2, 3, 4, 5, 6, 7, 8
+	const unrolled, leadA, leadB = 4, 8, 4 // in steps
+	rows, stride := min(8, (t.registers-4)/3), 3*t.width
+	sum := func(i, j int) vector { return vector(3*i + j) }
+	element, held := vector(3*rows), vector(3*rows+1)
+	steps := func(label string, also func(step int)) {
+		t.label(label)
+		for step := range unrolled {
+			for j := range 3 {
+				t.load(held+vector(j), at(b, step*stride+j*t.width))
+			}
+			near := []address{at(b, (step+leadB)*stride), at(b, (step+leadB)*stride+64), at(b, (step+leadB)*stride+128), at(a, (step+leadA)*stride)}
+			for i := range rows {
+				t.broadcast(element, at(a, step*stride+i*t.size))
+				for j := range 3 {
+					t.fma(sum(i, j), element, held+vector(j), sum(i, j))
+				}
+				if m, ok := t.machine.(*x86); ok && m.wide && i%2 == 0 {
+					x86Code.PREFETCHT0(m.memory(near[i/2]))
+				}
+			}
+			also(step)
+		}
+		t.advance(a, unrolled*stride)
+		t.advance(b, unrolled*stride)
+	}
+	t.routine("subtractPanels", slices.Concat(parameters("*T", "c", "a", "b"), parameters("int", "ahead", "depth", "cStride", "count", "aNext", "aheadStep")), func() {
+		for p, name := range []string{c: "c", a: "a", b: "b", ahead: "ahead", cStride: "cStride", count: "count", aheadStep: "aheadStep"} {
+			t.argument(pointer(p), name)
+		}
+		t.label("block")
+		for v := range element {
+			t.zero(v)
+		}
+		t.move(row, c)
+		t.clear(k)
+		t.advance(k, rows)
+		steps("first", func(step int) { t.prefetch(at(row, min(64*step, stride-1))) })
+		t.add(row, cStride)
+		t.repeat(k, 1, "first")
+
+		t.argument(k, "depth")
+		t.advance(k, -rows*unrolled)
+		steps("rest", func(int) {})
+		t.prefetch(at(ahead, 0))
+		t.add(ahead, aheadStep)
+		t.repeat(k, unrolled, "rest")
+
+		t.move(row, c)
+		for i := range rows {
+			for j := range 3 {
+				t.load(element, at(row, j*t.width))
+				t.binary(opSub, element, element, sum(i, j))
+				t.store(at(row, j*t.width), element)
+			}
+			t.add(row, cStride)
+		}
+		t.addArgument(a, "aNext")
+		t.advance(c, stride)
+		t.repeat(count, 1, "block")
+	})
+}
+
 // copyPanels emits the copy of rows into panels of three vectors.
 func (t *target) copyPanels() {
 	const dst, src, rows, panelStep, to, from, panels pointer = 0, 1, 2, 3, 4, 5, 6
@@ -31,48 +110,88 @@ func (t *target) copyPanels() {
 	})
 }
 
-// transposeRows emits the transposition of as many rows of float64 as a vector has lanes. One vector takes
-// two columns of the even rows, and another those of the odd rows. Zipping them gives the two columns.
+// transposeRows emits the transposition of as many rows as a vector has lanes. A piece of 16 bytes holds
+// two or four columns, and as many vectors take those of the rows in turn. Zipping them gives the columns.
 func (t *target) transposeRows() {
-	const dst, src, dstStride, stride, columns, stride3, src4 pointer = 0, 1, 2, 3, 4, 5, 6
+	const dst, dstStride, stride, stride3, columns, src pointer = 0, 1, 2, 3, 4, 5 // src+k is at row 4k
+	piece, fours := 16/t.size, pointer(t.lanes()/4)
 	t.routine("transposeRows", slices.Concat(parameters("*T", "dst", "src"), parameters("int", "dstStride", "srcStride", "columns")), func() {
 		for p, name := range []string{dst: "dst", src: "src", dstStride: "dstStride", stride: "srcStride", columns: "columns"} {
-			t.argument(pointer(p), name)
+			if name != "" {
+				t.argument(pointer(p), name)
+			}
 		}
 		t.move(stride3, stride)
 		t.add(stride3, stride)
 		t.add(stride3, stride)
-		t.move(src4, src)
-		t.add(src4, stride3)
-		t.add(src4, stride)
-		t.label("pair")
-		for i := range t.lanes() {
-			base := []pointer{src, src4}[i/4]
-			row := []address{{base: base}, {base, stride, 1, 0}, {base, stride, 2, 0}, {base, stride3, 1, 0}}[i%4]
-			t.machine.(piecer).loadPiece(vector(i%2), i/2, row)
+		for base := src + 1; base < src+fours; base++ {
+			t.move(base, base-1)
+			t.add(base, stride3)
+			t.add(base, stride)
 		}
-		for _, zip := range []operation{opZipLow, opZipHigh} {
-			t.binary(zip, 2, 0, 1)
-			t.store(at(dst, 0), 2)
+		t.label("piece")
+		for i := range t.lanes() {
+			base := src + pointer(i/4)
+			row := []address{{base: base}, {base, stride, 1, 0}, {base, stride, 2, 0}, {base, stride3, 1, 0}}[i%4]
+			t.machine.(piecer).loadPiece(vector(i%piece), i/piece, row)
+		}
+		from, into, half := vector(0), vector(piece), vector(piece/2)
+		for range half {
+			for i := range half {
+				t.binary(opZipLow, into+2*i, from+i, from+i+half)
+				t.binary(opZipHigh, into+2*i+1, from+i, from+i+half)
+			}
+			from, into = into, from
+		}
+		for i := range vector(piece) {
+			t.store(at(dst, 0), from+i)
 			t.add(dst, dstStride)
 		}
-		t.advance(src, 16)
-		t.advance(src4, 16)
-		t.repeat(columns, 2, "pair")
+		for k := range fours {
+			t.advance(src+k, 16)
+		}
+		t.repeat(columns, piece, "piece")
+	})
+}
+
+// widen emits the conversion of rows of float32 to float64, half a vector of them at a time.
+func (t *target) widen() {
+	const dst, src, rows, to, from, remaining, ahead pointer = 0, 1, 2, 3, 4, 5, 6
+	t.routine("widen", slices.Concat(parameters("*float64", "dst"), parameters("*T", "src"), parameters("int", "dstStride", "srcStride", "rows", "n")), func() {
+		for p, name := range []string{dst: "dst", src: "src", rows: "rows"} {
+			t.argument(pointer(p), name)
+		}
+		t.argument(ahead, "srcStride")
+		t.label("row")
+		t.move(to, dst)
+		t.move(from, src)
+		t.argument(remaining, "n")
+		t.label("vector")
+		t.prefetch(address{from, ahead, 8, 0}) // eight rows on
+		for h := range 2 {
+			t.machine.(piecer).loadWidened(0, at(from, h*t.width/2))
+			t.store(at(to, h*t.width), 0)
+		}
+		t.advance(from, t.width)
+		t.advance(to, 2*t.width)
+		t.repeat(remaining, t.lanes(), "vector")
+		t.addArgument(dst, "dstStride")
+		t.add(src, ahead)
+		t.repeat(rows, 1, "row")
 	})
 }
 
 // combineRow emits simd.CombineRow, a vector at a time. Its sums are short, so the CPU overlaps them by itself.
-func (t *target) combineRow() {
+func (t *target) combineRow(field string, flush bool) {
 	const row, weights, rows, remaining, weightStep, stride, weight, from, k pointer = 0, 1, 2, 3, 4, 5, 6, 7, 8
-	const own, sign, scale, sum, x, y vector = 0, 1, 2, 3, 4, 5
-	t.routine("combineRow", slices.Concat(
-		parameters("*T", "row", "weights", "rows"), parameters("int", "n", "weightStep", "stride", "terms"), parameters("T", "own", "sign", "scale"),
+	const own, sign, scale, floor, sum, x, y vector = 0, 1, 2, 3, 4, 5, 6
+	t.routine(field, slices.Concat(
+		parameters("*T", "row", "weights", "rows"), parameters("int", "n", "weightStep", "stride", "terms"), parameters("T", "own", "sign", "scale", "floor"),
 	), func() {
 		for p, name := range []string{row: "row", weights: "weights", rows: "rows", remaining: "n", weightStep: "weightStep", stride: "stride"} {
 			t.argument(pointer(p), name)
 		}
-		for v, name := range []string{own: "own", sign: "sign", scale: "scale"} {
+		for v, name := range []string{own: "own", sign: "sign", scale: "scale", floor: "floor"} {
 			t.broadcastArgument(vector(v), name)
 		}
 		t.label("vector")
@@ -93,6 +212,12 @@ func (t *target) combineRow() {
 		t.binary(opMul, x, x, own)
 		t.fma(x, sign, sum, x)
 		t.binary(opMul, x, x, scale)
+		if flush {
+			t.zero(sum)
+			t.binary(opSub, y, sum, x)
+			t.binary(opMax, y, y, x)
+			t.selectLess(x, y, floor, sum, x)
+		}
 		t.store(at(row, 0), x)
 		t.advance(row, t.width)
 		t.advance(rows, t.width)
@@ -100,9 +225,22 @@ func (t *target) combineRow() {
 	})
 }
 
-// A piecer can fill one piece of 16 bytes of a vector. Piece 0 may spoil the others.
+// A piecer has the loads that take less than a vector from memory.
 type piecer interface {
+	// loadPiece fills one piece of 16 bytes. Piece 0 may spoil the others.
 	loadPiece(dst vector, piece int, from address)
+	// loadWidened fills dst with float64 from half as many bytes of float32.
+	loadWidened(dst vector, from address)
+}
+
+func (m *x86) loadWidened(dst vector, from address) { x86Code.VCVTPS2PD(m.memory(from), m.vector(dst)) }
+
+func (m *neon) loadWidened(dst vector, from address) {
+	const fcvtl, fcvtl2 = 0x0e617800, 0x4e617800 // of the low and the high two singles
+	low, high := half(dst, 0), half(dst, 1)
+	m.loadPiece(dst, 0, from)
+	m.emit("WORD $0x%08x // fcvtl2 v%d, v%d", fcvtl2|low<<5|high, high, low)
+	m.emit("WORD $0x%08x // fcvtl v%d, v%d", fcvtl|low<<5|low, low, low)
 }
 
 func (m *x86) loadPiece(dst vector, piece int, from address) {

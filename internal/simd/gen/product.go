@@ -17,12 +17,7 @@ func (t *target) products() {
 		t.microKernel(fmt.Sprintf("block[%d]", vectors-1), rows, vectors, false)
 		t.microKernel(fmt.Sprintf("line[%d]", vectors-1), 1, vectors, false)
 	}
-	if t.size == 8 {
-		t.microKernel("panels", min(8, (t.registers-4)/3), 3, true)
-		t.copyPanels()
-		t.transposeRows()
-		t.combineRow()
-	}
+	t.panelRoutines()
 	t.microKernel("wideLine", 1, edge/t.lanes(), false)
 	t.peak()
 }
