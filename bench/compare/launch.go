@@ -9,6 +9,7 @@ import (
 	"log"
 	"os"
 	"os/exec"
+	"slices"
 
 	"github.com/kgpu/kgpu/bench"
 	"github.com/kgpu/kgpu/cluster"
@@ -53,8 +54,9 @@ func (o order) launch(ctx context.Context, input io.Reader) (t turn, err error) 
 		return t, err
 	}
 	words := []string{self, "-device", *deviceFlag, "-order", string(encoded)}
-	if ranks, ok := map[string]string{oneRank: "1", twoRanks: "2", exchange: "2"}[o.Contestant]; ok {
-		words = append([]string{*mpiexecFlag, "-launcher", "fork", "-hosts", "127.0.0.1", "-iface", "lo", "-n", ranks}, words...)
+	two := []string{"-n", "2", "-bind-to", "core"} // or the system may run both on one core for a while
+	if ranks, ok := map[string][]string{oneRank: {"-n", "1"}, twoRanks: two, exchange: two}[o.Contestant]; ok {
+		words = slices.Concat([]string{*mpiexecFlag, "-launcher", "fork", "-hosts", "127.0.0.1", "-iface", "lo"}, ranks, words)
 	}
 	job := exec.CommandContext(ctx, words[0], words[1:]...)
 	job.Env, job.Stdin, job.Stderr = append(os.Environ(), "UCX_TLS=sm,self"), input, os.Stderr
