@@ -56,7 +56,7 @@ func (g *geometry[T]) asIntegers(x num.View[T]) (all []*geometry[T]) {
 	for _, offset := range []int32{0, 128} {
 		suits := true
 		for i := 0; suits && i < x.Rows; i += x.Rows/8 + 1 {
-			_, suits = quantise(q, x.Row(i), offset)
+			_, suits = quantise(g.set, q, x.Row(i), offset)
 		}
 		if suits {
 			all = append(all, g.withBytes(routines[len(routines)-1], offset))
@@ -92,7 +92,7 @@ func (g *geometry[T]) placeAsIntegers(p *points[T], x num.View[T], lo, hi int) e
 		q[k] = byte(g.offset)
 	}
 	for i := lo; i < hi; i++ {
-		found, ok := quantise(q[:g.d], x.Row(i), g.offset)
+		found, ok := quantise(g.set, q[:g.d], x.Row(i), g.offset)
 		if !ok {
 			return errNotIntegers
 		}
@@ -134,11 +134,10 @@ func interleave(dst, q []byte, group, stride int) {
 // setTerms sets those of point i from its packed bytes, and returns ‖q‖².
 func (g *geometry[T]) setTerms(n *integers[T], i int, packed []byte) (squares float64) {
 	for at, lo := i, 0; lo < g.depth; at, lo = at+len(n.scales), lo+g.run {
-		var sum, square int32
-		for _, b := range packed[lo:min(lo+g.run, g.depth)] {
-			q := int32(b) - g.offset
-			sum, square = sum+q, square+q*q
-		}
+		run := packed[lo:min(lo+g.run, g.depth)]
+		ofBytes, square := g.set.Moments(run)
+		sum := ofBytes - g.offset*int32(len(run))
+		square -= g.offset * (ofBytes + sum)
 		// With no offset, q·q′ = (q − 128)·q′ + 128·Σq′. With one, q·q′ = q·(q′ + 128) − 128·Σq.
 		ofRow, ofColumn := -g.offset*sum, (128-g.offset)*sum
 		n.dot.ofRow[at], n.dot.ofColumn[at] = ofRow, ofColumn

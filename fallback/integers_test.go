@@ -53,24 +53,25 @@ func TestQuantiseFindsEveryScale(t *testing.T) {
 }
 
 func testQuantise[T num.Float](t *testing.T) {
-	random, u := rand.New(rand.NewPCG(3, 4)), num.PrecisionOf[T]().Roundoff
+	set, random, u := simd.Best[T](), rand.New(rand.NewPCG(3, 4)), num.PrecisionOf[T]().Roundoff
 	for trial := range 2000 {
 		offset := int32(trial % 2 * 128)
 		top, first, second := 1+trial/2%(255-int(offset)), T(math.Exp(9*random.NormFloat64()/4)), T(1+random.Float64())
-		x, bytes := make([]T, 2+random.IntN(9)), make([]byte, 10)
+		x, bytes := make([]T, 2+random.IntN(20)), make([]byte, 21)
 		for k := range x {
 			q := random.IntN(top + 1)
 			x[k] = T(T(q-random.IntN(2)*int(offset)/64*q)/first) / second
 		}
-		found, ok := quantise(bytes, x, offset)
+		found, ok := quantise(set, bytes, x, offset)
 		if !ok {
 			t.Fatalf("%v is not recognised", x)
 		}
 		for k, v := range x {
-			testkit.Near(t, fmt.Sprint(x), found.scale*float64(int32(bytes[k])-offset), float64(v), 9*u*math.Abs(float64(v)))
+			testkit.Near(t, "a coordinate", found.scale*float64(int32(bytes[k])-offset), float64(v), 9*u*math.Abs(float64(v)))
 		}
-		x = append(x, slices.Max(x)*T(1-24*u), 1e-30, T(math.Inf(-1)))[:len(x)+1+trial%3]
-		if _, ok := quantise(make([]byte, len(x)), x, offset); ok && slices.Max(x) > 1e-30 {
+		largest := T(set.Largest(x))
+		x = slices.Insert(x, random.IntN(len(x)), largest*[]T{T(1 - 24*u), 1e-30, 1e20}[trial%3])
+		if _, ok := quantise(set, make([]byte, len(x)), x, offset); ok && largest > 0 {
 			t.Fatalf("%v is taken for bytes", x)
 		}
 	}
@@ -171,7 +172,7 @@ func TestFewLongPointsAreNotPadded(t *testing.T) {
 func BenchmarkIntegers(b *testing.B) {
 	const n, d = 6000, 784
 	job := jobOn(b, "rbf:gamma=0.01", conformance.IntegerPoints[float64](conformance.IntegerKinds()[0], n, d, 1))
-	job.Recompute = true
+	job.Recompute, job.LastingX = true, true
 	v, dst := sphereJob[float64](b, "rbf", n, 1).X, num.NewView[float64](n, 1)
 	run := func(name string, p *plan[float64]) {
 		b.Run(name, func(b *testing.B) { fastest(b, func() error { return p.Apply(b.Context(), dst, v) }) })

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/kgpu/kgpu/internal/num"
+	"github.com/kgpu/kgpu/internal/simd"
 )
 
 // A quantum is the scale s of a point x = s·q.
@@ -15,16 +16,16 @@ type quantum struct {
 // quantise looks for integers q and a scale s with x = s·q, such that each q + offset is a
 // byte, and sets dst to those bytes. It takes s = 1 if it can, and otherwise the least q.
 // It allows for two roundings in each coordinate, as in (q/255)/‖x‖.
-func quantise[T num.Float](dst []byte, x []T, offset int32) (found quantum, ok bool) {
-	if roundAll(dst, x, 1, 0, offset) == len(x) {
+func quantise[T num.Float](set *simd.Set[T], dst []byte, x []T, offset int32) (found quantum, ok bool) {
+	if set.Round(dst, x, 1, 0, offset) == len(x) {
 		return quantum{1, true}, true
 	}
 	// A ratio of two coordinates has four roundings in T, and two more here.
 	tolerance := 4*num.PrecisionOf[T]().Roundoff + 2*num.Roundoff64
-	largest := largestMagnitude(x)
+	largest := set.Largest(x)
 	// If the largest |q| is top, each |x|/largest is a fraction whose denominator divides top.
 	for top := 1; top <= 255; {
-		k := roundAll(dst, x, float64(top)/largest, tolerance, offset)
+		k := set.Round(dst, x, float64(top)/largest, tolerance, offset)
 		if k == len(x) {
 			return quantum{largest / float64(top), false}, true
 		}
@@ -35,32 +36,6 @@ func quantise[T num.Float](dst []byte, x []T, offset int32) (found quantum, ok b
 		top *= factor
 	}
 	return found, false
-}
-
-// roundAll sets dst to factor·x + offset, up to the first of those that is not a
-// byte within the relative tolerance. It returns how many it has set.
-func roundAll[T num.Float](dst []byte, x []T, factor, tolerance float64, offset int32) int {
-	const rounder = 0x1.8p52 // adding it rounds to an integer, and leaves that in the low bits
-	dst, zero := dst[:len(x)], math.Float64bits(rounder)-uint64(offset)
-	for k, v := range x {
-		scaled := float64(float64(v) * factor) //nolint:unconvert // Converting forbids a fused operation.
-		shifted := scaled + rounder
-		b, miss, allowed := math.Float64bits(shifted)-zero, scaled-(shifted-rounder), tolerance*scaled
-		if b > 255 || math.Float64bits(miss)<<1 > math.Float64bits(allowed)<<1 {
-			return k
-		}
-		dst[k] = byte(b)
-	}
-	return len(x)
-}
-
-// largestMagnitude compares bits without their signs, which are ordered as the magnitudes are.
-func largestMagnitude[T num.Float](x []T) float64 {
-	var even, odd uint64
-	for ; len(x) > 0; x = x[min(2, len(x)):] {
-		even, odd = max(even, math.Float64bits(float64(x[0]))<<1), max(odd, math.Float64bits(float64(x[min(1, len(x)-1)]))<<1)
-	}
-	return math.Float64frombits(max(even, odd) >> 1)
 }
 
 // denominator returns that of the fraction which x is close to, by its continued fraction.

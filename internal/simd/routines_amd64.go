@@ -31,6 +31,9 @@ func avx2F64() *routines[float64] {
 	r.pairLine[Differences] = avx2F64PairLineDifferences
 	r.pairBlock[WeightedDifferences] = avx2F64PairBlockWeightedDifferences
 	r.pairLine[WeightedDifferences] = avx2F64PairLineWeightedDifferences
+	r.largest = avx2F64Largest
+	r.round = avx2F64Round
+	r.moments = avx2F64Moments
 	r.bytes[0].rows = 6
 	r.bytes[0].columns = 16
 	r.bytes[0].block = avx2F64Bytes0block
@@ -149,6 +152,9 @@ func avx2F32() *routines[float32] {
 	r.pairLine[Differences] = avx2F32PairLineDifferences
 	r.pairBlock[WeightedDifferences] = avx2F32PairBlockWeightedDifferences
 	r.pairLine[WeightedDifferences] = avx2F32PairLineWeightedDifferences
+	r.largest = avx2F32Largest
+	r.round = avx2F32Round
+	r.moments = avx2F32Moments
 	r.bytes[0].rows = 6
 	r.bytes[0].columns = 16
 	r.bytes[0].block = avx2F32Bytes0block
@@ -251,6 +257,9 @@ func avx512F64() *routines[float64] {
 	r.pairLine[Differences] = avx512F64PairLineDifferences
 	r.pairBlock[WeightedDifferences] = avx512F64PairBlockWeightedDifferences
 	r.pairLine[WeightedDifferences] = avx512F64PairLineWeightedDifferences
+	r.largest = avx512F64Largest
+	r.round = avx512F64Round
+	r.moments = avx512F64Moments
 	r.bytes[0].rows = 8
 	r.bytes[0].columns = 48
 	r.bytes[0].block = avx512F64Bytes0block
@@ -373,6 +382,9 @@ func avx512F32() *routines[float32] {
 	r.pairLine[Differences] = avx512F32PairLineDifferences
 	r.pairBlock[WeightedDifferences] = avx512F32PairBlockWeightedDifferences
 	r.pairLine[WeightedDifferences] = avx512F32PairLineWeightedDifferences
+	r.largest = avx512F32Largest
+	r.round = avx512F32Round
+	r.moments = avx512F32Moments
 	r.bytes[0].rows = 8
 	r.bytes[0].columns = 48
 	r.bytes[0].block = avx512F32Bytes0block
@@ -517,6 +529,15 @@ func avx2F64PairBlockWeightedDifferences(to *float64, from *float64, a *float64,
 
 //go:noescape
 func avx2F64PairLineWeightedDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+
+//go:noescape
+func avx2F64Largest(dst *float64, x *float64, n int)
+
+//go:noescape
+func avx2F64Round(dst *byte, x *float64, done *int, n int, offset int, factor float64, tolerance float64)
+
+//go:noescape
+func avx2F64Moments(dst *int32, x *byte, n int)
 
 //go:noescape
 func avx2F64Bytes0block(to *float64, from *float64, rowScales *float64, columnScales *float64, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int)
@@ -804,6 +825,15 @@ func avx2F32PairBlockWeightedDifferences(to *float32, from *float32, a *float32,
 func avx2F32PairLineWeightedDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
 
 //go:noescape
+func avx2F32Largest(dst *float64, x *float32, n int)
+
+//go:noescape
+func avx2F32Round(dst *byte, x *float32, done *int, n int, offset int, factor float64, tolerance float64)
+
+//go:noescape
+func avx2F32Moments(dst *int32, x *byte, n int)
+
+//go:noescape
 func avx2F32Bytes0block(to *float32, from *float32, rowScales *float32, columnScales *float32, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int)
 
 //go:noescape
@@ -1048,6 +1078,15 @@ func avx512F64PairBlockWeightedDifferences(to *float64, from *float64, a *float6
 
 //go:noescape
 func avx512F64PairLineWeightedDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+
+//go:noescape
+func avx512F64Largest(dst *float64, x *float64, n int)
+
+//go:noescape
+func avx512F64Round(dst *byte, x *float64, done *int, n int, offset int, factor float64, tolerance float64)
+
+//go:noescape
+func avx512F64Moments(dst *int32, x *byte, n int)
 
 //go:noescape
 func avx512F64Bytes0block(to *float64, from *float64, rowScales *float64, columnScales *float64, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int)
@@ -1339,6 +1378,15 @@ func avx512F32PairBlockWeightedDifferences(to *float32, from *float32, a *float3
 
 //go:noescape
 func avx512F32PairLineWeightedDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+
+//go:noescape
+func avx512F32Largest(dst *float64, x *float32, n int)
+
+//go:noescape
+func avx512F32Round(dst *byte, x *float32, done *int, n int, offset int, factor float64, tolerance float64)
+
+//go:noescape
+func avx512F32Moments(dst *int32, x *byte, n int)
 
 //go:noescape
 func avx512F32Bytes0block(to *float32, from *float32, rowScales *float32, columnScales *float32, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int)

@@ -1384,6 +1384,20 @@ TEXT ·avx2F64PairBlockProducts(SB), NOSPLIT, $0-128
 	XORQ R13, R13
 
 block:
+	MOVQ       from+8(FP), R11
+	TESTQ      R11, R11
+	JZ         first
+	ADDQ       R12, R11
+	PREFETCHT1 (R11)
+	PREFETCHT1 64(R11)
+	PREFETCHT1 384(R11)
+	PREFETCHT1 448(R11)
+	PREFETCHT1 768(R11)
+	PREFETCHT1 832(R11)
+	PREFETCHT1 1152(R11)
+	PREFETCHT1 1216(R11)
+
+first:
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
@@ -1589,6 +1603,12 @@ TEXT ·avx2F64PairLineProducts(SB), NOSPLIT, $0-128
 	XORQ R13, R13
 
 block:
+	MOVQ  from+8(FP), R11
+	TESTQ R11, R11
+	JZ    first
+	ADDQ  R12, R11
+
+first:
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
@@ -1821,24 +1841,33 @@ TEXT ·avx2F64PairBlockExpansion(SB), NOSPLIT, $0-128
 	XORQ R13, R13
 
 block:
-	MOVQ   from+8(FP), R11
-	TESTQ  R11, R11
-	JZ     weights
-	VXORPD Y0, Y0, Y0
-	VXORPD Y1, Y1, Y1
-	VXORPD Y2, Y2, Y2
-	VXORPD Y3, Y3, Y3
-	VXORPD Y4, Y4, Y4
-	VXORPD Y5, Y5, Y5
-	VXORPD Y6, Y6, Y6
-	VXORPD Y7, Y7, Y7
-	VXORPD Y8, Y8, Y8
-	VXORPD Y9, Y9, Y9
-	VXORPD Y10, Y10, Y10
-	VXORPD Y11, Y11, Y11
-	JMP    started
+	MOVQ       from+8(FP), R11
+	TESTQ      R11, R11
+	JZ         first
+	ADDQ       R12, R11
+	PREFETCHT1 (R11)
+	PREFETCHT1 64(R11)
+	PREFETCHT1 384(R11)
+	PREFETCHT1 448(R11)
+	PREFETCHT1 768(R11)
+	PREFETCHT1 832(R11)
+	PREFETCHT1 1152(R11)
+	PREFETCHT1 1216(R11)
+	VXORPD     Y0, Y0, Y0
+	VXORPD     Y1, Y1, Y1
+	VXORPD     Y2, Y2, Y2
+	VXORPD     Y3, Y3, Y3
+	VXORPD     Y4, Y4, Y4
+	VXORPD     Y5, Y5, Y5
+	VXORPD     Y6, Y6, Y6
+	VXORPD     Y7, Y7, Y7
+	VXORPD     Y8, Y8, Y8
+	VXORPD     Y9, Y9, Y9
+	VXORPD     Y10, Y10, Y10
+	VXORPD     Y11, Y11, Y11
+	JMP        started
 
-weights:
+first:
 	MOVQ         ofRow+40(FP), AX
 	ADDQ         R13, AX
 	MOVQ         ofColumn+48(FP), BX
@@ -2138,7 +2167,8 @@ TEXT ·avx2F64PairLineExpansion(SB), NOSPLIT, $0-128
 block:
 	MOVQ   from+8(FP), R11
 	TESTQ  R11, R11
-	JZ     weights
+	JZ     first
+	ADDQ   R12, R11
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
@@ -2153,7 +2183,7 @@ block:
 	VXORPD Y11, Y11, Y11
 	JMP    started
 
-weights:
+first:
 	MOVQ         ofRow+40(FP), AX
 	MOVQ         ofColumn+48(FP), BX
 	ADDQ         R12, BX
@@ -2509,6 +2539,20 @@ TEXT ·avx2F64PairBlockDifferences(SB), NOSPLIT, $0-128
 	XORQ R13, R13
 
 block:
+	MOVQ       from+8(FP), R11
+	TESTQ      R11, R11
+	JZ         first
+	ADDQ       R12, R11
+	PREFETCHT1 (R11)
+	PREFETCHT1 64(R11)
+	PREFETCHT1 384(R11)
+	PREFETCHT1 448(R11)
+	PREFETCHT1 768(R11)
+	PREFETCHT1 832(R11)
+	PREFETCHT1 1152(R11)
+	PREFETCHT1 1216(R11)
+
+first:
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
@@ -2837,6 +2881,12 @@ TEXT ·avx2F64PairLineDifferences(SB), NOSPLIT, $0-128
 	XORQ R13, R13
 
 block:
+	MOVQ  from+8(FP), R11
+	TESTQ R11, R11
+	JZ    first
+	ADDQ  R12, R11
+
+first:
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
@@ -3131,7 +3181,7 @@ store:
 	RET
 
 // func avx2F64PairBlockWeightedDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·avx2F64PairBlockWeightedDifferences(SB), NOSPLIT, $0-128
 	MOVQ aStride+80(FP), CX
 	MOVQ CX, DX
@@ -3147,7 +3197,21 @@ TEXT ·avx2F64PairBlockWeightedDifferences(SB), NOSPLIT, $0-128
 	XORQ R13, R13
 
 block:
-	MOVQ   ahead+32(FP), R9
+	MOVQ       ahead+32(FP), R9
+	MOVQ       from+8(FP), R11
+	TESTQ      R11, R11
+	JZ         first
+	ADDQ       R12, R11
+	PREFETCHT1 (R11)
+	PREFETCHT1 64(R11)
+	PREFETCHT1 384(R11)
+	PREFETCHT1 448(R11)
+	PREFETCHT1 768(R11)
+	PREFETCHT1 832(R11)
+	PREFETCHT1 1152(R11)
+	PREFETCHT1 1216(R11)
+
+first:
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
@@ -3540,7 +3604,13 @@ TEXT ·avx2F64PairLineWeightedDifferences(SB), NOSPLIT, $0-128
 	XORQ R13, R13
 
 block:
-	MOVQ   ahead+32(FP), R9
+	MOVQ  ahead+32(FP), R9
+	MOVQ  from+8(FP), R11
+	TESTQ R11, R11
+	JZ    first
+	ADDQ  R12, R11
+
+first:
 	VXORPD Y0, Y0, Y0
 	VXORPD Y1, Y1, Y1
 	VXORPD Y2, Y2, Y2
@@ -3898,6 +3968,112 @@ store:
 	ADDQ    blockStep+104(FP), R13
 	SUBQ    $+1, R10
 	JG      block
+	VZEROUPPER
+	RET
+
+// func avx2F64Largest(dst *float64, x *float64, n int)
+// Requires: AVX, AVX2
+TEXT ·avx2F64Largest(SB), NOSPLIT, $0-24
+	MOVQ     dst+0(FP), AX
+	MOVQ     x+8(FP), BX
+	MOVQ     n+16(FP), DX
+	VPCMPEQQ Y15, Y15, Y15
+	VPSRLQ   $0x01, Y15, Y15
+	VXORPD   Y0, Y0, Y0
+	VXORPD   Y1, Y1, Y1
+	VXORPD   Y2, Y2, Y2
+	VXORPD   Y3, Y3, Y3
+
+sixteen:
+	VMOVUPD (BX), Y4
+	VANDPD  Y15, Y4, Y4
+	VMAXPD  Y4, Y0, Y0
+	VMOVUPD 32(BX), Y4
+	VANDPD  Y15, Y4, Y4
+	VMAXPD  Y4, Y1, Y1
+	VMOVUPD 64(BX), Y4
+	VANDPD  Y15, Y4, Y4
+	VMAXPD  Y4, Y2, Y2
+	VMOVUPD 96(BX), Y4
+	VANDPD  Y15, Y4, Y4
+	VMAXPD  Y4, Y3, Y3
+	ADDQ    $+128, BX
+	SUBQ    $+16, DX
+	JG      sixteen
+	VMAXPD  Y1, Y0, Y0
+	VMAXPD  Y2, Y0, Y0
+	VMAXPD  Y3, Y0, Y0
+	VMOVUPD Y0, (AX)
+	VZEROUPPER
+	RET
+
+// func avx2F64Round(dst *byte, x *float64, done *int, n int, offset int, factor float64, tolerance float64)
+// Requires: AVX, AVX2
+TEXT ·avx2F64Round(SB), NOSPLIT, $0-56
+	MOVQ         dst+0(FP), AX
+	MOVQ         x+8(FP), BX
+	MOVQ         n+24(FP), DX
+	VPCMPEQQ     Y15, Y15, Y15
+	VPSRLQ       $0x01, Y15, Y15
+	VBROADCASTSD factor+40(FP), Y14
+	VBROADCASTSD tolerance+48(FP), Y13
+	VBROADCASTSS offset+32(FP), X12
+	XORQ         CX, CX
+
+four:
+	VMOVUPD    (BX), Y0
+	VMULPD     Y14, Y0, Y0
+	VCVTPD2DQY Y0, X1
+	VCVTDQ2PD  X1, Y2
+	VSUBPD     Y0, Y2, Y2
+	VANDPD     Y15, Y2, Y2
+	VANDPD     Y15, Y0, Y0
+	VMULPD     Y13, Y0, Y0
+	VCMPPD     $0x16, Y0, Y2, Y2
+	VPADDD     X12, X1, X1
+	VPSRLD     $0x08, X1, X3
+	VPOR       Y3, Y2, Y2
+	VPTEST     Y2, Y2
+	JNZ        stop
+	VPACKUSDW  X1, X1, X1
+	VPACKUSWB  X1, X1, X1
+	VMOVD      X1, (AX)(CX*1)
+	ADDQ       $+32, BX
+	ADDQ       $+4, CX
+	SUBQ       $+4, DX
+	JG         four
+
+stop:
+	MOVQ done+16(FP), SI
+	MOVQ CX, (SI)
+	VZEROUPPER
+	RET
+
+// func avx2F64Moments(dst *int32, x *byte, n int)
+// Requires: AVX, AVX2
+TEXT ·avx2F64Moments(SB), NOSPLIT, $0-24
+	MOVQ     dst+0(FP), AX
+	MOVQ     x+8(FP), BX
+	MOVQ     n+16(FP), DX
+	VPCMPEQQ Y15, Y15, Y15
+	VPSRLQ   $0x01, Y15, Y15
+	VPXOR    X0, X0, X0
+	VPXOR    X1, X1, X1
+	VPCMPEQW X2, X2, X2
+	VPSRLW   $0x0f, X2, X2
+
+eight:
+	VPMOVZXBW (BX), X3
+	VPMADDWD  X2, X3, X4
+	VPADDD    X4, X0, X0
+	VPMADDWD  X3, X3, X4
+	VPADDD    X4, X1, X1
+	ADDQ      $+8, BX
+	SUBQ      $+8, DX
+	JG        eight
+	VPHADDD   X1, X0, X0
+	VPHADDD   X0, X0, X0
+	VMOVQ     X0, (AX)
 	VZEROUPPER
 	RET
 
@@ -13416,6 +13592,20 @@ TEXT ·avx2F32PairBlockProducts(SB), NOSPLIT, $0-124
 	XORQ R13, R13
 
 block:
+	MOVQ       from+8(FP), R11
+	TESTQ      R11, R11
+	JZ         first
+	ADDQ       R12, R11
+	PREFETCHT1 (R11)
+	PREFETCHT1 64(R11)
+	PREFETCHT1 192(R11)
+	PREFETCHT1 256(R11)
+	PREFETCHT1 384(R11)
+	PREFETCHT1 448(R11)
+	PREFETCHT1 576(R11)
+	PREFETCHT1 640(R11)
+
+first:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -13621,6 +13811,12 @@ TEXT ·avx2F32PairLineProducts(SB), NOSPLIT, $0-124
 	XORQ R13, R13
 
 block:
+	MOVQ  from+8(FP), R11
+	TESTQ R11, R11
+	JZ    first
+	ADDQ  R12, R11
+
+first:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -13769,24 +13965,33 @@ TEXT ·avx2F32PairBlockExpansion(SB), NOSPLIT, $0-124
 	XORQ R13, R13
 
 block:
-	MOVQ   from+8(FP), R11
-	TESTQ  R11, R11
-	JZ     weights
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
-	VXORPS Y6, Y6, Y6
-	VXORPS Y7, Y7, Y7
-	VXORPS Y8, Y8, Y8
-	VXORPS Y9, Y9, Y9
-	VXORPS Y10, Y10, Y10
-	VXORPS Y11, Y11, Y11
-	JMP    started
+	MOVQ       from+8(FP), R11
+	TESTQ      R11, R11
+	JZ         first
+	ADDQ       R12, R11
+	PREFETCHT1 (R11)
+	PREFETCHT1 64(R11)
+	PREFETCHT1 192(R11)
+	PREFETCHT1 256(R11)
+	PREFETCHT1 384(R11)
+	PREFETCHT1 448(R11)
+	PREFETCHT1 576(R11)
+	PREFETCHT1 640(R11)
+	VXORPS     Y0, Y0, Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VXORPS     Y4, Y4, Y4
+	VXORPS     Y5, Y5, Y5
+	VXORPS     Y6, Y6, Y6
+	VXORPS     Y7, Y7, Y7
+	VXORPS     Y8, Y8, Y8
+	VXORPS     Y9, Y9, Y9
+	VXORPS     Y10, Y10, Y10
+	VXORPS     Y11, Y11, Y11
+	JMP        started
 
-weights:
+first:
 	MOVQ         ofRow+40(FP), AX
 	ADDQ         R13, AX
 	MOVQ         ofColumn+48(FP), BX
@@ -14086,7 +14291,8 @@ TEXT ·avx2F32PairLineExpansion(SB), NOSPLIT, $0-124
 block:
 	MOVQ   from+8(FP), R11
 	TESTQ  R11, R11
-	JZ     weights
+	JZ     first
+	ADDQ   R12, R11
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -14095,7 +14301,7 @@ block:
 	VXORPS Y5, Y5, Y5
 	JMP    started
 
-weights:
+first:
 	MOVQ         ofRow+40(FP), AX
 	MOVQ         ofColumn+48(FP), BX
 	ADDQ         R12, BX
@@ -14313,6 +14519,20 @@ TEXT ·avx2F32PairBlockDifferences(SB), NOSPLIT, $0-124
 	XORQ R13, R13
 
 block:
+	MOVQ       from+8(FP), R11
+	TESTQ      R11, R11
+	JZ         first
+	ADDQ       R12, R11
+	PREFETCHT1 (R11)
+	PREFETCHT1 64(R11)
+	PREFETCHT1 192(R11)
+	PREFETCHT1 256(R11)
+	PREFETCHT1 384(R11)
+	PREFETCHT1 448(R11)
+	PREFETCHT1 576(R11)
+	PREFETCHT1 640(R11)
+
+first:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -14641,6 +14861,12 @@ TEXT ·avx2F32PairLineDifferences(SB), NOSPLIT, $0-124
 	XORQ R13, R13
 
 block:
+	MOVQ  from+8(FP), R11
+	TESTQ R11, R11
+	JZ    first
+	ADDQ  R12, R11
+
+first:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -14815,7 +15041,7 @@ store:
 	RET
 
 // func avx2F32PairBlockWeightedDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·avx2F32PairBlockWeightedDifferences(SB), NOSPLIT, $0-124
 	MOVQ aStride+80(FP), CX
 	MOVQ CX, DX
@@ -14831,7 +15057,21 @@ TEXT ·avx2F32PairBlockWeightedDifferences(SB), NOSPLIT, $0-124
 	XORQ R13, R13
 
 block:
-	MOVQ   ahead+32(FP), R9
+	MOVQ       ahead+32(FP), R9
+	MOVQ       from+8(FP), R11
+	TESTQ      R11, R11
+	JZ         first
+	ADDQ       R12, R11
+	PREFETCHT1 (R11)
+	PREFETCHT1 64(R11)
+	PREFETCHT1 192(R11)
+	PREFETCHT1 256(R11)
+	PREFETCHT1 384(R11)
+	PREFETCHT1 448(R11)
+	PREFETCHT1 576(R11)
+	PREFETCHT1 640(R11)
+
+first:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -15224,7 +15464,13 @@ TEXT ·avx2F32PairLineWeightedDifferences(SB), NOSPLIT, $0-124
 	XORQ R13, R13
 
 block:
-	MOVQ   ahead+32(FP), R9
+	MOVQ  ahead+32(FP), R9
+	MOVQ  from+8(FP), R11
+	TESTQ R11, R11
+	JZ    first
+	ADDQ  R12, R11
+
+first:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -15432,6 +15678,112 @@ store:
 	ADDQ    blockStep+104(FP), R13
 	SUBQ    $+1, R10
 	JG      block
+	VZEROUPPER
+	RET
+
+// func avx2F32Largest(dst *float64, x *float32, n int)
+// Requires: AVX, AVX2
+TEXT ·avx2F32Largest(SB), NOSPLIT, $0-24
+	MOVQ     dst+0(FP), AX
+	MOVQ     x+8(FP), BX
+	MOVQ     n+16(FP), DX
+	VPCMPEQQ Y15, Y15, Y15
+	VPSRLQ   $0x01, Y15, Y15
+	VXORPD   Y0, Y0, Y0
+	VXORPD   Y1, Y1, Y1
+	VXORPD   Y2, Y2, Y2
+	VXORPD   Y3, Y3, Y3
+
+sixteen:
+	VCVTPS2PD (BX), Y4
+	VANDPD    Y15, Y4, Y4
+	VMAXPD    Y4, Y0, Y0
+	VCVTPS2PD 16(BX), Y4
+	VANDPD    Y15, Y4, Y4
+	VMAXPD    Y4, Y1, Y1
+	VCVTPS2PD 32(BX), Y4
+	VANDPD    Y15, Y4, Y4
+	VMAXPD    Y4, Y2, Y2
+	VCVTPS2PD 48(BX), Y4
+	VANDPD    Y15, Y4, Y4
+	VMAXPD    Y4, Y3, Y3
+	ADDQ      $+64, BX
+	SUBQ      $+16, DX
+	JG        sixteen
+	VMAXPD    Y1, Y0, Y0
+	VMAXPD    Y2, Y0, Y0
+	VMAXPD    Y3, Y0, Y0
+	VMOVUPD   Y0, (AX)
+	VZEROUPPER
+	RET
+
+// func avx2F32Round(dst *byte, x *float32, done *int, n int, offset int, factor float64, tolerance float64)
+// Requires: AVX, AVX2
+TEXT ·avx2F32Round(SB), NOSPLIT, $0-56
+	MOVQ         dst+0(FP), AX
+	MOVQ         x+8(FP), BX
+	MOVQ         n+24(FP), DX
+	VPCMPEQQ     Y15, Y15, Y15
+	VPSRLQ       $0x01, Y15, Y15
+	VBROADCASTSD factor+40(FP), Y14
+	VBROADCASTSD tolerance+48(FP), Y13
+	VBROADCASTSS offset+32(FP), X12
+	XORQ         CX, CX
+
+four:
+	VCVTPS2PD  (BX), Y0
+	VMULPD     Y14, Y0, Y0
+	VCVTPD2DQY Y0, X1
+	VCVTDQ2PD  X1, Y2
+	VSUBPD     Y0, Y2, Y2
+	VANDPD     Y15, Y2, Y2
+	VANDPD     Y15, Y0, Y0
+	VMULPD     Y13, Y0, Y0
+	VCMPPD     $0x16, Y0, Y2, Y2
+	VPADDD     X12, X1, X1
+	VPSRLD     $0x08, X1, X3
+	VPOR       Y3, Y2, Y2
+	VPTEST     Y2, Y2
+	JNZ        stop
+	VPACKUSDW  X1, X1, X1
+	VPACKUSWB  X1, X1, X1
+	VMOVD      X1, (AX)(CX*1)
+	ADDQ       $+16, BX
+	ADDQ       $+4, CX
+	SUBQ       $+4, DX
+	JG         four
+
+stop:
+	MOVQ done+16(FP), SI
+	MOVQ CX, (SI)
+	VZEROUPPER
+	RET
+
+// func avx2F32Moments(dst *int32, x *byte, n int)
+// Requires: AVX, AVX2
+TEXT ·avx2F32Moments(SB), NOSPLIT, $0-24
+	MOVQ     dst+0(FP), AX
+	MOVQ     x+8(FP), BX
+	MOVQ     n+16(FP), DX
+	VPCMPEQQ Y15, Y15, Y15
+	VPSRLQ   $0x01, Y15, Y15
+	VPXOR    X0, X0, X0
+	VPXOR    X1, X1, X1
+	VPCMPEQW X2, X2, X2
+	VPSRLW   $0x0f, X2, X2
+
+eight:
+	VPMOVZXBW (BX), X3
+	VPMADDWD  X2, X3, X4
+	VPADDD    X4, X0, X0
+	VPMADDWD  X3, X3, X4
+	VPADDD    X4, X1, X1
+	ADDQ      $+8, BX
+	SUBQ      $+8, DX
+	JG        eight
+	VPHADDD   X1, X0, X0
+	VPHADDD   X0, X0, X0
+	VMOVQ     X0, (AX)
 	VZEROUPPER
 	RET
 
@@ -22544,6 +22896,36 @@ TEXT ·avx512F64PairBlockProducts(SB), NOSPLIT, $0-128
 	XORQ R13, R13
 
 block:
+	MOVQ       from+8(FP), R11
+	TESTQ      R11, R11
+	JZ         first
+	ADDQ       R12, R11
+	PREFETCHT1 (R11)
+	PREFETCHT1 64(R11)
+	PREFETCHT1 128(R11)
+	PREFETCHT1 384(R11)
+	PREFETCHT1 448(R11)
+	PREFETCHT1 512(R11)
+	PREFETCHT1 768(R11)
+	PREFETCHT1 832(R11)
+	PREFETCHT1 896(R11)
+	PREFETCHT1 1152(R11)
+	PREFETCHT1 1216(R11)
+	PREFETCHT1 1280(R11)
+	PREFETCHT1 1536(R11)
+	PREFETCHT1 1600(R11)
+	PREFETCHT1 1664(R11)
+	PREFETCHT1 1920(R11)
+	PREFETCHT1 1984(R11)
+	PREFETCHT1 2048(R11)
+	PREFETCHT1 2304(R11)
+	PREFETCHT1 2368(R11)
+	PREFETCHT1 2432(R11)
+	PREFETCHT1 2688(R11)
+	PREFETCHT1 2752(R11)
+	PREFETCHT1 2816(R11)
+
+first:
 	VXORPD Z0, Z0, Z0
 	VXORPD Z1, Z1, Z1
 	VXORPD Z2, Z2, Z2
@@ -22877,6 +23259,12 @@ TEXT ·avx512F64PairLineProducts(SB), NOSPLIT, $0-128
 	XORQ R13, R13
 
 block:
+	MOVQ  from+8(FP), R11
+	TESTQ R11, R11
+	JZ    first
+	ADDQ  R12, R11
+
+first:
 	VXORPD Z0, Z0, Z0
 	VXORPD Z1, Z1, Z1
 	VXORPD Z2, Z2, Z2
@@ -23025,36 +23413,61 @@ TEXT ·avx512F64PairBlockExpansion(SB), NOSPLIT, $0-128
 	XORQ R13, R13
 
 block:
-	MOVQ   from+8(FP), R11
-	TESTQ  R11, R11
-	JZ     weights
-	VXORPD Z0, Z0, Z0
-	VXORPD Z1, Z1, Z1
-	VXORPD Z2, Z2, Z2
-	VXORPD Z3, Z3, Z3
-	VXORPD Z4, Z4, Z4
-	VXORPD Z5, Z5, Z5
-	VXORPD Z6, Z6, Z6
-	VXORPD Z7, Z7, Z7
-	VXORPD Z8, Z8, Z8
-	VXORPD Z9, Z9, Z9
-	VXORPD Z10, Z10, Z10
-	VXORPD Z11, Z11, Z11
-	VXORPD Z12, Z12, Z12
-	VXORPD Z13, Z13, Z13
-	VXORPD Z14, Z14, Z14
-	VXORPD Z15, Z15, Z15
-	VXORPD Z16, Z16, Z16
-	VXORPD Z17, Z17, Z17
-	VXORPD Z18, Z18, Z18
-	VXORPD Z19, Z19, Z19
-	VXORPD Z20, Z20, Z20
-	VXORPD Z21, Z21, Z21
-	VXORPD Z22, Z22, Z22
-	VXORPD Z23, Z23, Z23
-	JMP    started
+	MOVQ       from+8(FP), R11
+	TESTQ      R11, R11
+	JZ         first
+	ADDQ       R12, R11
+	PREFETCHT1 (R11)
+	PREFETCHT1 64(R11)
+	PREFETCHT1 128(R11)
+	PREFETCHT1 384(R11)
+	PREFETCHT1 448(R11)
+	PREFETCHT1 512(R11)
+	PREFETCHT1 768(R11)
+	PREFETCHT1 832(R11)
+	PREFETCHT1 896(R11)
+	PREFETCHT1 1152(R11)
+	PREFETCHT1 1216(R11)
+	PREFETCHT1 1280(R11)
+	PREFETCHT1 1536(R11)
+	PREFETCHT1 1600(R11)
+	PREFETCHT1 1664(R11)
+	PREFETCHT1 1920(R11)
+	PREFETCHT1 1984(R11)
+	PREFETCHT1 2048(R11)
+	PREFETCHT1 2304(R11)
+	PREFETCHT1 2368(R11)
+	PREFETCHT1 2432(R11)
+	PREFETCHT1 2688(R11)
+	PREFETCHT1 2752(R11)
+	PREFETCHT1 2816(R11)
+	VXORPD     Z0, Z0, Z0
+	VXORPD     Z1, Z1, Z1
+	VXORPD     Z2, Z2, Z2
+	VXORPD     Z3, Z3, Z3
+	VXORPD     Z4, Z4, Z4
+	VXORPD     Z5, Z5, Z5
+	VXORPD     Z6, Z6, Z6
+	VXORPD     Z7, Z7, Z7
+	VXORPD     Z8, Z8, Z8
+	VXORPD     Z9, Z9, Z9
+	VXORPD     Z10, Z10, Z10
+	VXORPD     Z11, Z11, Z11
+	VXORPD     Z12, Z12, Z12
+	VXORPD     Z13, Z13, Z13
+	VXORPD     Z14, Z14, Z14
+	VXORPD     Z15, Z15, Z15
+	VXORPD     Z16, Z16, Z16
+	VXORPD     Z17, Z17, Z17
+	VXORPD     Z18, Z18, Z18
+	VXORPD     Z19, Z19, Z19
+	VXORPD     Z20, Z20, Z20
+	VXORPD     Z21, Z21, Z21
+	VXORPD     Z22, Z22, Z22
+	VXORPD     Z23, Z23, Z23
+	JMP        started
 
-weights:
+first:
 	MOVQ         ofRow+40(FP), AX
 	ADDQ         R13, AX
 	MOVQ         ofColumn+48(FP), BX
@@ -23550,7 +23963,8 @@ TEXT ·avx512F64PairLineExpansion(SB), NOSPLIT, $0-128
 block:
 	MOVQ   from+8(FP), R11
 	TESTQ  R11, R11
-	JZ     weights
+	JZ     first
+	ADDQ   R12, R11
 	VXORPD Z0, Z0, Z0
 	VXORPD Z1, Z1, Z1
 	VXORPD Z2, Z2, Z2
@@ -23559,7 +23973,7 @@ block:
 	VXORPD Z5, Z5, Z5
 	JMP    started
 
-weights:
+first:
 	MOVQ         ofRow+40(FP), AX
 	MOVQ         ofColumn+48(FP), BX
 	ADDQ         R12, BX
@@ -23777,6 +24191,36 @@ TEXT ·avx512F64PairBlockDifferences(SB), NOSPLIT, $0-128
 	XORQ R13, R13
 
 block:
+	MOVQ       from+8(FP), R11
+	TESTQ      R11, R11
+	JZ         first
+	ADDQ       R12, R11
+	PREFETCHT1 (R11)
+	PREFETCHT1 64(R11)
+	PREFETCHT1 128(R11)
+	PREFETCHT1 384(R11)
+	PREFETCHT1 448(R11)
+	PREFETCHT1 512(R11)
+	PREFETCHT1 768(R11)
+	PREFETCHT1 832(R11)
+	PREFETCHT1 896(R11)
+	PREFETCHT1 1152(R11)
+	PREFETCHT1 1216(R11)
+	PREFETCHT1 1280(R11)
+	PREFETCHT1 1536(R11)
+	PREFETCHT1 1600(R11)
+	PREFETCHT1 1664(R11)
+	PREFETCHT1 1920(R11)
+	PREFETCHT1 1984(R11)
+	PREFETCHT1 2048(R11)
+	PREFETCHT1 2304(R11)
+	PREFETCHT1 2368(R11)
+	PREFETCHT1 2432(R11)
+	PREFETCHT1 2688(R11)
+	PREFETCHT1 2752(R11)
+	PREFETCHT1 2816(R11)
+
+first:
 	VXORPD Z0, Z0, Z0
 	VXORPD Z1, Z1, Z1
 	VXORPD Z2, Z2, Z2
@@ -24260,6 +24704,12 @@ TEXT ·avx512F64PairLineDifferences(SB), NOSPLIT, $0-128
 	XORQ R13, R13
 
 block:
+	MOVQ  from+8(FP), R11
+	TESTQ R11, R11
+	JZ    first
+	ADDQ  R12, R11
+
+first:
 	VXORPD Z0, Z0, Z0
 	VXORPD Z1, Z1, Z1
 	VXORPD Z2, Z2, Z2
@@ -24434,7 +24884,7 @@ store:
 	RET
 
 // func avx512F64PairBlockWeightedDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512F64PairBlockWeightedDifferences(SB), NOSPLIT, $0-128
 	MOVQ aStride+80(FP), CX
 	MOVQ CX, DX
@@ -24450,7 +24900,37 @@ TEXT ·avx512F64PairBlockWeightedDifferences(SB), NOSPLIT, $0-128
 	XORQ R13, R13
 
 block:
-	MOVQ   ahead+32(FP), R9
+	MOVQ       ahead+32(FP), R9
+	MOVQ       from+8(FP), R11
+	TESTQ      R11, R11
+	JZ         first
+	ADDQ       R12, R11
+	PREFETCHT1 (R11)
+	PREFETCHT1 64(R11)
+	PREFETCHT1 128(R11)
+	PREFETCHT1 384(R11)
+	PREFETCHT1 448(R11)
+	PREFETCHT1 512(R11)
+	PREFETCHT1 768(R11)
+	PREFETCHT1 832(R11)
+	PREFETCHT1 896(R11)
+	PREFETCHT1 1152(R11)
+	PREFETCHT1 1216(R11)
+	PREFETCHT1 1280(R11)
+	PREFETCHT1 1536(R11)
+	PREFETCHT1 1600(R11)
+	PREFETCHT1 1664(R11)
+	PREFETCHT1 1920(R11)
+	PREFETCHT1 1984(R11)
+	PREFETCHT1 2048(R11)
+	PREFETCHT1 2304(R11)
+	PREFETCHT1 2368(R11)
+	PREFETCHT1 2432(R11)
+	PREFETCHT1 2688(R11)
+	PREFETCHT1 2752(R11)
+	PREFETCHT1 2816(R11)
+
+first:
 	VXORPD Z0, Z0, Z0
 	VXORPD Z1, Z1, Z1
 	VXORPD Z2, Z2, Z2
@@ -25058,7 +25538,13 @@ TEXT ·avx512F64PairLineWeightedDifferences(SB), NOSPLIT, $0-128
 	XORQ R13, R13
 
 block:
-	MOVQ   ahead+32(FP), R9
+	MOVQ  ahead+32(FP), R9
+	MOVQ  from+8(FP), R11
+	TESTQ R11, R11
+	JZ    first
+	ADDQ  R12, R11
+
+first:
 	VXORPD Z0, Z0, Z0
 	VXORPD Z1, Z1, Z1
 	VXORPD Z2, Z2, Z2
@@ -25266,6 +25752,112 @@ store:
 	ADDQ    blockStep+104(FP), R13
 	SUBQ    $+1, R10
 	JG      block
+	VZEROUPPER
+	RET
+
+// func avx512F64Largest(dst *float64, x *float64, n int)
+// Requires: AVX, AVX2
+TEXT ·avx512F64Largest(SB), NOSPLIT, $0-24
+	MOVQ     dst+0(FP), AX
+	MOVQ     x+8(FP), BX
+	MOVQ     n+16(FP), DX
+	VPCMPEQQ Y15, Y15, Y15
+	VPSRLQ   $0x01, Y15, Y15
+	VXORPD   Y0, Y0, Y0
+	VXORPD   Y1, Y1, Y1
+	VXORPD   Y2, Y2, Y2
+	VXORPD   Y3, Y3, Y3
+
+sixteen:
+	VMOVUPD (BX), Y4
+	VANDPD  Y15, Y4, Y4
+	VMAXPD  Y4, Y0, Y0
+	VMOVUPD 32(BX), Y4
+	VANDPD  Y15, Y4, Y4
+	VMAXPD  Y4, Y1, Y1
+	VMOVUPD 64(BX), Y4
+	VANDPD  Y15, Y4, Y4
+	VMAXPD  Y4, Y2, Y2
+	VMOVUPD 96(BX), Y4
+	VANDPD  Y15, Y4, Y4
+	VMAXPD  Y4, Y3, Y3
+	ADDQ    $+128, BX
+	SUBQ    $+16, DX
+	JG      sixteen
+	VMAXPD  Y1, Y0, Y0
+	VMAXPD  Y2, Y0, Y0
+	VMAXPD  Y3, Y0, Y0
+	VMOVUPD Y0, (AX)
+	VZEROUPPER
+	RET
+
+// func avx512F64Round(dst *byte, x *float64, done *int, n int, offset int, factor float64, tolerance float64)
+// Requires: AVX, AVX2
+TEXT ·avx512F64Round(SB), NOSPLIT, $0-56
+	MOVQ         dst+0(FP), AX
+	MOVQ         x+8(FP), BX
+	MOVQ         n+24(FP), DX
+	VPCMPEQQ     Y15, Y15, Y15
+	VPSRLQ       $0x01, Y15, Y15
+	VBROADCASTSD factor+40(FP), Y14
+	VBROADCASTSD tolerance+48(FP), Y13
+	VBROADCASTSS offset+32(FP), X12
+	XORQ         CX, CX
+
+four:
+	VMOVUPD    (BX), Y0
+	VMULPD     Y14, Y0, Y0
+	VCVTPD2DQY Y0, X1
+	VCVTDQ2PD  X1, Y2
+	VSUBPD     Y0, Y2, Y2
+	VANDPD     Y15, Y2, Y2
+	VANDPD     Y15, Y0, Y0
+	VMULPD     Y13, Y0, Y0
+	VCMPPD     $0x16, Y0, Y2, Y2
+	VPADDD     X12, X1, X1
+	VPSRLD     $0x08, X1, X3
+	VPOR       Y3, Y2, Y2
+	VPTEST     Y2, Y2
+	JNZ        stop
+	VPACKUSDW  X1, X1, X1
+	VPACKUSWB  X1, X1, X1
+	VMOVD      X1, (AX)(CX*1)
+	ADDQ       $+32, BX
+	ADDQ       $+4, CX
+	SUBQ       $+4, DX
+	JG         four
+
+stop:
+	MOVQ done+16(FP), SI
+	MOVQ CX, (SI)
+	VZEROUPPER
+	RET
+
+// func avx512F64Moments(dst *int32, x *byte, n int)
+// Requires: AVX, AVX2
+TEXT ·avx512F64Moments(SB), NOSPLIT, $0-24
+	MOVQ     dst+0(FP), AX
+	MOVQ     x+8(FP), BX
+	MOVQ     n+16(FP), DX
+	VPCMPEQQ Y15, Y15, Y15
+	VPSRLQ   $0x01, Y15, Y15
+	VPXOR    X0, X0, X0
+	VPXOR    X1, X1, X1
+	VPCMPEQW X2, X2, X2
+	VPSRLW   $0x0f, X2, X2
+
+eight:
+	VPMOVZXBW (BX), X3
+	VPMADDWD  X2, X3, X4
+	VPADDD    X4, X0, X0
+	VPMADDWD  X3, X3, X4
+	VPADDD    X4, X1, X1
+	ADDQ      $+8, BX
+	SUBQ      $+8, DX
+	JG        eight
+	VPHADDD   X1, X0, X0
+	VPHADDD   X0, X0, X0
+	VMOVQ     X0, (AX)
 	VZEROUPPER
 	RET
 
@@ -38261,6 +38853,36 @@ TEXT ·avx512F32PairBlockProducts(SB), NOSPLIT, $0-124
 	XORQ R13, R13
 
 block:
+	MOVQ       from+8(FP), R11
+	TESTQ      R11, R11
+	JZ         first
+	ADDQ       R12, R11
+	PREFETCHT1 (R11)
+	PREFETCHT1 64(R11)
+	PREFETCHT1 128(R11)
+	PREFETCHT1 192(R11)
+	PREFETCHT1 256(R11)
+	PREFETCHT1 320(R11)
+	PREFETCHT1 384(R11)
+	PREFETCHT1 448(R11)
+	PREFETCHT1 512(R11)
+	PREFETCHT1 576(R11)
+	PREFETCHT1 640(R11)
+	PREFETCHT1 704(R11)
+	PREFETCHT1 768(R11)
+	PREFETCHT1 832(R11)
+	PREFETCHT1 896(R11)
+	PREFETCHT1 960(R11)
+	PREFETCHT1 1024(R11)
+	PREFETCHT1 1088(R11)
+	PREFETCHT1 1152(R11)
+	PREFETCHT1 1216(R11)
+	PREFETCHT1 1280(R11)
+	PREFETCHT1 1344(R11)
+	PREFETCHT1 1408(R11)
+	PREFETCHT1 1472(R11)
+
+first:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -38594,6 +39216,12 @@ TEXT ·avx512F32PairLineProducts(SB), NOSPLIT, $0-124
 	XORQ R13, R13
 
 block:
+	MOVQ  from+8(FP), R11
+	TESTQ R11, R11
+	JZ    first
+	ADDQ  R12, R11
+
+first:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -38700,36 +39328,61 @@ TEXT ·avx512F32PairBlockExpansion(SB), NOSPLIT, $0-124
 	XORQ R13, R13
 
 block:
-	MOVQ   from+8(FP), R11
-	TESTQ  R11, R11
-	JZ     weights
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	VXORPS Z5, Z5, Z5
-	VXORPS Z6, Z6, Z6
-	VXORPS Z7, Z7, Z7
-	VXORPS Z8, Z8, Z8
-	VXORPS Z9, Z9, Z9
-	VXORPS Z10, Z10, Z10
-	VXORPS Z11, Z11, Z11
-	VXORPS Z12, Z12, Z12
-	VXORPS Z13, Z13, Z13
-	VXORPS Z14, Z14, Z14
-	VXORPS Z15, Z15, Z15
-	VXORPS Z16, Z16, Z16
-	VXORPS Z17, Z17, Z17
-	VXORPS Z18, Z18, Z18
-	VXORPS Z19, Z19, Z19
-	VXORPS Z20, Z20, Z20
-	VXORPS Z21, Z21, Z21
-	VXORPS Z22, Z22, Z22
-	VXORPS Z23, Z23, Z23
-	JMP    started
+	MOVQ       from+8(FP), R11
+	TESTQ      R11, R11
+	JZ         first
+	ADDQ       R12, R11
+	PREFETCHT1 (R11)
+	PREFETCHT1 64(R11)
+	PREFETCHT1 128(R11)
+	PREFETCHT1 192(R11)
+	PREFETCHT1 256(R11)
+	PREFETCHT1 320(R11)
+	PREFETCHT1 384(R11)
+	PREFETCHT1 448(R11)
+	PREFETCHT1 512(R11)
+	PREFETCHT1 576(R11)
+	PREFETCHT1 640(R11)
+	PREFETCHT1 704(R11)
+	PREFETCHT1 768(R11)
+	PREFETCHT1 832(R11)
+	PREFETCHT1 896(R11)
+	PREFETCHT1 960(R11)
+	PREFETCHT1 1024(R11)
+	PREFETCHT1 1088(R11)
+	PREFETCHT1 1152(R11)
+	PREFETCHT1 1216(R11)
+	PREFETCHT1 1280(R11)
+	PREFETCHT1 1344(R11)
+	PREFETCHT1 1408(R11)
+	PREFETCHT1 1472(R11)
+	VXORPS     Z0, Z0, Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VXORPS     Z4, Z4, Z4
+	VXORPS     Z5, Z5, Z5
+	VXORPS     Z6, Z6, Z6
+	VXORPS     Z7, Z7, Z7
+	VXORPS     Z8, Z8, Z8
+	VXORPS     Z9, Z9, Z9
+	VXORPS     Z10, Z10, Z10
+	VXORPS     Z11, Z11, Z11
+	VXORPS     Z12, Z12, Z12
+	VXORPS     Z13, Z13, Z13
+	VXORPS     Z14, Z14, Z14
+	VXORPS     Z15, Z15, Z15
+	VXORPS     Z16, Z16, Z16
+	VXORPS     Z17, Z17, Z17
+	VXORPS     Z18, Z18, Z18
+	VXORPS     Z19, Z19, Z19
+	VXORPS     Z20, Z20, Z20
+	VXORPS     Z21, Z21, Z21
+	VXORPS     Z22, Z22, Z22
+	VXORPS     Z23, Z23, Z23
+	JMP        started
 
-weights:
+first:
 	MOVQ         ofRow+40(FP), AX
 	ADDQ         R13, AX
 	MOVQ         ofColumn+48(FP), BX
@@ -39225,13 +39878,14 @@ TEXT ·avx512F32PairLineExpansion(SB), NOSPLIT, $0-124
 block:
 	MOVQ   from+8(FP), R11
 	TESTQ  R11, R11
-	JZ     weights
+	JZ     first
+	ADDQ   R12, R11
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	JMP    started
 
-weights:
+first:
 	MOVQ         ofRow+40(FP), AX
 	MOVQ         ofColumn+48(FP), BX
 	ADDQ         R12, BX
@@ -39380,6 +40034,36 @@ TEXT ·avx512F32PairBlockDifferences(SB), NOSPLIT, $0-124
 	XORQ R13, R13
 
 block:
+	MOVQ       from+8(FP), R11
+	TESTQ      R11, R11
+	JZ         first
+	ADDQ       R12, R11
+	PREFETCHT1 (R11)
+	PREFETCHT1 64(R11)
+	PREFETCHT1 128(R11)
+	PREFETCHT1 192(R11)
+	PREFETCHT1 256(R11)
+	PREFETCHT1 320(R11)
+	PREFETCHT1 384(R11)
+	PREFETCHT1 448(R11)
+	PREFETCHT1 512(R11)
+	PREFETCHT1 576(R11)
+	PREFETCHT1 640(R11)
+	PREFETCHT1 704(R11)
+	PREFETCHT1 768(R11)
+	PREFETCHT1 832(R11)
+	PREFETCHT1 896(R11)
+	PREFETCHT1 960(R11)
+	PREFETCHT1 1024(R11)
+	PREFETCHT1 1088(R11)
+	PREFETCHT1 1152(R11)
+	PREFETCHT1 1216(R11)
+	PREFETCHT1 1280(R11)
+	PREFETCHT1 1344(R11)
+	PREFETCHT1 1408(R11)
+	PREFETCHT1 1472(R11)
+
+first:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -39863,6 +40547,12 @@ TEXT ·avx512F32PairLineDifferences(SB), NOSPLIT, $0-124
 	XORQ R13, R13
 
 block:
+	MOVQ  from+8(FP), R11
+	TESTQ R11, R11
+	JZ    first
+	ADDQ  R12, R11
+
+first:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -39977,7 +40667,7 @@ store:
 	RET
 
 // func avx512F32PairBlockWeightedDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·avx512F32PairBlockWeightedDifferences(SB), NOSPLIT, $0-124
 	MOVQ aStride+80(FP), CX
 	MOVQ CX, DX
@@ -39993,7 +40683,37 @@ TEXT ·avx512F32PairBlockWeightedDifferences(SB), NOSPLIT, $0-124
 	XORQ R13, R13
 
 block:
-	MOVQ   ahead+32(FP), R9
+	MOVQ       ahead+32(FP), R9
+	MOVQ       from+8(FP), R11
+	TESTQ      R11, R11
+	JZ         first
+	ADDQ       R12, R11
+	PREFETCHT1 (R11)
+	PREFETCHT1 64(R11)
+	PREFETCHT1 128(R11)
+	PREFETCHT1 192(R11)
+	PREFETCHT1 256(R11)
+	PREFETCHT1 320(R11)
+	PREFETCHT1 384(R11)
+	PREFETCHT1 448(R11)
+	PREFETCHT1 512(R11)
+	PREFETCHT1 576(R11)
+	PREFETCHT1 640(R11)
+	PREFETCHT1 704(R11)
+	PREFETCHT1 768(R11)
+	PREFETCHT1 832(R11)
+	PREFETCHT1 896(R11)
+	PREFETCHT1 960(R11)
+	PREFETCHT1 1024(R11)
+	PREFETCHT1 1088(R11)
+	PREFETCHT1 1152(R11)
+	PREFETCHT1 1216(R11)
+	PREFETCHT1 1280(R11)
+	PREFETCHT1 1344(R11)
+	PREFETCHT1 1408(R11)
+	PREFETCHT1 1472(R11)
+
+first:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -40601,7 +41321,13 @@ TEXT ·avx512F32PairLineWeightedDifferences(SB), NOSPLIT, $0-124
 	XORQ R13, R13
 
 block:
-	MOVQ   ahead+32(FP), R9
+	MOVQ  ahead+32(FP), R9
+	MOVQ  from+8(FP), R11
+	TESTQ R11, R11
+	JZ    first
+	ADDQ  R12, R11
+
+first:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -40734,6 +41460,112 @@ store:
 	ADDQ    blockStep+104(FP), R13
 	SUBQ    $+1, R10
 	JG      block
+	VZEROUPPER
+	RET
+
+// func avx512F32Largest(dst *float64, x *float32, n int)
+// Requires: AVX, AVX2
+TEXT ·avx512F32Largest(SB), NOSPLIT, $0-24
+	MOVQ     dst+0(FP), AX
+	MOVQ     x+8(FP), BX
+	MOVQ     n+16(FP), DX
+	VPCMPEQQ Y15, Y15, Y15
+	VPSRLQ   $0x01, Y15, Y15
+	VXORPD   Y0, Y0, Y0
+	VXORPD   Y1, Y1, Y1
+	VXORPD   Y2, Y2, Y2
+	VXORPD   Y3, Y3, Y3
+
+sixteen:
+	VCVTPS2PD (BX), Y4
+	VANDPD    Y15, Y4, Y4
+	VMAXPD    Y4, Y0, Y0
+	VCVTPS2PD 16(BX), Y4
+	VANDPD    Y15, Y4, Y4
+	VMAXPD    Y4, Y1, Y1
+	VCVTPS2PD 32(BX), Y4
+	VANDPD    Y15, Y4, Y4
+	VMAXPD    Y4, Y2, Y2
+	VCVTPS2PD 48(BX), Y4
+	VANDPD    Y15, Y4, Y4
+	VMAXPD    Y4, Y3, Y3
+	ADDQ      $+64, BX
+	SUBQ      $+16, DX
+	JG        sixteen
+	VMAXPD    Y1, Y0, Y0
+	VMAXPD    Y2, Y0, Y0
+	VMAXPD    Y3, Y0, Y0
+	VMOVUPD   Y0, (AX)
+	VZEROUPPER
+	RET
+
+// func avx512F32Round(dst *byte, x *float32, done *int, n int, offset int, factor float64, tolerance float64)
+// Requires: AVX, AVX2
+TEXT ·avx512F32Round(SB), NOSPLIT, $0-56
+	MOVQ         dst+0(FP), AX
+	MOVQ         x+8(FP), BX
+	MOVQ         n+24(FP), DX
+	VPCMPEQQ     Y15, Y15, Y15
+	VPSRLQ       $0x01, Y15, Y15
+	VBROADCASTSD factor+40(FP), Y14
+	VBROADCASTSD tolerance+48(FP), Y13
+	VBROADCASTSS offset+32(FP), X12
+	XORQ         CX, CX
+
+four:
+	VCVTPS2PD  (BX), Y0
+	VMULPD     Y14, Y0, Y0
+	VCVTPD2DQY Y0, X1
+	VCVTDQ2PD  X1, Y2
+	VSUBPD     Y0, Y2, Y2
+	VANDPD     Y15, Y2, Y2
+	VANDPD     Y15, Y0, Y0
+	VMULPD     Y13, Y0, Y0
+	VCMPPD     $0x16, Y0, Y2, Y2
+	VPADDD     X12, X1, X1
+	VPSRLD     $0x08, X1, X3
+	VPOR       Y3, Y2, Y2
+	VPTEST     Y2, Y2
+	JNZ        stop
+	VPACKUSDW  X1, X1, X1
+	VPACKUSWB  X1, X1, X1
+	VMOVD      X1, (AX)(CX*1)
+	ADDQ       $+16, BX
+	ADDQ       $+4, CX
+	SUBQ       $+4, DX
+	JG         four
+
+stop:
+	MOVQ done+16(FP), SI
+	MOVQ CX, (SI)
+	VZEROUPPER
+	RET
+
+// func avx512F32Moments(dst *int32, x *byte, n int)
+// Requires: AVX, AVX2
+TEXT ·avx512F32Moments(SB), NOSPLIT, $0-24
+	MOVQ     dst+0(FP), AX
+	MOVQ     x+8(FP), BX
+	MOVQ     n+16(FP), DX
+	VPCMPEQQ Y15, Y15, Y15
+	VPSRLQ   $0x01, Y15, Y15
+	VPXOR    X0, X0, X0
+	VPXOR    X1, X1, X1
+	VPCMPEQW X2, X2, X2
+	VPSRLW   $0x0f, X2, X2
+
+eight:
+	VPMOVZXBW (BX), X3
+	VPMADDWD  X2, X3, X4
+	VPADDD    X4, X0, X0
+	VPMADDWD  X3, X3, X4
+	VPADDD    X4, X1, X1
+	ADDQ      $+8, BX
+	SUBQ      $+8, DX
+	JG        eight
+	VPHADDD   X1, X0, X0
+	VPHADDD   X0, X0, X0
+	VMOVQ     X0, (AX)
 	VZEROUPPER
 	RET
 

@@ -45,6 +45,7 @@ type routines[T num.Float] struct {
 
 	pairBlock, pairLine [summandCount]pairKernel[T]
 	bytes               [2]byteRoutines[T] // without VNNI, and with it
+	roundingRoutines[T]
 
 	distances, gaps, chords, weigh sweep[T]
 	passes                         [passCount]pass[T]

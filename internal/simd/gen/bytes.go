@@ -23,6 +23,7 @@ func (t *target) bytes() {
 	if !ok {
 		return
 	}
+	byteMachine{target: t, x: x}.rounding()
 	for i, vnni := range []bool{false, true} {
 		m, field := byteMachine{t, x, vnni}, fmt.Sprintf("bytes[%d].", i)
 		rows, vectors := 6, 2

@@ -82,7 +82,7 @@ const (
 	opZipHigh
 )
 
-// parameter is a name and one of the Go types "*T", "T", "int" and pointers to integers.
+// parameter is a name and a Go type: "T" and "*T", or any other of eight bytes.
 type parameter struct{ name, kind string }
 
 // target is an instruction set at one precision.

@@ -151,14 +151,21 @@ func (s pairSums) start() {
 	if s.of == weightedSquare {
 		s.argument(pairAhead, "ahead")
 	}
-	if s.of == expansion {
-		s.argument(pairScratch, "from")
-		s.jumpIfZero(pairScratch, "weights")
+	s.argument(pairScratch, "from")
+	s.jumpIfZero(pairScratch, "first")
+	s.add(pairScratch, pairOutput)
+	s.each(func(_ vector, offset int) {
+		if offset%64 == 0 && s.rows > 1 {
+			s.prefetch(at(pairScratch, offset))
+		}
+	})
+	if s.of != expansion {
+		s.label("first")
 	}
 	s.each(func(sum vector, _ int) { s.zero(sum) })
 	if s.of == expansion {
 		s.jump("started")
-		s.label("weights")
+		s.label("first")
 		s.weights(func(sum, ofRow, ofColumn vector) { s.binary(opAdd, sum, ofRow, ofColumn) })
 		s.label("started")
 	}
