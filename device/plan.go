@@ -23,7 +23,7 @@ import (
 type plan[T num.Float] struct {
 	auto   *auto
 	choice *choice
-	job    backend.Job[T] // with the copy of X that the CPU holds
+	job    backend.Job[T] // with only the shape of X, since the CPU holds the points
 	cpu    backend.Plan[T]
 	block  int // of the device that the plan starts on, so that a solver's blocks keep their width
 
@@ -48,7 +48,7 @@ func newPlan[T num.Float](ctx context.Context, a *auto, job backend.Job[T]) (bac
 	} else if err != nil {
 		return nil, err
 	}
-	job.X, job.LastingX = cpu.(interface{ Points() num.View[T] }).Points(), true
+	job.X.Data = nil
 	p := &plan[T]{
 		auto: a, choice: a.newChoice(job.Task()), job: job, cpu: cpu,
 		turn: make(chan struct{}, 1), gpus: map[string]backend.Plan[T]{}, calls: map[size]int{},
@@ -63,6 +63,16 @@ func newPlan[T num.Float](ctx context.Context, a *auto, job backend.Job[T]) (bac
 		p.block = p.working.BlockSize()
 	}
 	return p, nil
+}
+
+// planOn prepares the points that the CPU holds for another device.
+func (p *plan[T]) planOn(ctx context.Context, b backend.Backend) (_ backend.Plan[T], err error) {
+	job := p.job
+	job.LastingX = true
+	if job.X, err = p.cpu.(interface{ Points() (num.View[T], error) }).Points(); err != nil {
+		return nil, err
+	}
+	return backend.NewPlan(ctx, b, job)
 }
 
 // planOnGPU serves points that the CPU has refused, since the host has no room for its packed
@@ -135,7 +145,7 @@ func (p *plan[T]) try(ctx context.Context, c card, call func(backend.Plan[T]) er
 	if !planned {
 		var opened backend.Backend
 		if opened, err = p.auto.open(c); err == nil {
-			gpu, err = backend.NewPlan(ctx, opened, p.job)
+			gpu, err = p.planOn(ctx, opened)
 		}
 	}
 	if err == nil {
@@ -254,6 +264,5 @@ func (p *plan[T]) Close() error {
 		_ = gpu.Close() // every result has reached the host, so a failure now spoils none
 	}
 	p.gpus = nil
-	p.job.X = num.View[T]{}
 	return p.cpu.Close()
 }

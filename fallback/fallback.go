@@ -62,7 +62,6 @@ type plan[T num.Float] struct {
 	generalising sync.Mutex
 	general      *tileMaker[T]
 
-	workers sync.Pool // of *worker[T]
 	vectors sync.Pool // of *[]T
 }
 
@@ -71,16 +70,16 @@ func newPlan[T num.Float](ctx context.Context, c cpu, job backend.Job[T]) (backe
 	if err != nil {
 		return nil, err
 	}
-	// The caller's X, our copy of it and the packed points all count against the memory.
-	held := job.X.Rows * g.d * g.precision.Bytes
+	tiles := newTileMaker(g, x, x)
+	// The caller's X, any copy of it and the packed points all count against the memory.
+	held := job.X.Rows*g.d*g.precision.Bytes + x.bytes()
 	if !job.LastingX {
-		held *= 2
-		if err := x.keep(ctx, job.Threads); err != nil {
+		if err := g.keep(ctx, job.Threads, x); err != nil {
 			return nil, err
 		}
+		held += len(x.raw.Data) * g.precision.Bytes
 	}
-	held += x.bytes()
-	p := &plan[T]{device: c, task: job.Task(), threads: job.Threads, memory: memory.Budget(job.Memory, int64(held)), tileMaker: newTileMaker(g, x, x)}
+	p := &plan[T]{device: c, task: job.Task(), threads: job.Threads, memory: memory.Budget(job.Memory, int64(held)), tileMaker: tiles}
 	p.schedule = newTriangle(x.blocks(), job.Share, g.widestSide(), job.Threads)
 	p.store = &store[T]{never: job.Recompute}
 	equivalent := p.task
@@ -119,7 +118,7 @@ func (p *plan[T]) Seconds(w backend.Work) float64 {
 }
 
 // Points returns X, which lasts as long as the plan and must not be changed.
-func (p *plan[T]) Points() num.View[T] { return p.columns.raw }
+func (p *plan[T]) Points() (num.View[T], error) { return p.originals(p.columns) }
 
 func (p *plan[T]) Close() error {
 	p.tileMaker, p.store, p.general = nil, nil, nil
@@ -146,8 +145,12 @@ func (p *plan[T]) generalised(ctx context.Context) (*tileMaker[T], error) {
 	p.generalising.Lock()
 	defer p.generalising.Unlock()
 	if p.general == nil {
-		g := p.inFloatingPoint(p.Points())
-		x, err := g.prepare(ctx, p.threads, p.Points(), false)
+		raw, err := p.Points()
+		if err != nil {
+			return nil, err
+		}
+		g := p.inFloatingPoint(raw)
+		x, err := g.prepare(ctx, p.threads, raw, false)
 		if err != nil {
 			return nil, err
 		}

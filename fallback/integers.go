@@ -99,7 +99,7 @@ func (g *geometry[T]) placeAsIntegers(p *points[T], x num.View[T], lo, hi int) e
 		if !found.whole && !n.scaled.Load() {
 			n.scaled.Store(true)
 		}
-		interleave(n.packed[i/edge*edge*g.depth+i%edge*g.bytes.Group:], q, g.bytes.Group, p.stride)
+		moveGroups(g.packedPoint(p, i), g.bytes.Group*p.stride, q, g.bytes.Group, g.bytes.Group, g.depth)
 		squares := g.setTerms(n, i, q)
 
 		s, measureScale := summary{norm: found.scale * math.Sqrt(squares), zero: squares == 0}, 1.0
@@ -121,13 +121,18 @@ func (g *geometry[T]) placeAsIntegers(p *points[T], x num.View[T], lo, hi int) e
 	return nil
 }
 
-// interleave copies q to dst, each group of its bytes stride groups after the last.
-func interleave(dst, q []byte, group, stride int) {
-	for at := 0; group == 4 && len(q) >= 4; at, q = at+4*stride, q[4:] {
-		*(*[4]byte)(dst[at:]) = [4]byte(q)
+// packedPoint returns the packed bytes from the first of point i on.
+func (g *geometry[T]) packedPoint(p *points[T], i int) []byte {
+	return p.integers.packed[i/edge*edge*g.depth+i%edge*g.bytes.Group:]
+}
+
+// moveGroups copies n bytes in groups of 2 or 4, which lie a step apart on each side.
+func moveGroups(dst []byte, dstStep int, src []byte, srcStep, group, n int) {
+	for to, from := 0, 0; group == 4 && n > 0; to, from, n = to+dstStep, from+srcStep, n-4 {
+		*(*[4]byte)(dst[to:]) = [4]byte(src[from:])
 	}
-	for at := 0; group == 2 && len(q) >= 2; at, q = at+2*stride, q[2:] {
-		*(*[2]byte)(dst[at:]) = [2]byte(q)
+	for to, from := 0, 0; group == 2 && n > 0; to, from, n = to+dstStep, from+srcStep, n-2 {
+		*(*[2]byte)(dst[to:]) = [2]byte(src[from:])
 	}
 }
 

@@ -93,6 +93,7 @@ func testBytesTakeIntegerTiles[T num.Float](t *testing.T) {
 				t.Fatalf("%s with %s are packed in %d bytes", kind.Name, spec, got)
 			}
 			expectVectorPath(t, p)
+			expectOriginals(t, p, x, true)
 			if p.general != nil {
 				t.Errorf("%s with %s: some of X itself does not suit the tiles", kind.Name, spec)
 			}
@@ -102,6 +103,30 @@ func testBytesTakeIntegerTiles[T num.Float](t *testing.T) {
 			}
 		}
 	}
+}
+
+func expectOriginals[T num.Float](t *testing.T, p *plan[T], x num.View[T], unpacked bool) {
+	t.Helper()
+	back, err := p.Points()
+	if err != nil || (p.columns.raw.Data == nil) != unpacked {
+		t.Fatalf("error %v, with %d numbers kept", err, len(p.columns.raw.Data))
+	}
+	for i := range x.Rows {
+		if !slices.Equal(back.Row(i), x.Row(i)) {
+			t.Fatalf("point %d comes back as %v, want %v", i, back.Row(i), x.Row(i))
+		}
+	}
+}
+
+func TestUnequalCoordinatesWithOneByteAreCopied(t *testing.T) {
+	needIntegerTiles[float64](t)
+	x := conformance.IntegerPoints[float64](conformance.IntegerKinds()[0], 9, 40, 1)
+	x.Row(4)[7] = math.Nextafter(1, 0)
+	p := planOf(t, jobOn(t, "rbf", x))
+	if p.bytes == nil {
+		t.Fatal("the points do not take integer tiles, so this test shows nothing")
+	}
+	expectOriginals(t, p, x, false)
 }
 
 // Whole numbers need no repair however close they lie. Scaled ones would, and then do better centred.

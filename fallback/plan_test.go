@@ -76,6 +76,16 @@ func TestOneRowAllocatesLittle(t *testing.T) {
 	}
 }
 
+func TestASmallMatrixAllocatesLittle(t *testing.T) {
+	job, k, least := sphereJob[float64](t, "rbf", 20, 3), num.NewView[float64](20, 20), int64(1<<30)
+	for range 20 { // The race detector has a pool drop some of what it is given.
+		least = min(least, allocatedBy(t, func() error { return planOf(t, job).Fill(t.Context(), k) }))
+	}
+	if least > 10<<10 {
+		t.Errorf("20 points allocated %d bytes", least)
+	}
+}
+
 func TestOrdinaryKernelsTakeTheVectorPath(t *testing.T) {
 	for _, d := range []int{3, 10} {
 		for _, spec := range append(conformance.Families(d),
@@ -92,7 +102,10 @@ func TestOrdinaryKernelsTakeTheVectorPath(t *testing.T) {
 
 // expectVectorPath fills K(X,X) and K(Y,X) with a plain definition that refuses every entry.
 func expectVectorPath[T num.Float](t *testing.T, p *plan[T]) {
-	x := p.Points()
+	x, err := p.Points()
+	if err != nil {
+		t.Fatal(err)
+	}
 	cross, err := p.against(t.Context(), x.Slice(3, 20))
 	if err != nil {
 		t.Fatal(err)

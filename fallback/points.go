@@ -13,9 +13,11 @@ import (
 
 // points is a set of points, prepared for one geometry.
 type points[T num.Float] struct {
-	raw   num.View[T]
-	index []int // which rows of X these are, if they are a selection
-	cross bool  // they are Y, not rows of X
+	raw     num.View[T] // with no Data if there are recipes
+	recipes []recipe
+	sample  num.View[T] // raw, or a few of its points if there are recipes
+	index   []int       // which rows of X these are, if they are a selection
+	cross   bool        // they are Y, not rows of X
 
 	// A packed block has coordinate k of point i at k·stride + i. The stride is edge, unless there are fewer
 	// points in all. Columns of a tile past the last point then read the next coordinates, and are overwritten.
@@ -74,7 +76,7 @@ func (p *points[T]) extent() (all summary) {
 	return all
 }
 
-// bytes returns the memory of the packed points.
+// bytes returns about the memory of the packed points.
 func (p *points[T]) bytes() int {
 	return (len(p.forDots)+len(p.forMeasure))*num.PrecisionOf[T]().Bytes + len(p.integers.packed)
 }
@@ -101,24 +103,12 @@ func inRuns[T num.Float](ctx context.Context, threads int, x num.View[T], do fun
 	return parallel.For(ctx, threads, num.CeilDiv(x.Rows, run), func(_, task int) error { return do(task*run, min((task+1)*run, x.Rows)) })
 }
 
-// keep has p refer to a copy of its points.
-func (p *points[T]) keep(ctx context.Context, threads int) error {
-	x := p.raw
-	p.raw.Data, p.raw.Stride = memory.Make[T](x.Rows*x.Cols), x.Cols
-	return inRuns(ctx, threads, x, func(lo, hi int) error {
-		for i := lo; i < hi; i++ {
-			copy(p.raw.Row(i), x.Row(i))
-		}
-		return nil
-	})
-}
-
 // allocate returns room for the points x. It refuses those whose copies cannot fit in memory beside them.
 func (g *geometry[T]) allocate(x num.View[T], keep bool) (*points[T], error) {
 	blocks := num.CeilDiv(x.Rows, edge)
-	p := &points[T]{raw: x, stride: min(edge, x.Rows)}
+	p := &points[T]{raw: x, sample: x, stride: min(edge, x.Rows)}
 	raw, packed := float64(x.Rows)*float64(g.d*g.precision.Bytes), float64(blocks*p.stride)*float64(g.depth*g.size)
-	if keep {
+	if keep && g.bytes == nil {
 		raw *= 2
 	}
 	if g.bytes == nil && g.dots && g.measure != nothing {

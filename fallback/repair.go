@@ -75,7 +75,10 @@ func (g *geometry[T]) widen(limit T, nearest float64) T {
 
 // fromDifferences returns the measure of a pair, given a rough value of it.
 func (m *tileMaker[T]) fromDifferences(w *worker[T], i, j int, rough T) T {
-	x, y := m.rows.raw.Row(i), m.columns.raw.Row(j)
+	if !m.rows.cross && m.rows.id(i) == j && (!m.def.Angular() || m.rows.inverse[i] != 0) {
+		return 0
+	}
+	x, y := m.original(m.rows, i, &w.originals[0]), m.original(m.columns, j, &w.originals[1])
 	if !m.def.Angular() {
 		return T(m.squaredDistance(x, y, &w.lanes))
 	}

@@ -36,7 +36,7 @@ func (p *plan[T]) Rows(ctx context.Context, dst num.View[T], index []int) error 
 	}
 	chosen := num.NewView[T](len(index), p.d)
 	for i, row := range index {
-		copy(chosen.Row(i), p.columns.raw.Row(row))
+		copy(chosen.Row(i), p.original(p.columns, row, new(chosen.Row(i))))
 	}
 	rows, err := p.prepare(ctx, p.threads, chosen, false)
 	if err != nil {

@@ -27,7 +27,7 @@ func expectRows[T num.Float](t *testing.T, all num.View[T], index []int, rows fu
 }
 
 func filled[T num.Float](t *testing.T, p *plan[T]) num.View[T] {
-	all := num.NewView[T](p.Points().Rows, p.Points().Rows)
+	all := num.NewView[T](p.columns.raw.Rows, p.columns.raw.Rows)
 	if err := p.Fill(t.Context(), all); err != nil {
 		t.Fatal(err)
 	}

@@ -108,11 +108,21 @@ func side[T num.Float](x []T, pole []float64) float64 {
 // integersPay reports whether the repairs that integer tiles need cost less than the tiles save. They
 // have no centre, so points that lie close together, far from the origin, can need many.
 func (g *geometry[T]) integersPay(p *points[T]) bool {
+	return !g.integerRepairsExceed(g.cycles(float64(g.d)*(1-1/g.bytes.Gain)), p)
+}
+
+// recipesPay reports whether repairs are so few that they may start by unpacking their points, which
+// makes them about sixteen times as slow. They may then add a quarter to the time of the tiles.
+func (g *geometry[T]) recipesPay(p *points[T]) bool {
+	return !g.integerRepairsExceed(g.cycles(g.instructions())/4/16, p)
+}
+
+func (g *geometry[T]) integerRepairsExceed(cycles float64, p *points[T]) bool {
 	if g.measure == nothing || g.exactDistances(p, p) {
-		return true
+		return false
 	}
 	var lanes [simd.MaxLanes]T
-	return !g.repairsExceed(g.cycles(float64(g.d)*(1-1/g.bytes.Gain)), p.raw.Rows, func(i, j int) bool {
+	return g.repairsExceed(cycles, p.raw.Rows, func(i, j int) bool {
 		x, y := p.raw.Row(i), p.raw.Row(j)
 		if g.measure == angle {
 			near, _ := g.alongOneLine(x, y)

@@ -60,7 +60,7 @@ type triangle struct {
 func newTriangle(blocks int, share backend.Share, widest, threads int) triangle {
 	for side := widest; ; side /= 2 {
 		splits := func(row int) bool { return row%(side*edge) != 0 && row%edge == 0 && row < blocks*edge }
-		if splits(share.Lo) || splits(share.Hi) {
+		if splits(share.Lo) || splits(share.Hi) || side > max(1, blocks) && threads > 1 {
 			continue
 		}
 		t := triangle{stripes{blocks, side}, num.CeilDiv(share.Lo, side*edge), num.CeilDiv(share.Hi, side*edge), []int{0}}

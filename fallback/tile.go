@@ -24,7 +24,7 @@ func newTileMaker[T num.Float](g *geometry[T], rows, columns *points[T]) *tileMa
 	m.measured, m.dotted = m.factors()
 	y, x := rows.extent(), columns.extent()
 	on := form.Arguments{Dims: g.d, T: y.norm * x.norm, R: y.radius + x.radius, Precision: g.precision}
-	switch e := form.EvaluationOf(g.def, on, rows.raw, columns.raw); {
+	switch e := form.EvaluationOf(g.def, on, rows.sample, columns.sample); {
 	case e.Plain, g.outOfRange:
 	case e.Wide:
 		m.program = widenedProgram[T](compile[float64](g.def, on, e.Unstable), g.set.Name)
@@ -133,6 +133,9 @@ func (m *tileMaker[T]) setRightAngles(t simd.Tile[T], at region) {
 func repeatLastColumn[T num.Float](t simd.Tile[T], width int) {
 	for i := 0; width < t.Cols && i < t.Rows; i++ {
 		last, rest := t.Row(i)[width-1], t.Row(i)[width:]
+		for ; len(rest) >= 4; rest = rest[4:] {
+			*(*[4]T)(rest) = [4]T{last, last, last, last}
+		}
 		for j := range rest {
 			rest[j] = last
 		}
@@ -164,7 +167,7 @@ func (m *tileMaker[T]) settle(ctx context.Context, t simd.Tile[T], at region) er
 // entry returns one entry by the plain definition. Within X the earlier point
 // comes first, so that K is symmetric even if a caller's function is not quite.
 func (m *tileMaker[T]) entry(i, j int) (T, error) {
-	x, y := m.rows.raw.Row(i), m.columns.raw.Row(j)
+	x, y := m.original(m.rows, i, new([]T)), m.original(m.columns, j, new([]T))
 	i = m.rows.id(i)
 	if i > j && !m.rows.cross {
 		i, j, x, y = j, i, y, x

@@ -19,6 +19,7 @@ type worker[T num.Float] struct {
 	temporaries  []T    // of a program
 	products     []T    // of an area, if the points have several slabs
 	buffer       []T    // of a task
+	originals    [2][]T // the points of a repair, if they must be unpacked
 	signed       []byte // a slab of the row block of integer tiles, as they read it
 	signedFrom   *byte  // where that slab is packed
 	lanes        [simd.MaxLanes]T
@@ -28,8 +29,11 @@ type worker[T num.Float] struct {
 
 const workerSize = 3*tileSize + simd.MaxLanes
 
+// idleWorkers holds those of each precision. All plans share them, since making one takes longer than filling a small K.
+var idleWorkers = map[int]*sync.Pool{4: {}, 8: {}}
+
 func (p *plan[T]) worker() *worker[T] {
-	if w, ok := p.workers.Get().(*worker[T]); ok {
+	if w, ok := idleWorkers[p.precision.Bytes].Get().(*worker[T]); ok {
 		return w
 	}
 	return newWorker[T]()
@@ -62,7 +66,7 @@ func (p *plan[T]) each(ctx context.Context, tasks, buffer int, do func(w *worker
 		for _, w := range workers {
 			if w != nil {
 				w.signedFrom = nil
-				p.workers.Put(w)
+				idleWorkers[p.precision.Bytes].Put(w)
 			}
 		}
 	}()

@@ -14,7 +14,12 @@ import (
 
 // Symmetric returns the Gram matrix of the rows of x.
 func Symmetric(ctx context.Context, k kernel.Kernel, x mat.Matrix, s *Settings) (*mat.SymDense, error) {
-	m, err := New(ctx, k, ViewOf(x), s)
+	r, err := newRequest(ctx, k, ViewOf(x), s)
+	if err != nil {
+		return nil, err
+	}
+	r.job.LastingX = true
+	m, err := r.direct(ctx)
 	if err != nil {
 		return nil, err
 	}

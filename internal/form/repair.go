@@ -1,6 +1,9 @@
 package form
 
-import "math"
+import (
+	"math"
+	"sync"
+)
 
 // Back ends get distances and angles from dot products, which is fast but
 // cancels for close pairs. This file says which pairs must be recomputed from
@@ -32,6 +35,26 @@ func (d *Def) SafeSquaredDistance(delta, nearest, budget float64) float64 {
 // SafeGap returns the computed 1 − |cos θ| from which on an error of delta in
 // the cosine is harmless to an Angular kernel. It exceeds 1 if none is.
 func (d *Def) SafeGap(delta, budget float64) float64 {
+	question := gapQuestion{d.Family, d.Order, d.Depth, delta, budget}
+	gap, known := safeGaps.Load(question)
+	if !known {
+		unit := *d
+		unit.Variance = 1
+		gap, _ = safeGaps.LoadOrStore(question, unit.searchGap(delta, budget))
+	}
+	return gap.(float64)
+}
+
+// safeGaps keeps the answers of SafeGap, since a search takes longer than filling a small K.
+var safeGaps sync.Map
+
+type gapQuestion struct {
+	family        Family
+	order, depth  int
+	delta, budget float64
+}
+
+func (d *Def) searchGap(delta, budget float64) float64 {
 	allowed := budget * d.OfAngle(0, false)
 	const step = 1.25
 	for gap := 1.0; gap > delta/step; gap /= step {

@@ -21,6 +21,17 @@ func Threads(n int) int {
 // threads. It stops early once ctx is done or a task fails, and returns the
 // error of the lowest task that failed. A panic is raised again in the caller.
 func For(ctx context.Context, threads, n int, do func(worker, task int) error) error {
+	if min(threads, n) <= 1 { // with nothing to allocate, for the sake of small jobs
+		for task := range n {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			if err := do(0, task); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
 	var next atomic.Int64
 	var first failure
 	fork(min(threads, n), &first, func(worker int) {

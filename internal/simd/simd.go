@@ -141,7 +141,13 @@ func Named[T num.Float](name string) *Set[T] {
 // Best returns the fastest Set that can run here.
 func Best[T num.Float]() *Set[T] { return Named[T](BestName()) }
 
-var built = sync.OnceValue(probe)
+var built = sync.OnceValue(func() []instructionSet {
+	sets := probe()
+	for i := range sets {
+		sets[i].f64, sets[i].f32 = sync.OnceValue(sets[i].f64), sync.OnceValue(sets[i].f32)
+	}
+	return sets
+})
 
 func sizeOf[T num.Float]() int { return int(unsafe.Sizeof(T(0))) }
 
