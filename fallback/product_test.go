@@ -17,7 +17,7 @@ func expectProduct[T num.Float](t *testing.T, p *plan[T], v num.View[float64]) {
 	if err := p.Apply(t.Context(), got, v); err != nil {
 		t.Fatal(err)
 	}
-	if err := p.ApplyAt(t.Context(), gotAt, p.Points(), v); err != nil {
+	if err := p.ApplyAt(t.Context(), gotAt, p.columns.raw, v); err != nil {
 		t.Fatal(err)
 	}
 	for at := range got.Data {

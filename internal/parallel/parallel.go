@@ -82,10 +82,6 @@ func (f *failure) record(task int, err error) {
 }
 
 func fork(workers int, first *failure, work func(worker int)) {
-	if workers <= 1 {
-		work(0)
-		return
-	}
 	var wg sync.WaitGroup
 	var panicked atomic.Pointer[any]
 	guarded := func(worker int) {
