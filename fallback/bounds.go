@@ -54,8 +54,11 @@ func boundsOf(def *form.Def, on form.Arguments, code []instruction) (bounds []bo
 			result = bound{a.magnitude + b.magnitude, false}
 		case simd.Mul:
 			result = bound{a.magnitude * b.magnitude, a.nonNegative && b.nonNegative}
-		case simd.Affine:
+		case simd.Affine, simd.Square, simd.Cube:
 			result = bound{math.Abs(in.p)*a.magnitude + math.Abs(in.q), a.nonNegative && in.p >= 0 && in.q >= 0}
+			if power := 1 + in.op - simd.Affine; power > 1 {
+				result = bound{math.Pow(result.magnitude, float64(power)), result.nonNegative || power == 2}
+			}
 		case simd.Abs, simd.Tanh, simd.ToUnit:
 			result = a
 		case simd.Exp2:

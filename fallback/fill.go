@@ -26,16 +26,18 @@ func (p *plan[T]) Fill(ctx context.Context, dst num.View[T]) error {
 	return p.each(ctx, schedule.tasks(), (1+schedule.side)*carry, func(w *worker[T], task int) error {
 		defer p.set.Fence()
 		a := schedule.staggered(task, p.threads)
+		var across, images simd.Run[T]
 		for rowBlock := a.rowLo; rowBlock < a.rowHi; rowBlock++ {
-			across := simd.Run[T]{Block: rowBlock, Lo: a.first(rowBlock), Hi: a.hi, Carry: w.buffer}
-			for block := across.Lo; block < a.hi; block++ {
-				t, err := p.tile(ctx, w, p.square(a, rowBlock, block))
+			across = simd.Run[T]{Block: rowBlock, Lo: a.first(rowBlock), Hi: a.hi, Carry: w.buffer}
+			for at := p.square(a, rowBlock, across.Lo); at.block < a.hi; at.block++ {
+				t, err := p.tile(ctx, w, at)
 				if err != nil {
 					return err
 				}
-				out.Put(&across, block, t.Data)
-				if block > rowBlock {
-					images := simd.Run[T]{Block: block, Lo: a.rowLo, Hi: min(block, a.rowHi), Carry: w.buffer[(1+block-a.lo)*carry:]}
+				out.Put(&across, at.block, t.Data)
+				if at.block > rowBlock {
+					images.Block, images.Lo, images.Hi = at.block, a.rowLo, min(at.block, a.rowHi)
+					images.Carry = w.buffer[(1+at.block-a.lo)*carry:]
 					out.PutTransposed(&images, rowBlock, t.Data, w.second)
 				}
 			}
@@ -64,12 +66,12 @@ func (p *plan[T]) fillFrom(ctx context.Context, dst num.View[T], m *tileMaker[T]
 		a := schedule.area(task)
 		for rowBlock := a.rowLo; rowBlock < a.rowHi; rowBlock++ {
 			across := simd.Run[T]{Block: rowBlock, Lo: a.lo, Hi: a.hi, Carry: w.buffer}
-			for block := a.lo; block < a.hi; block++ {
-				t, err := m.tile(ctx, w, m.square(a, rowBlock, block))
+			for at := m.square(a, rowBlock, a.lo); at.block < a.hi; at.block++ {
+				t, err := m.tile(ctx, w, at)
 				if err != nil {
 					return err
 				}
-				out.Put(&across, block, t.Data)
+				out.Put(&across, at.block, t.Data)
 			}
 		}
 		return nil

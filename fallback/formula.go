@@ -238,8 +238,12 @@ func (c *translator) positivePower(x operand, p float64) operand {
 	if p == 0 {
 		return x.affine(0, 1)
 	}
-	result := number(1)
-	for bit := bits.Len(uint(whole)) - 1; bit >= 0; bit-- {
+	result, bit := number(1), bits.Len(uint(whole))-1
+	if bit > 0 { // One pass takes the two leading bits, since a pass that only multiplies waits for its stores.
+		op := simd.Square + simd.Op(uint(whole)>>(bit-1)&1)
+		result, bit = c.emit(instruction{op, x.value, x.value, x.scale, x.shift}), bit-2
+	}
+	for ; bit >= 0; bit-- {
 		result = c.times(result, result)
 		if uint(whole)>>bit&1 == 1 {
 			result = c.times(result, x)

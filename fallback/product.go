@@ -138,18 +138,18 @@ func (p *plan[T]) Apply(ctx context.Context, dst, v num.View[float64]) error {
 func (p *plan[T]) symmetricTask(ctx context.Context, w *worker[T], s *sums[T], a *area, stored tileCursor[T]) error {
 	defer stored.release(p.set)
 	for rowBlock := a.rowLo; rowBlock < a.rowHi; rowBlock++ {
-		row := place{rowBlock, rowBlock - a.rowLo}
-		for block := a.first(rowBlock); block < a.hi; block++ {
-			at := p.square(a, rowBlock, block)
-			t, ahead, ok := stored.read(at.rows)
-			if !ok {
-				var err error
-				if t, err = p.tile(ctx, w, at); err != nil {
+		row, at := place{rowBlock, rowBlock - a.rowLo}, p.square(a, rowBlock, a.first(rowBlock))
+		for ; at.block < a.hi; at.block++ {
+			tile, ahead := stored.read()
+			if tile == nil {
+				t, err := p.tile(ctx, w, at)
+				if err != nil {
 					return err
 				}
-				stored.write(p.set, t)
+				tile = t.Data
+				stored.write(p.set, tile)
 			}
-			s.add(t, row, place{block, block - a.lo}, block > rowBlock, ahead)
+			s.add(tile, at.rows, row, place{at.block, at.block - a.lo}, at.block > rowBlock, ahead)
 		}
 		s.endRow(row)
 	}
@@ -168,13 +168,13 @@ func (p *plan[T]) ApplyAt(ctx context.Context, dst num.View[float64], y num.View
 			return turns.Task(func() error {
 				s, a := newSums(p.set, v, side, w), schedule.area(task)
 				for rowBlock := a.rowLo; rowBlock < a.rowHi; rowBlock++ {
-					row := place{rowBlock, rowBlock - a.rowLo}
-					for block := a.lo; block < a.hi; block++ {
-						t, err := cross.tile(ctx, w, cross.square(a, rowBlock, block))
+					row, at := place{rowBlock, rowBlock - a.rowLo}, cross.square(a, rowBlock, a.lo)
+					for ; at.block < a.hi; at.block++ {
+						t, err := cross.tile(ctx, w, at)
 						if err != nil {
 							return err
 						}
-						s.add(t, row, place{block: block}, false, nil)
+						s.add(t.Data, at.rows, row, place{block: at.block}, false, nil)
 					}
 					s.endRow(row)
 				}

@@ -157,7 +157,7 @@ func (p *program[T]) add(in instruction, dst int) {
 // Named kernels multiply two values only on the way to a smaller one, but rq may
 // divide by a constant that it later multiplies by.
 func mayFlush(in instruction, allowed bool) bool {
-	return in.op == simd.Mul || allowed && (in.op == simd.Div || in.op == simd.Affine && in.q == 0)
+	return in.op == simd.Mul || in.op == simd.Square || in.op == simd.Cube || allowed && (in.op == simd.Div || in.op == simd.Affine && in.q == 0)
 }
 
 // allocate adds the instructions on which the last depends, and gives each

@@ -170,19 +170,19 @@ func (s *storedTiles[T]) claim(task int) tileCursor[T] {
 	return tileCursor[T]{}
 }
 
-// read returns the next tile, if it is stored, and the one after it.
-func (c *tileCursor[T]) read(rows int) (t simd.Tile[T], ahead []T, ok bool) {
+// read returns the next tile, or nil if it is not stored, and the one after it.
+func (c *tileCursor[T]) read() (tile, ahead []T) {
 	if len(c.toRead) == 0 {
-		return t, nil, false
+		return nil, nil
 	}
-	t, c.toRead = simd.Tile[T]{Rows: rows, Cols: edge, Data: c.toRead[:rows*edge]}, c.toRead[tileSize:]
-	return t, c.toRead[:min(len(c.toRead), tileSize)], true
+	tile, c.toRead = c.toRead[:tileSize], c.toRead[tileSize:]
+	return tile, c.toRead[:min(len(c.toRead), tileSize)]
 }
 
 // write stores the next tile, if the cursor is filling them.
-func (c *tileCursor[T]) write(set *simd.Set[T], t simd.Tile[T]) {
+func (c *tileCursor[T]) write(set *simd.Set[T], tile []T) {
 	if c.claimed != nil {
-		set.Stream(c.toWrite, t.Data)
+		set.Stream(c.toWrite, tile)
 		c.toWrite = c.toWrite[tileSize:]
 	}
 }

@@ -114,18 +114,18 @@ func newSums[T num.Float](set *simd.Set[T], v vectors[T], side int, w *worker[T]
 // place is a block of points: its number, and its number within the task.
 type place struct{ block, local int }
 
-// add multiplies by a tile, and by its transpose too if it is mirrored.
+// add multiplies by a tile of so many rows, and by its transpose too if it is mirrored.
 // Meanwhile it prefetches ahead, which is a whole tile or empty.
-func (s *sums[T]) add(t simd.Tile[T], row, column place, mirrored bool, ahead []T) {
+func (s *sums[T]) add(tile []T, rows int, row, column place, mirrored bool, ahead []T) {
 	first, flush := 0, s.v.flushes()
 	for i := range s.v.strips {
 		strip, part := &s.v.strips[i], 0
 		if len(ahead) > 0 {
 			part = len(ahead) / 2 / (len(s.v.strips) - i)
 		}
-		strip.Across(s.ofRow.from(row.local, first), t.Data, s.v.from(column.block, first), ahead[:part], t.Rows, flush)
+		strip.Across(s.ofRow.from(row.local, first), tile, s.v.from(column.block, first), ahead[:part], rows, flush)
 		if mirrored {
-			strip.Down(s.ofColumn.from(column.local, first), t.Data, s.v.from(row.block, first), ahead[part:2*part], flush)
+			strip.Down(s.ofColumn.from(column.local, first), tile, s.v.from(row.block, first), ahead[part:2*part], flush)
 		}
 		first, ahead = first+strip.Width, ahead[2*part:]
 	}
@@ -134,7 +134,7 @@ func (s *sums[T]) add(t simd.Tile[T], row, column place, mirrored bool, ahead []
 		if mirrored {
 			ofRow, columnSums = s.v.from(row.block, first+j), s.ofColumn.from(column.local, first+j)
 		}
-		s.set.BothWays(t.Data, ofRow, s.v.from(column.block, first+j), s.spread[j*edge*s.set.Lanes:], columnSums, ahead, t.Rows, flush)
+		s.set.BothWays(tile, ofRow, s.v.from(column.block, first+j), s.spread[j*edge*s.set.Lanes:], columnSums, ahead, rows, flush)
 		ahead = nil
 	}
 }

@@ -33,6 +33,8 @@ func (s *Set[T]) Operations(pass Pass[T]) Operations {
 		return Operations{}
 	case s.asm == nil, pass.op == Min, pass.op == Max, pass.op == Affine && pass.p == 1:
 		return Operations{AnyUnit: 1}
+	case (pass.op == Square || pass.op == Cube) && pass.p == 1 && pass.q == 0:
+		return s.asm.operations[pass.op].Plus(-1, s.asm.operations[Affine])
 	case pass.op == Exp2, pass.op == Exp2Moderate:
 		return s.asm.operations[Exp2InRange]
 	}

@@ -25,6 +25,8 @@ const (
 	Min
 	Max
 	Affine // P·a + Q
+	Square // (P·a + Q)²
+	Cube   // (P·a + Q)³
 	Abs
 	Sqrt
 	Above        // a if a > P, else NaN
@@ -141,6 +143,8 @@ var plainPasses = [passCount]func(a, b, p, q float64) float64{
 	Min:          func(a, b, _, _ float64) float64 { return min(a, b) },
 	Max:          func(a, b, _, _ float64) float64 { return max(a, b) },
 	Affine:       func(a, _, p, q float64) float64 { return p*a + q },
+	Square:       func(a, _, p, q float64) float64 { return num.Square(p*a + q) },
+	Cube:         func(a, _, p, q float64) float64 { return num.Square(p*a+q) * (p*a + q) },
 	Above:        func(a, _, p, _ float64) float64 { return keepIf(a > p, a) },
 	Beyond:       func(a, _, p, _ float64) float64 { return keepIf(math.Abs(a) > p, a) },
 	AtZero:       atZero,

@@ -80,6 +80,8 @@ func avx2F64() *routines[float64] {
 	r.passes[Min] = avx2F64PassesMin
 	r.passes[Max] = avx2F64PassesMax
 	r.passes[Affine] = avx2F64PassesAffine
+	r.passes[Square] = avx2F64PassesSquare
+	r.passes[Cube] = avx2F64PassesCube
 	r.passes[Abs] = avx2F64PassesAbs
 	r.passes[Sqrt] = avx2F64PassesSqrt
 	r.passes[Above] = avx2F64PassesAbove
@@ -201,6 +203,8 @@ func avx2F32() *routines[float32] {
 	r.passes[Min] = avx2F32PassesMin
 	r.passes[Max] = avx2F32PassesMax
 	r.passes[Affine] = avx2F32PassesAffine
+	r.passes[Square] = avx2F32PassesSquare
+	r.passes[Cube] = avx2F32PassesCube
 	r.passes[Abs] = avx2F32PassesAbs
 	r.passes[Sqrt] = avx2F32PassesSqrt
 	r.passes[Above] = avx2F32PassesAbove
@@ -310,6 +314,8 @@ func avx512F64() *routines[float64] {
 	r.passes[Min] = avx512F64PassesMin
 	r.passes[Max] = avx512F64PassesMax
 	r.passes[Affine] = avx512F64PassesAffine
+	r.passes[Square] = avx512F64PassesSquare
+	r.passes[Cube] = avx512F64PassesCube
 	r.passes[Abs] = avx512F64PassesAbs
 	r.passes[Sqrt] = avx512F64PassesSqrt
 	r.passes[Above] = avx512F64PassesAbove
@@ -435,6 +441,8 @@ func avx512F32() *routines[float32] {
 	r.passes[Min] = avx512F32PassesMin
 	r.passes[Max] = avx512F32PassesMax
 	r.passes[Affine] = avx512F32PassesAffine
+	r.passes[Square] = avx512F32PassesSquare
+	r.passes[Cube] = avx512F32PassesCube
 	r.passes[Abs] = avx512F32PassesAbs
 	r.passes[Sqrt] = avx512F32PassesSqrt
 	r.passes[Above] = avx512F32PassesAbove
@@ -646,6 +654,12 @@ func avx2F64PassesMax(dst *float64, a *float64, b *float64, n int, flush int, p 
 
 //go:noescape
 func avx2F64PassesAffine(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
+
+//go:noescape
+func avx2F64PassesSquare(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
+
+//go:noescape
+func avx2F64PassesCube(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
 func avx2F64PassesAbs(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
@@ -942,6 +956,12 @@ func avx2F32PassesMax(dst *float32, a *float32, b *float32, n int, flush int, p 
 func avx2F32PassesAffine(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
+func avx2F32PassesSquare(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
+
+//go:noescape
+func avx2F32PassesCube(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
+
+//go:noescape
 func avx2F32PassesAbs(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
@@ -1201,6 +1221,12 @@ func avx512F64PassesMax(dst *float64, a *float64, b *float64, n int, flush int, 
 
 //go:noescape
 func avx512F64PassesAffine(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
+
+//go:noescape
+func avx512F64PassesSquare(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
+
+//go:noescape
+func avx512F64PassesCube(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
 func avx512F64PassesAbs(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
@@ -1503,6 +1529,12 @@ func avx512F32PassesMax(dst *float32, a *float32, b *float32, n int, flush int, 
 func avx512F32PassesAffine(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
+func avx512F32PassesSquare(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
+
+//go:noescape
+func avx512F32PassesCube(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
+
+//go:noescape
 func avx512F32PassesAbs(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
@@ -1582,6 +1614,8 @@ var avx2F64Operations = [passCount]Operations{
 	Min:         {AnyUnit: 2, Multiplier: 1},
 	Max:         {AnyUnit: 2, Multiplier: 1},
 	Affine:      {AnyUnit: 1, Multiplier: 1},
+	Square:      {AnyUnit: 2, Multiplier: 2},
+	Cube:        {AnyUnit: 3, Multiplier: 3},
 	Abs:         {AnyUnit: 1},
 	Sqrt:        {AnyUnit: 1, Rooter: 1},
 	Above:       {AnyUnit: 2},
@@ -1612,6 +1646,8 @@ var avx2F32Operations = [passCount]Operations{
 	Min:         {AnyUnit: 2, Multiplier: 1},
 	Max:         {AnyUnit: 2, Multiplier: 1},
 	Affine:      {AnyUnit: 1, Multiplier: 1},
+	Square:      {AnyUnit: 2, Multiplier: 2},
+	Cube:        {AnyUnit: 3, Multiplier: 3},
 	Abs:         {AnyUnit: 1},
 	Sqrt:        {AnyUnit: 1, Rooter: 1},
 	Above:       {AnyUnit: 2},
@@ -1642,6 +1678,8 @@ var avx512F64Operations = [passCount]Operations{
 	Min:         {AnyUnit: 2, Multiplier: 1},
 	Max:         {AnyUnit: 2, Multiplier: 1},
 	Affine:      {AnyUnit: 1, Multiplier: 1},
+	Square:      {AnyUnit: 2, Multiplier: 2},
+	Cube:        {AnyUnit: 3, Multiplier: 3},
 	Abs:         {AnyUnit: 1},
 	Sqrt:        {AnyUnit: 1, Rooter: 1},
 	Above:       {AnyUnit: 2},
@@ -1672,6 +1710,8 @@ var avx512F32Operations = [passCount]Operations{
 	Min:         {AnyUnit: 2, Multiplier: 1},
 	Max:         {AnyUnit: 2, Multiplier: 1},
 	Affine:      {AnyUnit: 1, Multiplier: 1},
+	Square:      {AnyUnit: 2, Multiplier: 2},
+	Cube:        {AnyUnit: 3, Multiplier: 3},
 	Abs:         {AnyUnit: 1},
 	Sqrt:        {AnyUnit: 1, Rooter: 1},
 	Above:       {AnyUnit: 2},

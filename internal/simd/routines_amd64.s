@@ -7969,6 +7969,124 @@ restored:
 	VZEROUPPER
 	RET
 
+// func avx2F64PassesSquare(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
+// Requires: AVX, FMA3
+TEXT ·avx2F64PassesSquare(SB), NOSPLIT, $0-64
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants64+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
+
+flushing:
+loop:
+	VMOVUPS      (BX), Y0
+	VMOVUPS      32(BX), Y1
+	VMOVUPS      64(BX), Y2
+	VMOVUPS      96(BX), Y3
+	VMOVUPS      128(BX), Y4
+	VMOVUPS      160(BX), Y5
+	VMOVUPS      192(BX), Y6
+	VMOVUPS      224(BX), Y7
+	VBROADCASTSD p+40(FP), Y8
+	VBROADCASTSD q+48(FP), Y9
+	VFMADD213PD  Y9, Y8, Y0
+	VFMADD213PD  Y9, Y8, Y1
+	VFMADD213PD  Y9, Y8, Y2
+	VFMADD213PD  Y9, Y8, Y3
+	VFMADD213PD  Y9, Y8, Y4
+	VFMADD213PD  Y9, Y8, Y5
+	VFMADD213PD  Y9, Y8, Y6
+	VFMADD213PD  Y9, Y8, Y7
+	VMULPD       Y0, Y0, Y0
+	VMULPD       Y1, Y1, Y1
+	VMULPD       Y2, Y2, Y2
+	VMULPD       Y3, Y3, Y3
+	VMULPD       Y4, Y4, Y4
+	VMULPD       Y5, Y5, Y5
+	VMULPD       Y6, Y6, Y6
+	VMULPD       Y7, Y7, Y7
+	VMOVUPS      Y0, (AX)
+	VMOVUPS      Y1, 32(AX)
+	VMOVUPS      Y2, 64(AX)
+	VMOVUPS      Y3, 96(AX)
+	VMOVUPS      Y4, 128(AX)
+	VMOVUPS      Y5, 160(AX)
+	VMOVUPS      Y6, 192(AX)
+	VMOVUPS      Y7, 224(AX)
+	ADDQ         $+256, AX
+	ADDQ         $+256, BX
+	ADDQ         $+256, CX
+	SUBQ         $+32, DX
+	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants64+0(SB), R13
+	VLDMXCSR     72(R13)
+
+restored:
+	VZEROUPPER
+	RET
+
+// func avx2F64PassesCube(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
+// Requires: AVX, FMA3
+TEXT ·avx2F64PassesCube(SB), NOSPLIT, $0-64
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants64+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
+
+flushing:
+loop:
+	VMOVUPS      (BX), Y0
+	VMOVUPS      32(BX), Y1
+	VMOVUPS      64(BX), Y2
+	VMOVUPS      96(BX), Y3
+	VBROADCASTSD p+40(FP), Y4
+	VBROADCASTSD q+48(FP), Y5
+	VFMADD213PD  Y5, Y4, Y0
+	VFMADD213PD  Y5, Y4, Y1
+	VFMADD213PD  Y5, Y4, Y2
+	VFMADD213PD  Y5, Y4, Y3
+	VMULPD       Y0, Y0, Y6
+	VMULPD       Y1, Y1, Y7
+	VMULPD       Y2, Y2, Y8
+	VMULPD       Y3, Y3, Y9
+	VMULPD       Y0, Y6, Y6
+	VMULPD       Y1, Y7, Y7
+	VMULPD       Y2, Y8, Y8
+	VMULPD       Y3, Y9, Y9
+	VMOVUPS      Y6, (AX)
+	VMOVUPS      Y7, 32(AX)
+	VMOVUPS      Y8, 64(AX)
+	VMOVUPS      Y9, 96(AX)
+	ADDQ         $+128, AX
+	ADDQ         $+128, BX
+	ADDQ         $+128, CX
+	SUBQ         $+16, DX
+	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants64+0(SB), R13
+	VLDMXCSR     72(R13)
+
+restored:
+	VZEROUPPER
+	RET
+
 // func avx2F64PassesAbs(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 // Requires: AVX
 TEXT ·avx2F64PassesAbs(SB), NOSPLIT, $0-64
@@ -19220,6 +19338,124 @@ loop:
 	ADDQ         $+256, BX
 	ADDQ         $+256, CX
 	SUBQ         $+64, DX
+	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants32+0(SB), R13
+	VLDMXCSR     36(R13)
+
+restored:
+	VZEROUPPER
+	RET
+
+// func avx2F32PassesSquare(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
+// Requires: AVX, FMA3
+TEXT ·avx2F32PassesSquare(SB), NOSPLIT, $0-52
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants32+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
+
+flushing:
+loop:
+	VMOVUPS      (BX), Y0
+	VMOVUPS      32(BX), Y1
+	VMOVUPS      64(BX), Y2
+	VMOVUPS      96(BX), Y3
+	VMOVUPS      128(BX), Y4
+	VMOVUPS      160(BX), Y5
+	VMOVUPS      192(BX), Y6
+	VMOVUPS      224(BX), Y7
+	VBROADCASTSS p+40(FP), Y8
+	VBROADCASTSS q+44(FP), Y9
+	VFMADD213PS  Y9, Y8, Y0
+	VFMADD213PS  Y9, Y8, Y1
+	VFMADD213PS  Y9, Y8, Y2
+	VFMADD213PS  Y9, Y8, Y3
+	VFMADD213PS  Y9, Y8, Y4
+	VFMADD213PS  Y9, Y8, Y5
+	VFMADD213PS  Y9, Y8, Y6
+	VFMADD213PS  Y9, Y8, Y7
+	VMULPS       Y0, Y0, Y0
+	VMULPS       Y1, Y1, Y1
+	VMULPS       Y2, Y2, Y2
+	VMULPS       Y3, Y3, Y3
+	VMULPS       Y4, Y4, Y4
+	VMULPS       Y5, Y5, Y5
+	VMULPS       Y6, Y6, Y6
+	VMULPS       Y7, Y7, Y7
+	VMOVUPS      Y0, (AX)
+	VMOVUPS      Y1, 32(AX)
+	VMOVUPS      Y2, 64(AX)
+	VMOVUPS      Y3, 96(AX)
+	VMOVUPS      Y4, 128(AX)
+	VMOVUPS      Y5, 160(AX)
+	VMOVUPS      Y6, 192(AX)
+	VMOVUPS      Y7, 224(AX)
+	ADDQ         $+256, AX
+	ADDQ         $+256, BX
+	ADDQ         $+256, CX
+	SUBQ         $+64, DX
+	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants32+0(SB), R13
+	VLDMXCSR     36(R13)
+
+restored:
+	VZEROUPPER
+	RET
+
+// func avx2F32PassesCube(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
+// Requires: AVX, FMA3
+TEXT ·avx2F32PassesCube(SB), NOSPLIT, $0-52
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants32+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
+
+flushing:
+loop:
+	VMOVUPS      (BX), Y0
+	VMOVUPS      32(BX), Y1
+	VMOVUPS      64(BX), Y2
+	VMOVUPS      96(BX), Y3
+	VBROADCASTSS p+40(FP), Y4
+	VBROADCASTSS q+44(FP), Y5
+	VFMADD213PS  Y5, Y4, Y0
+	VFMADD213PS  Y5, Y4, Y1
+	VFMADD213PS  Y5, Y4, Y2
+	VFMADD213PS  Y5, Y4, Y3
+	VMULPS       Y0, Y0, Y6
+	VMULPS       Y1, Y1, Y7
+	VMULPS       Y2, Y2, Y8
+	VMULPS       Y3, Y3, Y9
+	VMULPS       Y0, Y6, Y6
+	VMULPS       Y1, Y7, Y7
+	VMULPS       Y2, Y8, Y8
+	VMULPS       Y3, Y9, Y9
+	VMOVUPS      Y6, (AX)
+	VMOVUPS      Y7, 32(AX)
+	VMOVUPS      Y8, 64(AX)
+	VMOVUPS      Y9, 96(AX)
+	ADDQ         $+128, AX
+	ADDQ         $+128, BX
+	ADDQ         $+128, CX
+	SUBQ         $+32, DX
 	JG           loop
 	MOVQ         flush+32(FP), R13
 	TESTQ        R13, R13
@@ -31405,6 +31641,144 @@ loop:
 	VMOVUPS      Z5, 320(AX)
 	VMOVUPS      Z6, 384(AX)
 	VMOVUPS      Z7, 448(AX)
+	ADDQ         $+512, AX
+	ADDQ         $+512, BX
+	ADDQ         $+512, CX
+	SUBQ         $+64, DX
+	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants64+0(SB), R13
+	VLDMXCSR     72(R13)
+
+restored:
+	VZEROUPPER
+	RET
+
+// func avx512F64PassesSquare(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
+// Requires: AVX, AVX512F
+TEXT ·avx512F64PassesSquare(SB), NOSPLIT, $0-64
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants64+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
+
+flushing:
+loop:
+	VMOVUPS      (BX), Z0
+	VMOVUPS      64(BX), Z1
+	VMOVUPS      128(BX), Z2
+	VMOVUPS      192(BX), Z3
+	VMOVUPS      256(BX), Z4
+	VMOVUPS      320(BX), Z5
+	VMOVUPS      384(BX), Z6
+	VMOVUPS      448(BX), Z7
+	VBROADCASTSD p+40(FP), Z8
+	VBROADCASTSD q+48(FP), Z9
+	VFMADD213PD  Z9, Z8, Z0
+	VFMADD213PD  Z9, Z8, Z1
+	VFMADD213PD  Z9, Z8, Z2
+	VFMADD213PD  Z9, Z8, Z3
+	VFMADD213PD  Z9, Z8, Z4
+	VFMADD213PD  Z9, Z8, Z5
+	VFMADD213PD  Z9, Z8, Z6
+	VFMADD213PD  Z9, Z8, Z7
+	VMULPD       Z0, Z0, Z0
+	VMULPD       Z1, Z1, Z1
+	VMULPD       Z2, Z2, Z2
+	VMULPD       Z3, Z3, Z3
+	VMULPD       Z4, Z4, Z4
+	VMULPD       Z5, Z5, Z5
+	VMULPD       Z6, Z6, Z6
+	VMULPD       Z7, Z7, Z7
+	VMOVUPS      Z0, (AX)
+	VMOVUPS      Z1, 64(AX)
+	VMOVUPS      Z2, 128(AX)
+	VMOVUPS      Z3, 192(AX)
+	VMOVUPS      Z4, 256(AX)
+	VMOVUPS      Z5, 320(AX)
+	VMOVUPS      Z6, 384(AX)
+	VMOVUPS      Z7, 448(AX)
+	ADDQ         $+512, AX
+	ADDQ         $+512, BX
+	ADDQ         $+512, CX
+	SUBQ         $+64, DX
+	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants64+0(SB), R13
+	VLDMXCSR     72(R13)
+
+restored:
+	VZEROUPPER
+	RET
+
+// func avx512F64PassesCube(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
+// Requires: AVX, AVX512F
+TEXT ·avx512F64PassesCube(SB), NOSPLIT, $0-64
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants64+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 64(R13)
+
+flushing:
+loop:
+	VMOVUPS      (BX), Z0
+	VMOVUPS      64(BX), Z1
+	VMOVUPS      128(BX), Z2
+	VMOVUPS      192(BX), Z3
+	VMOVUPS      256(BX), Z4
+	VMOVUPS      320(BX), Z5
+	VMOVUPS      384(BX), Z6
+	VMOVUPS      448(BX), Z7
+	VBROADCASTSD p+40(FP), Z8
+	VBROADCASTSD q+48(FP), Z9
+	VFMADD213PD  Z9, Z8, Z0
+	VFMADD213PD  Z9, Z8, Z1
+	VFMADD213PD  Z9, Z8, Z2
+	VFMADD213PD  Z9, Z8, Z3
+	VFMADD213PD  Z9, Z8, Z4
+	VFMADD213PD  Z9, Z8, Z5
+	VFMADD213PD  Z9, Z8, Z6
+	VFMADD213PD  Z9, Z8, Z7
+	VMULPD       Z0, Z0, Z10
+	VMULPD       Z1, Z1, Z11
+	VMULPD       Z2, Z2, Z12
+	VMULPD       Z3, Z3, Z13
+	VMULPD       Z4, Z4, Z14
+	VMULPD       Z5, Z5, Z15
+	VMULPD       Z6, Z6, Z16
+	VMULPD       Z7, Z7, Z17
+	VMULPD       Z0, Z10, Z10
+	VMULPD       Z1, Z11, Z11
+	VMULPD       Z2, Z12, Z12
+	VMULPD       Z3, Z13, Z13
+	VMULPD       Z4, Z14, Z14
+	VMULPD       Z5, Z15, Z15
+	VMULPD       Z6, Z16, Z16
+	VMULPD       Z7, Z17, Z17
+	VMOVUPS      Z10, (AX)
+	VMOVUPS      Z11, 64(AX)
+	VMOVUPS      Z12, 128(AX)
+	VMOVUPS      Z13, 192(AX)
+	VMOVUPS      Z14, 256(AX)
+	VMOVUPS      Z15, 320(AX)
+	VMOVUPS      Z16, 384(AX)
+	VMOVUPS      Z17, 448(AX)
 	ADDQ         $+512, AX
 	ADDQ         $+512, BX
 	ADDQ         $+512, CX
@@ -46352,6 +46726,144 @@ loop:
 	VMOVUPS      Z5, 320(AX)
 	VMOVUPS      Z6, 384(AX)
 	VMOVUPS      Z7, 448(AX)
+	ADDQ         $+512, AX
+	ADDQ         $+512, BX
+	ADDQ         $+512, CX
+	SUBQ         $+128, DX
+	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants32+0(SB), R13
+	VLDMXCSR     36(R13)
+
+restored:
+	VZEROUPPER
+	RET
+
+// func avx512F32PassesSquare(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
+// Requires: AVX, AVX512F
+TEXT ·avx512F32PassesSquare(SB), NOSPLIT, $0-52
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants32+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
+
+flushing:
+loop:
+	VMOVUPS      (BX), Z0
+	VMOVUPS      64(BX), Z1
+	VMOVUPS      128(BX), Z2
+	VMOVUPS      192(BX), Z3
+	VMOVUPS      256(BX), Z4
+	VMOVUPS      320(BX), Z5
+	VMOVUPS      384(BX), Z6
+	VMOVUPS      448(BX), Z7
+	VBROADCASTSS p+40(FP), Z8
+	VBROADCASTSS q+44(FP), Z9
+	VFMADD213PS  Z9, Z8, Z0
+	VFMADD213PS  Z9, Z8, Z1
+	VFMADD213PS  Z9, Z8, Z2
+	VFMADD213PS  Z9, Z8, Z3
+	VFMADD213PS  Z9, Z8, Z4
+	VFMADD213PS  Z9, Z8, Z5
+	VFMADD213PS  Z9, Z8, Z6
+	VFMADD213PS  Z9, Z8, Z7
+	VMULPS       Z0, Z0, Z0
+	VMULPS       Z1, Z1, Z1
+	VMULPS       Z2, Z2, Z2
+	VMULPS       Z3, Z3, Z3
+	VMULPS       Z4, Z4, Z4
+	VMULPS       Z5, Z5, Z5
+	VMULPS       Z6, Z6, Z6
+	VMULPS       Z7, Z7, Z7
+	VMOVUPS      Z0, (AX)
+	VMOVUPS      Z1, 64(AX)
+	VMOVUPS      Z2, 128(AX)
+	VMOVUPS      Z3, 192(AX)
+	VMOVUPS      Z4, 256(AX)
+	VMOVUPS      Z5, 320(AX)
+	VMOVUPS      Z6, 384(AX)
+	VMOVUPS      Z7, 448(AX)
+	ADDQ         $+512, AX
+	ADDQ         $+512, BX
+	ADDQ         $+512, CX
+	SUBQ         $+128, DX
+	JG           loop
+	MOVQ         flush+32(FP), R13
+	TESTQ        R13, R13
+	JZ           restored
+	LEAQ         ·constants32+0(SB), R13
+	VLDMXCSR     36(R13)
+
+restored:
+	VZEROUPPER
+	RET
+
+// func avx512F32PassesCube(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
+// Requires: AVX, AVX512F
+TEXT ·avx512F32PassesCube(SB), NOSPLIT, $0-52
+	MOVQ     dst+0(FP), AX
+	MOVQ     a+8(FP), BX
+	MOVQ     b+16(FP), CX
+	MOVQ     n+24(FP), DX
+	LEAQ     ·constants32+0(SB), SI
+	MOVQ     flush+32(FP), R13
+	TESTQ    R13, R13
+	JZ       flushing
+	LEAQ     ·constants32+0(SB), R13
+	VLDMXCSR 32(R13)
+
+flushing:
+loop:
+	VMOVUPS      (BX), Z0
+	VMOVUPS      64(BX), Z1
+	VMOVUPS      128(BX), Z2
+	VMOVUPS      192(BX), Z3
+	VMOVUPS      256(BX), Z4
+	VMOVUPS      320(BX), Z5
+	VMOVUPS      384(BX), Z6
+	VMOVUPS      448(BX), Z7
+	VBROADCASTSS p+40(FP), Z8
+	VBROADCASTSS q+44(FP), Z9
+	VFMADD213PS  Z9, Z8, Z0
+	VFMADD213PS  Z9, Z8, Z1
+	VFMADD213PS  Z9, Z8, Z2
+	VFMADD213PS  Z9, Z8, Z3
+	VFMADD213PS  Z9, Z8, Z4
+	VFMADD213PS  Z9, Z8, Z5
+	VFMADD213PS  Z9, Z8, Z6
+	VFMADD213PS  Z9, Z8, Z7
+	VMULPS       Z0, Z0, Z10
+	VMULPS       Z1, Z1, Z11
+	VMULPS       Z2, Z2, Z12
+	VMULPS       Z3, Z3, Z13
+	VMULPS       Z4, Z4, Z14
+	VMULPS       Z5, Z5, Z15
+	VMULPS       Z6, Z6, Z16
+	VMULPS       Z7, Z7, Z17
+	VMULPS       Z0, Z10, Z10
+	VMULPS       Z1, Z11, Z11
+	VMULPS       Z2, Z12, Z12
+	VMULPS       Z3, Z13, Z13
+	VMULPS       Z4, Z14, Z14
+	VMULPS       Z5, Z15, Z15
+	VMULPS       Z6, Z16, Z16
+	VMULPS       Z7, Z17, Z17
+	VMOVUPS      Z10, (AX)
+	VMOVUPS      Z11, 64(AX)
+	VMOVUPS      Z12, 128(AX)
+	VMOVUPS      Z13, 192(AX)
+	VMOVUPS      Z14, 256(AX)
+	VMOVUPS      Z15, 320(AX)
+	VMOVUPS      Z16, 384(AX)
+	VMOVUPS      Z17, 448(AX)
 	ADDQ         $+512, AX
 	ADDQ         $+512, BX
 	ADDQ         $+512, CX

@@ -67,6 +67,8 @@ func neonF64() *routines[float64] {
 	r.passes[Min] = neonF64PassesMin
 	r.passes[Max] = neonF64PassesMax
 	r.passes[Affine] = neonF64PassesAffine
+	r.passes[Square] = neonF64PassesSquare
+	r.passes[Cube] = neonF64PassesCube
 	r.passes[Abs] = neonF64PassesAbs
 	r.passes[Sqrt] = neonF64PassesSqrt
 	r.passes[Above] = neonF64PassesAbove
@@ -175,6 +177,8 @@ func neonF32() *routines[float32] {
 	r.passes[Min] = neonF32PassesMin
 	r.passes[Max] = neonF32PassesMax
 	r.passes[Affine] = neonF32PassesAffine
+	r.passes[Square] = neonF32PassesSquare
+	r.passes[Cube] = neonF32PassesCube
 	r.passes[Abs] = neonF32PassesAbs
 	r.passes[Sqrt] = neonF32PassesSqrt
 	r.passes[Above] = neonF32PassesAbove
@@ -359,6 +363,12 @@ func neonF64PassesMax(dst *float64, a *float64, b *float64, n int, flush int, p 
 
 //go:noescape
 func neonF64PassesAffine(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
+
+//go:noescape
+func neonF64PassesSquare(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
+
+//go:noescape
+func neonF64PassesCube(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
 
 //go:noescape
 func neonF64PassesAbs(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
@@ -628,6 +638,12 @@ func neonF32PassesMax(dst *float32, a *float32, b *float32, n int, flush int, p 
 func neonF32PassesAffine(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
+func neonF32PassesSquare(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
+
+//go:noescape
+func neonF32PassesCube(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
+
+//go:noescape
 func neonF32PassesAbs(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
 
 //go:noescape
@@ -707,6 +723,8 @@ var neonF64Operations = [passCount]Operations{
 	Min:         {AnyUnit: 2, Multiplier: 1},
 	Max:         {AnyUnit: 2, Multiplier: 1},
 	Affine:      {AnyUnit: 1, Multiplier: 1},
+	Square:      {AnyUnit: 2, Multiplier: 2},
+	Cube:        {AnyUnit: 3, Multiplier: 3},
 	Abs:         {AnyUnit: 1},
 	Sqrt:        {AnyUnit: 1, Rooter: 1},
 	Above:       {AnyUnit: 2},
@@ -737,6 +755,8 @@ var neonF32Operations = [passCount]Operations{
 	Min:         {AnyUnit: 2, Multiplier: 1},
 	Max:         {AnyUnit: 2, Multiplier: 1},
 	Affine:      {AnyUnit: 1, Multiplier: 1},
+	Square:      {AnyUnit: 2, Multiplier: 2},
+	Cube:        {AnyUnit: 3, Multiplier: 3},
 	Abs:         {AnyUnit: 1},
 	Sqrt:        {AnyUnit: 1, Rooter: 1},
 	Above:       {AnyUnit: 2},

@@ -44,7 +44,16 @@ func (t *target) passes() {
 	binary("Div", func(f *formula, a, b value) value { return f.op(opDiv, a, b) })
 	binary("Min", extreme(opMin))
 	binary("Max", extreme(opMax))
-	unary("Affine", func(f *formula, a value) value { return f.timesPlus(a, f.parameter("p"), f.parameter("q")) })
+	affine := func(f *formula, a value) value { return f.timesPlus(a, f.parameter("p"), f.parameter("q")) }
+	unary("Affine", affine)
+	unary("Square", func(f *formula, a value) value {
+		x := affine(f, a)
+		return f.times(x, x)
+	})
+	unary("Cube", func(f *formula, a value) value {
+		x := affine(f, a)
+		return f.times(f.times(x, x), x)
+	})
 	unary("Abs", (*formula).abs)
 	unary("Sqrt", (*formula).root)
 	unary("Above", func(f *formula, a value) value { return f.ifLess(f.parameter("p"), a, a, f.number(math.NaN())) })
