@@ -43,7 +43,7 @@ type geometry[T num.Float] struct {
 	offset int32
 
 	// For a distance:
-	axes        form.Axes
+	axes        form.Axes // of one coordinate only, if the length scales are equal
 	axisWeights []T       // axes.Weights, or nil if the length scales are equal
 	outOfRange  bool      // the length scale does not fit T, so no vector code can scale the points
 	centre      []float64 // of the expansion in floating point
@@ -59,7 +59,7 @@ func baseGeometry[T num.Float](def *form.Def, set *simd.Set[T], d int) *geometry
 	case def.Angular():
 		g.measure = angle
 	case def.NeedsDistance():
-		g.measure, g.axes = expandedDistance, def.Axes(d, def.Scale)
+		g.measure, g.axes = expandedDistance, def.Axes(max(1, len(def.AxisScales)), def.Scale)
 		if def.AxisScales == nil {
 			g.outOfRange = !form.FitsConstant(g.axes.Units[0], g.precision)
 			break
@@ -97,9 +97,16 @@ func (g geometry[T]) inFloatingPoint(x num.View[T]) *geometry[T] {
 // centred sets dst to x, centred, scaled and multiplied by √2, so that a product of two
 // such points is the 2x·y of the expansion. It returns the squared norm without that factor.
 func (g *geometry[T]) centred(dst, x []T) float64 {
-	dst, centre, scales := dst[:len(x)], g.centre[:len(x)], g.axes.Scales[:len(x)]
-	for k, v := range x {
-		dst[k] = T((float64(v) - centre[k]) * (scales[k] * math.Sqrt2))
+	dst, centre := dst[:len(x)], g.centre[:len(x)]
+	if g.axisWeights == nil {
+		scale := g.axes.Scales[0] * math.Sqrt2
+		for k, v := range x {
+			dst[k] = T((float64(v) - centre[k]) * scale)
+		}
+	} else {
+		for k, scale := range g.axes.Scales {
+			dst[k] = T((float64(x[k]) - centre[k]) * (scale * math.Sqrt2))
+		}
 	}
 	return form.SquaredNorm(dst) / 2
 }

@@ -43,7 +43,7 @@ func (n *integers[T]) allocate(g *geometry[T], blocks, stride int) {
 	}
 }
 
-// asIntegers returns the geometries of integer tiles that may suit x, as far as a few of its points show.
+// asIntegers returns the geometries of integer tiles that may suit x, as far as the starts of a few points show.
 func (g *geometry[T]) asIntegers(x num.View[T]) (all []*geometry[T]) {
 	if g.d < fewestForIntegers || g.def.Pair != nil || g.axisWeights != nil || g.outOfRange {
 		return nil
@@ -52,11 +52,11 @@ func (g *geometry[T]) asIntegers(x num.View[T]) (all []*geometry[T]) {
 	if len(routines) == 0 || routines[len(routines)-1].Gain <= 1 {
 		return nil
 	}
-	q := make([]byte, g.d)
+	var q [256]byte
 	for _, offset := range []int32{0, 128} {
 		suits := true
 		for i := 0; suits && i < x.Rows; i += x.Rows/8 + 1 {
-			_, suits = quantise(g.set, q, x.Row(i), offset)
+			_, suits = quantise(g.set, q[:], x.Row(i)[:min(g.d, len(q))], offset)
 		}
 		if suits {
 			all = append(all, g.withBytes(routines[len(routines)-1], offset))

@@ -214,8 +214,8 @@ func (g *geometry[T]) describe(p *points[T], i int, x, measured []T) summary {
 
 // inUnits sets dst to x, scaled by powers of two, and returns it.
 func (g *geometry[T]) inUnits(dst, x []T) []T {
-	for k, unit := range g.axes.Units {
-		dst[k] = T(float64(x[k]) * unit)
+	for k, v := range x {
+		dst[k] = T(float64(v) * g.axes.Units[min(k, len(g.axes.Units)-1)])
 	}
 	return dst
 }

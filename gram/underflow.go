@@ -18,6 +18,9 @@ func checkUnderflow[T float32 | float64](def *form.Def, x num.View[T]) error {
 	if num.PrecisionOf[T]().Bytes == 8 || def.NeedsDistance() && !def.Radial() || def.CallsGo() {
 		return nil
 	}
+	if def.Radial() && def.Variance >= num.LeastNormal32 {
+		return nil
+	}
 	first, row := make([]float64, x.Cols), make([]float64, x.Cols)
 	largest := 0.0
 	for i := 0; i < x.Rows && largest < num.LeastNormal32; i++ { // which ordinary data end at once
@@ -39,6 +42,6 @@ func hasRoomBelow[T float32 | float64](def *form.Def, x num.View[T]) bool {
 	if num.PrecisionOf[T]().Bytes == 4 || def.CallsGo() {
 		return false
 	}
-	first, err := form.Entry(def, x.Row(0), x.Row(0))
-	return err == nil && math.Abs(float64(first)) >= 0x1p-500
+	first, err := def.Diagonal()(any(x.Row(0)).([]float64))
+	return err == nil && math.Abs(first) >= 0x1p-500
 }
