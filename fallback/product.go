@@ -60,7 +60,7 @@ func (p *plan[T]) scaledSweep(ctx context.Context, dst, v num.View[float64], pac
 	parts := stripes{p.columns.blocks(), max(widestStripe, 1024/v.Cols)}
 	err := parallel.For(ctx, p.threads, parts.count(), func(_, part int) error {
 		lo, hi := parts.span(part)
-		packed.load(v, lo, hi)
+		packed.load(p.set, v, lo, hi)
 		return nil
 	})
 	if err == nil {

@@ -39,7 +39,7 @@ func (p *program[T]) run(set *simd.Set[T], w *worker[T], entries int) {
 		return
 	}
 	if p.wide != nil {
-		p.runWide(w, entries)
+		p.runWide(set, w, entries)
 		return
 	}
 	entries = (entries + simd.Quantum - 1) &^ (simd.Quantum - 1)
@@ -73,26 +73,27 @@ func widenedProgram[T num.Float](wide *program[float64], set string) *program[T]
 	if wide == nil {
 		return nil
 	}
-	const conversions = 50 // operations for runWide to convert a vector of entries one by one, there and back
+	const conversions = 16 // operations for runWide to convert a vector of entries, there and back
 	return &program[T]{wide: wide, wideSet: simd.Named[float64](set), allFinite: wide.allFinite, operations: 2*wide.operations + conversions}
 }
 
-func (p *program[T]) runWide(w *worker[T], entries int) {
+// negativeZeros change nothing that is added to them, not even the sign of a zero.
+var negativeZeros = slices.Repeat([]float64{math.Copysign(0, -1)}, tileSize)
+
+func (p *program[T]) runWide(set *simd.Set[T], w *worker[T], entries int) {
 	if w.wide == nil {
 		w.wide = newWorker[float64]()
 	}
-	tile, second, wide, wideSecond := w.tile[:entries], w.second[:entries], w.wide.tile[:entries], w.wide.second[:entries]
-	for i := range tile {
-		wide[i], wideSecond[i] = float64(tile[i]), float64(second[i])
+	widen := func(dst []float64, src []T) num.View[float64] {
+		row := num.View[float64]{Rows: 1, Cols: entries, Data: dst[:entries], Stride: entries}
+		copy(row.Data, negativeZeros)
+		set.Accumulate(row, src, entries)
+		return row
 	}
+	tile := widen(w.wide.tile, w.tile)
+	widen(w.wide.second, w.second)
 	p.wide.run(p.wideSet, w.wide, entries)
-	least := num.PrecisionOf[T]().LeastNormal()
-	for i, entry := range wide {
-		if math.Abs(entry) < least { // as a pass in T would flush it
-			entry = 0
-		}
-		tile[i] = T(entry)
-	}
+	set.Narrow(w.tile, entries, tile, 1, true)
 }
 
 // compile returns the program for a kernel, or nil if a constant does not fit T.

@@ -42,3 +42,14 @@ func testTies[T num.Float](t *testing.T) {
 	copy(job.X.Data, []T{0, T(math.Pow(num.PrecisionOf[T]().Max, -0.7)), 1})
 	testkit.Near(t, "the entry of a close pair", float64(filled(t, planOf(t, job)).Row(0)[1]), math.Pow(float64(job.X.Data[1]), 0.01), 1e-6)
 }
+
+// The angle of opposite points is a zero with a sign, which wider arithmetic must keep.
+func TestOppositePointsInADeepNetwork(t *testing.T) {
+	job := sphereJob[float32](t, "ntk:depth=50", 3, 2)
+	copy(job.X.Data, []float32{1, 0, -1, 0, 0, 1})
+	p := planOf(t, job)
+	if p.program.wide == nil {
+		t.Fatal("it is evaluated in float32, so this test shows nothing")
+	}
+	testkit.Near(t, "their entry", float64(filled(t, p).Row(0)[1]), job.Kernel.Eval([]float64{1, 0}, []float64{-1, 0}), 1e-4)
+}

@@ -1,8 +1,6 @@
 package fallback
 
 import (
-	"math"
-
 	"github.com/kgpu/kgpu/internal/num"
 	"github.com/kgpu/kgpu/internal/simd"
 )
@@ -37,57 +35,36 @@ func (v *vectors[T]) flushes() bool { return v.scale > 1 }
 // from returns the strip or narrow column of a block that starts with the given column, and all that follows it.
 func (v *vectors[T]) from(block, column int) []T { return v.data[edge*(block*v.columns()+column):] }
 
-// pieces yields the first column and the width of each strip and narrow column.
-func (l *layout[T]) pieces(yield func(first, width int) bool) {
-	for i, first := 0, 0; first < l.columns(); i++ {
-		width := 1
-		if i < len(l.strips) {
-			width = l.strips[i].Width
-		}
-		if !yield(first, width) {
-			return
-		}
-		first += width
-	}
-}
-
-// load sets blocks lo to hi−1 from src, and to zero beyond it.
-func (v *vectors[T]) load(src num.View[float64], lo, hi int) {
-	clear(v.data[lo*edge*v.columns() : hi*edge*v.columns()])
-	scale, least := v.scale, 0.0
-	if v.flushes() {
-		least = num.PrecisionOf[T]().LeastNormal() / scale
-	}
-	for block := lo; block < hi; block++ {
-		rows := src.Slice(block*edge, min((block+1)*edge, src.Rows))
-		for first, width := range v.pieces {
-			piece, count := v.from(block, first), min(width, src.Cols-first)
-			for i := range rows.Rows {
-				to := piece[i*width:][:count]
-				for j, x := range rows.Data[i*rows.Stride+first:][:count] {
-					if !(math.Abs(x) < least) {
-						to[j] = T(x * scale)
-					}
-				}
-			}
-		}
-	}
-}
-
-// addTo adds the leading blocks of v to blocks lo to hi−1 of dst.
-func (v *vectors[T]) addTo(set *simd.Set[T], dst num.View[float64], lo, hi int) {
+// eachPiece calls do for each strip and narrow column of blocks lo to hi−1 of m, with that of v.
+// Block lo of m is block at of v.
+func (v *vectors[T]) eachPiece(m num.View[float64], lo, hi, at int, do func(ofM num.View[float64], ofV []T, width int)) {
 	step := 1
 	if len(v.strips)+v.narrow == 1 { // the blocks of a single piece have no gap between them
 		step = hi - lo
 	}
 	for block := lo; block < hi; block += step {
-		rows := dst.Slice(block*edge, min((block+step)*edge, dst.Rows))
-		for first, width := range v.pieces {
-			piece := rows
-			piece.Cols, piece.Data = min(width, dst.Cols-first), rows.Data[first:]
-			set.Accumulate(piece, v.from(block-lo, first), width)
+		rows := m.Slice(block*edge, min((block+step)*edge, m.Rows))
+		for i, first := 0, 0; first < v.columns(); i++ {
+			piece, width := rows, 1
+			if i < len(v.strips) {
+				width = v.strips[i].Width
+			}
+			piece.Cols, piece.Data = min(width, m.Cols-first), rows.Data[first:]
+			do(piece, v.from(at+block-lo, first), width)
+			first += width
 		}
 	}
+}
+
+// load sets blocks lo to hi−1 from src, and to zero beyond it.
+func (v *vectors[T]) load(set *simd.Set[T], src num.View[float64], lo, hi int) {
+	clear(v.data[lo*edge*v.columns() : hi*edge*v.columns()])
+	v.eachPiece(src, lo, hi, lo, func(from num.View[float64], to []T, width int) { set.Narrow(to, width, from, v.scale, v.flushes()) })
+}
+
+// addTo adds the leading blocks of v to blocks lo to hi−1 of dst.
+func (v *vectors[T]) addTo(set *simd.Set[T], dst num.View[float64], lo, hi int) {
+	v.eachPiece(dst, lo, hi, 0, set.Accumulate)
 }
 
 // sums gathers the products of one task's tiles with the vectors v.

@@ -13,9 +13,8 @@ type columnRoutines[T num.Float] struct {
 		kernel stripKernel[T] // or nil
 		steps  int            // for a whole tile
 	}
-	bothWays   func(tile, ofRow, ofColumn, rowSums, columnSums, ahead *T, rows, flush int)
-	addLanes   func(totals, spread *T, rows int)
-	accumulate func(dst *float64, src *T, rows, cols, dstStride, srcStride int)
+	bothWays func(tile, ofRow, ofColumn, rowSums, columnSums, ahead *T, rows, flush int)
+	addLanes func(totals, spread *T, rows int)
 }
 
 // A Strip is some columns of a matrix that tiles are multiplied by. Each block of
@@ -141,22 +140,4 @@ func (s *Set[T]) AddLanes(totals, spread []T) {
 		totals[i] = (lanes[0] + lanes[1]) + (lanes[2] + lanes[3])
 	}
 	clear(spread)
-}
-
-// Accumulate adds src[i·stride + j] to entry (i, j) of dst.
-func (s *Set[T]) Accumulate(dst num.View[float64], src []T, stride int) {
-	rows, cols, whole := dst.Rows, dst.Cols, 0
-	if cols == stride && cols == dst.Stride {
-		rows, cols = 1, rows*cols
-	}
-	_, _ = dst.Data[(rows-1)*dst.Stride+cols-1], src[(rows-1)*stride+cols-1]
-	if perVector := s.Lanes * sizeOf[T]() / 8; s.asm != nil && cols >= perVector {
-		whole = cols &^ (perVector - 1)
-		s.asm.accumulate(&dst.Data[0], &src[0], rows, whole, 8*dst.Stride, sizeOf[T]()*stride)
-	}
-	for j := whole; j < cols; j++ {
-		for i := range rows {
-			dst.Data[i*dst.Stride+j] += float64(src[i*stride+j])
-		}
-	}
 }

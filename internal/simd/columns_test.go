@@ -60,6 +60,13 @@ func testColumns[T num.Float](t *testing.T, s *Set[T]) {
 		}
 		s.Accumulate(dst, v, c.stride)
 		same(t, fmt.Sprint("Accumulate", c), dst.Data, want)
+
+		narrow, scaled := slices.Clone(v), slices.Clone(v)
+		for at := range dst.Rows * c.cols {
+			scaled[at/c.cols*c.stride+at%c.cols] = T(4 * dst.Row(at / c.cols)[at%c.cols])
+		}
+		s.Narrow(narrow, c.stride, dst, 4, true)
+		same(t, fmt.Sprint("Narrow", c), narrow, scaled)
 	}
 }
 

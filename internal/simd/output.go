@@ -19,6 +19,7 @@ type Output[T num.Float] struct {
 	dst num.View[T]
 	set *Set[T]
 
+	fetched  bool // writes would each wait for their line, so all those of a tile are asked for first
 	streamed bool // writes go past the caches
 	shifted  bool // they do, and some rows start amid a cache line
 
@@ -31,6 +32,8 @@ type Output[T num.Float] struct {
 // the cache, which saves reading it first, and each writer must end with Fence.
 func (s *Set[T]) NewOutput(dst num.View[T], stream bool) *Output[T] {
 	o := &Output[T]{dst: dst, set: s, streamed: stream && s.asm != nil}
+	const secondCache = 1 << 20
+	o.fetched = !stream && dst.Rows*dst.Cols*sizeOf[T]() > secondCache
 	for i := 0; o.streamed && i < Edge; i++ {
 		start := uintptr(unsafe.Pointer(&dst.Data[0])) + uintptr(i*dst.Stride*sizeOf[T]())
 		o.leads[i] = uint32(lineBytes - start%lineBytes)
@@ -77,6 +80,9 @@ func (o *Output[T]) Put(r *Run[T], block int, tile []T) {
 	case o.streamed:
 		o.set.asm.streamTile(&dst[0], &tile[0], stride*sizeOf[T](), rows)
 	default:
+		if o.fetched {
+			o.set.Prefetch(dst, stride, rows, Edge)
+		}
 		o.set.asm.paste(&dst[0], &tile[0], stride*sizeOf[T](), rows)
 	}
 }
@@ -84,7 +90,7 @@ func (o *Output[T]) Put(r *Run[T], block int, tile []T) {
 // PutTransposed is Put for the transpose of a whole tile. It may spoil scratch, which is as large.
 func (o *Output[T]) PutTransposed(r *Run[T], block int, tile, scratch []T) {
 	switch dst, rows, cols := o.place(r, block); {
-	case rows < Edge || cols < Edge || o.shifted:
+	case rows < Edge || cols < Edge || o.shifted || o.fetched:
 		o.set.Transpose(scratch, Edge, tile)
 		o.Put(r, block, scratch)
 	case o.streamed:

@@ -28,6 +28,7 @@ func testOutput[T num.Float](t *testing.T, s *Set[T]) {
 				got := memory.Make[T](len(want))
 				copy(got, slices.Repeat([]T{-1}, len(got)))
 				o := s.NewOutput(num.View[T]{Rows: c.rows, Cols: c.cols, Data: got[c.offset:][:(c.rows-1)*c.stride+c.cols], Stride: c.stride}, stream)
+				o.fetched = !stream && length == 1
 				putAll(o, num.CeilDiv(c.rows, Edge), num.CeilDiv(c.cols, Edge), length)
 				s.Fence()
 				same(t, fmt.Sprintf("%+v, streamed %v in runs of %d", c, stream, length), got, want)

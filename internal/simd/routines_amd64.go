@@ -63,6 +63,7 @@ func avx2F64() *routines[float64] {
 	r.bothWays = avx2F64BothWays
 	r.addLanes = avx2F64AddLanes
 	r.accumulate = avx2F64Accumulate
+	r.narrow = avx2F64Narrow
 	r.transpose = avx2F64Transpose
 	r.streamTranspose = avx2F64StreamTranspose
 	r.paste = avx2F64Paste
@@ -186,6 +187,7 @@ func avx2F32() *routines[float32] {
 	r.bothWays = avx2F32BothWays
 	r.addLanes = avx2F32AddLanes
 	r.accumulate = avx2F32Accumulate
+	r.narrow = avx2F32Narrow
 	r.transpose = avx2F32Transpose
 	r.streamTranspose = avx2F32StreamTranspose
 	r.paste = avx2F32Paste
@@ -297,6 +299,7 @@ func avx512F64() *routines[float64] {
 	r.bothWays = avx512F64BothWays
 	r.addLanes = avx512F64AddLanes
 	r.accumulate = avx512F64Accumulate
+	r.narrow = avx512F64Narrow
 	r.transpose = avx512F64Transpose
 	r.streamTranspose = avx512F64StreamTranspose
 	r.paste = avx512F64Paste
@@ -424,6 +427,7 @@ func avx512F32() *routines[float32] {
 	r.bothWays = avx512F32BothWays
 	r.addLanes = avx512F32AddLanes
 	r.accumulate = avx512F32Accumulate
+	r.narrow = avx512F32Narrow
 	r.transpose = avx512F32Transpose
 	r.streamTranspose = avx512F32StreamTranspose
 	r.paste = avx512F32Paste
@@ -602,7 +606,10 @@ func avx2F64BothWays(tile *float64, ofRow *float64, ofColumn *float64, rowSums *
 func avx2F64AddLanes(totals *float64, spread *float64, rows int)
 
 //go:noescape
-func avx2F64Accumulate(dst *float64, src *float64, rows int, cols int, dstStride int, srcStride int)
+func avx2F64Accumulate(wide *float64, narrow *float64, rows int, cols int, wideStride int, narrowStride int)
+
+//go:noescape
+func avx2F64Narrow(wide *float64, narrow *float64, rows int, cols int, wideStride int, narrowStride int, scale float64, flush int)
 
 //go:noescape
 func avx2F64Transpose(dst *float64, tile *float64, dstStride int, rows int)
@@ -902,7 +909,10 @@ func avx2F32BothWays(tile *float32, ofRow *float32, ofColumn *float32, rowSums *
 func avx2F32AddLanes(totals *float32, spread *float32, rows int)
 
 //go:noescape
-func avx2F32Accumulate(dst *float64, src *float32, rows int, cols int, dstStride int, srcStride int)
+func avx2F32Accumulate(wide *float64, narrow *float32, rows int, cols int, wideStride int, narrowStride int)
+
+//go:noescape
+func avx2F32Narrow(wide *float64, narrow *float32, rows int, cols int, wideStride int, narrowStride int, scale float64, flush int)
 
 //go:noescape
 func avx2F32Transpose(dst *float32, tile *float32, dstStride int, rows int)
@@ -1169,7 +1179,10 @@ func avx512F64BothWays(tile *float64, ofRow *float64, ofColumn *float64, rowSums
 func avx512F64AddLanes(totals *float64, spread *float64, rows int)
 
 //go:noescape
-func avx512F64Accumulate(dst *float64, src *float64, rows int, cols int, dstStride int, srcStride int)
+func avx512F64Accumulate(wide *float64, narrow *float64, rows int, cols int, wideStride int, narrowStride int)
+
+//go:noescape
+func avx512F64Narrow(wide *float64, narrow *float64, rows int, cols int, wideStride int, narrowStride int, scale float64, flush int)
 
 //go:noescape
 func avx512F64Transpose(dst *float64, tile *float64, dstStride int, rows int)
@@ -1475,7 +1488,10 @@ func avx512F32BothWays(tile *float32, ofRow *float32, ofColumn *float32, rowSums
 func avx512F32AddLanes(totals *float32, spread *float32, rows int)
 
 //go:noescape
-func avx512F32Accumulate(dst *float64, src *float32, rows int, cols int, dstStride int, srcStride int)
+func avx512F32Accumulate(wide *float64, narrow *float32, rows int, cols int, wideStride int, narrowStride int)
+
+//go:noescape
+func avx512F32Narrow(wide *float64, narrow *float32, rows int, cols int, wideStride int, narrowStride int, scale float64, flush int)
 
 //go:noescape
 func avx512F32Transpose(dst *float32, tile *float32, dstStride int, rows int)

@@ -7034,11 +7034,11 @@ rows:
 	VZEROUPPER
 	RET
 
-// func avx2F64Accumulate(dst *float64, src *float64, rows int, cols int, dstStride int, srcStride int)
+// func avx2F64Accumulate(wide *float64, narrow *float64, rows int, cols int, wideStride int, narrowStride int)
 // Requires: AVX
 TEXT ·avx2F64Accumulate(SB), NOSPLIT, $0-48
-	MOVQ dst+0(FP), AX
-	MOVQ src+8(FP), BX
+	MOVQ wide+0(FP), AX
+	MOVQ narrow+8(FP), BX
 	MOVQ rows+16(FP), CX
 
 row:
@@ -7055,10 +7055,52 @@ vector:
 	ADDQ    $+32, SI
 	SUBQ    $+4, DI
 	JG      vector
-	ADDQ    dstStride+32(FP), AX
-	ADDQ    srcStride+40(FP), BX
+	ADDQ    wideStride+32(FP), AX
+	ADDQ    narrowStride+40(FP), BX
 	SUBQ    $+1, CX
 	JG      row
+	VZEROUPPER
+	RET
+
+// func avx2F64Narrow(wide *float64, narrow *float64, rows int, cols int, wideStride int, narrowStride int, scale float64, flush int)
+// Requires: AVX
+TEXT ·avx2F64Narrow(SB), NOSPLIT, $0-64
+	VBROADCASTSD scale+48(FP), Y1
+	MOVQ         flush+56(FP), R13
+	TESTQ        R13, R13
+	JZ           flushing
+	LEAQ         ·constants64+0(SB), R13
+	VLDMXCSR     64(R13)
+
+flushing:
+	MOVQ wide+0(FP), AX
+	MOVQ narrow+8(FP), BX
+	MOVQ rows+16(FP), CX
+
+row:
+	MOVQ AX, DX
+	MOVQ BX, SI
+	MOVQ cols+24(FP), DI
+
+vector:
+	VMOVUPS  (DX), Y0
+	VMULPD   Y1, Y0, Y0
+	VMOVUPS  Y0, (SI)
+	ADDQ     $+32, DX
+	ADDQ     $+32, SI
+	SUBQ     $+4, DI
+	JG       vector
+	ADDQ     wideStride+32(FP), AX
+	ADDQ     narrowStride+40(FP), BX
+	SUBQ     $+1, CX
+	JG       row
+	MOVQ     flush+56(FP), R13
+	TESTQ    R13, R13
+	JZ       restored
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 72(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
@@ -18414,11 +18456,11 @@ rows:
 	VZEROUPPER
 	RET
 
-// func avx2F32Accumulate(dst *float64, src *float32, rows int, cols int, dstStride int, srcStride int)
+// func avx2F32Accumulate(wide *float64, narrow *float32, rows int, cols int, wideStride int, narrowStride int)
 // Requires: AVX
 TEXT ·avx2F32Accumulate(SB), NOSPLIT, $0-48
-	MOVQ dst+0(FP), AX
-	MOVQ src+8(FP), BX
+	MOVQ wide+0(FP), AX
+	MOVQ narrow+8(FP), BX
 	MOVQ rows+16(FP), CX
 
 row:
@@ -18435,10 +18477,53 @@ vector:
 	ADDQ      $+16, SI
 	SUBQ      $+4, DI
 	JG        vector
-	ADDQ      dstStride+32(FP), AX
-	ADDQ      srcStride+40(FP), BX
+	ADDQ      wideStride+32(FP), AX
+	ADDQ      narrowStride+40(FP), BX
 	SUBQ      $+1, CX
 	JG        row
+	VZEROUPPER
+	RET
+
+// func avx2F32Narrow(wide *float64, narrow *float32, rows int, cols int, wideStride int, narrowStride int, scale float64, flush int)
+// Requires: AVX
+TEXT ·avx2F32Narrow(SB), NOSPLIT, $0-64
+	VBROADCASTSD scale+48(FP), Y1
+	MOVQ         flush+56(FP), R13
+	TESTQ        R13, R13
+	JZ           flushing
+	LEAQ         ·constants32+0(SB), R13
+	VLDMXCSR     32(R13)
+
+flushing:
+	MOVQ wide+0(FP), AX
+	MOVQ narrow+8(FP), BX
+	MOVQ rows+16(FP), CX
+
+row:
+	MOVQ AX, DX
+	MOVQ BX, SI
+	MOVQ cols+24(FP), DI
+
+vector:
+	VMOVUPS    (DX), Y0
+	VMULPD     Y1, Y0, Y0
+	VCVTPD2PSY Y0, X0
+	VMOVUPS    X0, (SI)
+	ADDQ       $+32, DX
+	ADDQ       $+16, SI
+	SUBQ       $+4, DI
+	JG         vector
+	ADDQ       wideStride+32(FP), AX
+	ADDQ       narrowStride+40(FP), BX
+	SUBQ       $+1, CX
+	JG         row
+	MOVQ       flush+56(FP), R13
+	TESTQ      R13, R13
+	JZ         restored
+	LEAQ       ·constants32+0(SB), R13
+	VLDMXCSR   36(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
@@ -30743,11 +30828,11 @@ rows:
 	VZEROUPPER
 	RET
 
-// func avx512F64Accumulate(dst *float64, src *float64, rows int, cols int, dstStride int, srcStride int)
+// func avx512F64Accumulate(wide *float64, narrow *float64, rows int, cols int, wideStride int, narrowStride int)
 // Requires: AVX, AVX512F
 TEXT ·avx512F64Accumulate(SB), NOSPLIT, $0-48
-	MOVQ dst+0(FP), AX
-	MOVQ src+8(FP), BX
+	MOVQ wide+0(FP), AX
+	MOVQ narrow+8(FP), BX
 	MOVQ rows+16(FP), CX
 
 row:
@@ -30764,10 +30849,52 @@ vector:
 	ADDQ    $+64, SI
 	SUBQ    $+8, DI
 	JG      vector
-	ADDQ    dstStride+32(FP), AX
-	ADDQ    srcStride+40(FP), BX
+	ADDQ    wideStride+32(FP), AX
+	ADDQ    narrowStride+40(FP), BX
 	SUBQ    $+1, CX
 	JG      row
+	VZEROUPPER
+	RET
+
+// func avx512F64Narrow(wide *float64, narrow *float64, rows int, cols int, wideStride int, narrowStride int, scale float64, flush int)
+// Requires: AVX, AVX512F
+TEXT ·avx512F64Narrow(SB), NOSPLIT, $0-64
+	VBROADCASTSD scale+48(FP), Z1
+	MOVQ         flush+56(FP), R13
+	TESTQ        R13, R13
+	JZ           flushing
+	LEAQ         ·constants64+0(SB), R13
+	VLDMXCSR     64(R13)
+
+flushing:
+	MOVQ wide+0(FP), AX
+	MOVQ narrow+8(FP), BX
+	MOVQ rows+16(FP), CX
+
+row:
+	MOVQ AX, DX
+	MOVQ BX, SI
+	MOVQ cols+24(FP), DI
+
+vector:
+	VMOVUPS  (DX), Z0
+	VMULPD   Z1, Z0, Z0
+	VMOVUPS  Z0, (SI)
+	ADDQ     $+64, DX
+	ADDQ     $+64, SI
+	SUBQ     $+8, DI
+	JG       vector
+	ADDQ     wideStride+32(FP), AX
+	ADDQ     narrowStride+40(FP), BX
+	SUBQ     $+1, CX
+	JG       row
+	MOVQ     flush+56(FP), R13
+	TESTQ    R13, R13
+	JZ       restored
+	LEAQ     ·constants64+0(SB), R13
+	VLDMXCSR 72(R13)
+
+restored:
 	VZEROUPPER
 	RET
 
@@ -45828,11 +45955,11 @@ rows:
 	VZEROUPPER
 	RET
 
-// func avx512F32Accumulate(dst *float64, src *float32, rows int, cols int, dstStride int, srcStride int)
+// func avx512F32Accumulate(wide *float64, narrow *float32, rows int, cols int, wideStride int, narrowStride int)
 // Requires: AVX, AVX512F
 TEXT ·avx512F32Accumulate(SB), NOSPLIT, $0-48
-	MOVQ dst+0(FP), AX
-	MOVQ src+8(FP), BX
+	MOVQ wide+0(FP), AX
+	MOVQ narrow+8(FP), BX
 	MOVQ rows+16(FP), CX
 
 row:
@@ -45849,10 +45976,53 @@ vector:
 	ADDQ      $+32, SI
 	SUBQ      $+8, DI
 	JG        vector
-	ADDQ      dstStride+32(FP), AX
-	ADDQ      srcStride+40(FP), BX
+	ADDQ      wideStride+32(FP), AX
+	ADDQ      narrowStride+40(FP), BX
 	SUBQ      $+1, CX
 	JG        row
+	VZEROUPPER
+	RET
+
+// func avx512F32Narrow(wide *float64, narrow *float32, rows int, cols int, wideStride int, narrowStride int, scale float64, flush int)
+// Requires: AVX, AVX512F
+TEXT ·avx512F32Narrow(SB), NOSPLIT, $0-64
+	VBROADCASTSD scale+48(FP), Z1
+	MOVQ         flush+56(FP), R13
+	TESTQ        R13, R13
+	JZ           flushing
+	LEAQ         ·constants32+0(SB), R13
+	VLDMXCSR     32(R13)
+
+flushing:
+	MOVQ wide+0(FP), AX
+	MOVQ narrow+8(FP), BX
+	MOVQ rows+16(FP), CX
+
+row:
+	MOVQ AX, DX
+	MOVQ BX, SI
+	MOVQ cols+24(FP), DI
+
+vector:
+	VMOVUPS   (DX), Z0
+	VMULPD    Z1, Z0, Z0
+	VCVTPD2PS Z0, Y0
+	VMOVUPS   Y0, (SI)
+	ADDQ      $+64, DX
+	ADDQ      $+32, SI
+	SUBQ      $+8, DI
+	JG        vector
+	ADDQ      wideStride+32(FP), AX
+	ADDQ      narrowStride+40(FP), BX
+	SUBQ      $+1, CX
+	JG        row
+	MOVQ      flush+56(FP), R13
+	TESTQ     R13, R13
+	JZ        restored
+	LEAQ      ·constants32+0(SB), R13
+	VLDMXCSR  36(R13)
+
+restored:
 	VZEROUPPER
 	RET
 

@@ -50,6 +50,7 @@ func neonF64() *routines[float64] {
 	r.bothWays = neonF64BothWays
 	r.addLanes = neonF64AddLanes
 	r.accumulate = neonF64Accumulate
+	r.narrow = neonF64Narrow
 	r.transpose = neonF64Transpose
 	r.streamTranspose = neonF64StreamTranspose
 	r.paste = neonF64Paste
@@ -160,6 +161,7 @@ func neonF32() *routines[float32] {
 	r.bothWays = neonF32BothWays
 	r.addLanes = neonF32AddLanes
 	r.accumulate = neonF32Accumulate
+	r.narrow = neonF32Narrow
 	r.transpose = neonF32Transpose
 	r.streamTranspose = neonF32StreamTranspose
 	r.paste = neonF32Paste
@@ -311,7 +313,10 @@ func neonF64BothWays(tile *float64, ofRow *float64, ofColumn *float64, rowSums *
 func neonF64AddLanes(totals *float64, spread *float64, rows int)
 
 //go:noescape
-func neonF64Accumulate(dst *float64, src *float64, rows int, cols int, dstStride int, srcStride int)
+func neonF64Accumulate(wide *float64, narrow *float64, rows int, cols int, wideStride int, narrowStride int)
+
+//go:noescape
+func neonF64Narrow(wide *float64, narrow *float64, rows int, cols int, wideStride int, narrowStride int, scale float64, flush int)
 
 //go:noescape
 func neonF64Transpose(dst *float64, tile *float64, dstStride int, rows int)
@@ -584,7 +589,10 @@ func neonF32BothWays(tile *float32, ofRow *float32, ofColumn *float32, rowSums *
 func neonF32AddLanes(totals *float32, spread *float32, rows int)
 
 //go:noescape
-func neonF32Accumulate(dst *float64, src *float32, rows int, cols int, dstStride int, srcStride int)
+func neonF32Accumulate(wide *float64, narrow *float32, rows int, cols int, wideStride int, narrowStride int)
+
+//go:noescape
+func neonF32Narrow(wide *float64, narrow *float32, rows int, cols int, wideStride int, narrowStride int, scale float64, flush int)
 
 //go:noescape
 func neonF32Transpose(dst *float32, tile *float32, dstStride int, rows int)

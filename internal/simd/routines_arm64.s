@@ -7934,8 +7934,8 @@ rows:
 	RET
 
 TEXT ·neonF64Accumulate(SB), NOSPLIT, $0-48
-	MOVD dst+0(FP), R0
-	MOVD src+8(FP), R1
+	MOVD wide+0(FP), R0
+	MOVD narrow+8(FP), R1
 	MOVD rows+16(FP), R2
 row:
 	MOVD R0, R3
@@ -7951,9 +7951,37 @@ vector:
 	ADD $32, R4
 	SUBS $4, R5
 	BGT vector
-	MOVD dstStride+32(FP), R15
+	MOVD wideStride+32(FP), R15
 	ADD R15, R0
-	MOVD srcStride+40(FP), R15
+	MOVD narrowStride+40(FP), R15
+	ADD R15, R1
+	SUBS $1, R2
+	BGT row
+	RET
+
+TEXT ·neonF64Narrow(SB), NOSPLIT, $0-64
+	MOVD scale+48(FP), R15
+	VDUP R15, V2.D2
+	VDUP R15, V3.D2
+	MOVD wide+0(FP), R0
+	MOVD narrow+8(FP), R1
+	MOVD rows+16(FP), R2
+row:
+	MOVD R0, R3
+	MOVD R1, R4
+	MOVD cols+24(FP), R5
+vector:
+	FLDPQ 0(R3), (F0, F1)
+	WORD $0x6e62dc00 // fmul v0, v0, v2
+	WORD $0x6e63dc21 // fmul v1, v1, v3
+	FSTPQ (F0, F1), 0(R4)
+	ADD $32, R3
+	ADD $32, R4
+	SUBS $4, R5
+	BGT vector
+	MOVD wideStride+32(FP), R15
+	ADD R15, R0
+	MOVD narrowStride+40(FP), R15
 	ADD R15, R1
 	SUBS $1, R2
 	BGT row
@@ -24852,8 +24880,8 @@ rows:
 	RET
 
 TEXT ·neonF32Accumulate(SB), NOSPLIT, $0-48
-	MOVD dst+0(FP), R0
-	MOVD src+8(FP), R1
+	MOVD wide+0(FP), R0
+	MOVD narrow+8(FP), R1
 	MOVD rows+16(FP), R2
 row:
 	MOVD R0, R3
@@ -24871,9 +24899,39 @@ vector:
 	ADD $16, R4
 	SUBS $4, R5
 	BGT vector
-	MOVD dstStride+32(FP), R15
+	MOVD wideStride+32(FP), R15
 	ADD R15, R0
-	MOVD srcStride+40(FP), R15
+	MOVD narrowStride+40(FP), R15
+	ADD R15, R1
+	SUBS $1, R2
+	BGT row
+	RET
+
+TEXT ·neonF32Narrow(SB), NOSPLIT, $0-64
+	MOVD scale+48(FP), R15
+	VDUP R15, V2.D2
+	VDUP R15, V3.D2
+	MOVD wide+0(FP), R0
+	MOVD narrow+8(FP), R1
+	MOVD rows+16(FP), R2
+row:
+	MOVD R0, R3
+	MOVD R1, R4
+	MOVD cols+24(FP), R5
+vector:
+	FLDPQ 0(R3), (F0, F1)
+	WORD $0x6e62dc00 // fmul v0, v0, v2
+	WORD $0x6e63dc21 // fmul v1, v1, v3
+	WORD $0x0e616800 // fcvtn v0, v0, v0
+	WORD $0x4e616820 // fcvtn2 v0, v1, v0
+	FMOVQ F0, 0(R4)
+	ADD $32, R3
+	ADD $16, R4
+	SUBS $4, R5
+	BGT vector
+	MOVD wideStride+32(FP), R15
+	ADD R15, R0
+	MOVD narrowStride+40(FP), R15
 	ADD R15, R1
 	SUBS $1, R2
 	BGT row

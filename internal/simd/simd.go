@@ -41,6 +41,7 @@ type routines[T num.Float] struct {
 	wideLine    microKernel[T]
 	panelRoutines[T]
 	outputRoutines[T]
+	conversionRoutines[T]
 	columnRoutines[T]
 
 	pairBlock, pairLine [summandCount]pairKernel[T]

@@ -22,7 +22,6 @@ func (t *target) columns() {
 	}
 	t.bothWays()
 	t.addLanes()
-	t.accumulate()
 }
 
 // heldSums is how many vectors of sums a kernel keeps in registers.
@@ -277,29 +276,5 @@ func (t *target) addLanes() {
 		t.advance(totals, t.width)
 		t.advance(spread, t.lanes()*t.width)
 		t.repeat(remaining, t.lanes(), "rows")
-	})
-}
-
-// accumulate emits the addition of a matrix to one of float64, in whole vectors of that.
-func (t *target) accumulate() {
-	const dst, src, rows, to, from, remaining pointer = 0, 1, 2, 3, 4, 5
-	t.routine("accumulate", slices.Concat(parameters("*float64", "dst"), parameters("*T", "src"), parameters("int", "rows", "cols", "dstStride", "srcStride")), func() {
-		for p, name := range []string{"dst", "src", "rows"} {
-			t.argument(pointer(p), name)
-		}
-		t.label("row")
-		t.move(to, dst)
-		t.move(from, src)
-		t.argument(remaining, "cols")
-		t.label("vector")
-		t.load(0, at(to, 0))
-		t.addWidened(0, at(from, 0), 1)
-		t.store(at(to, 0), 0)
-		t.advance(to, t.width)
-		t.advance(from, t.width/8*t.size)
-		t.repeat(remaining, t.width/8, "vector")
-		t.addArgument(dst, "dstStride")
-		t.addArgument(src, "srcStride")
-		t.repeat(rows, 1, "row")
 	})
 }

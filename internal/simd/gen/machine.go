@@ -32,6 +32,10 @@ type machine interface {
 	storeSum(to address, src, scratch vector)
 	// addWidened adds the numbers at an address to sum, whose lanes are float64. It spoils scratch.
 	addWidened(sum vector, from address, scratch vector)
+	// broadcastWideArgument is broadcastArgument for a float64.
+	broadcastWideArgument(dst vector, name string)
+	// storeNarrowed stores the products of a and b, whose lanes are float64, as numbers. It spoils a.
+	storeNarrowed(to address, a, b vector)
 	// stream stores to an aligned address past the caches, until the next fence.
 	stream(to address, src vector)
 	fence()

@@ -30,6 +30,7 @@ func main() {
 			t.bytes()
 			t.tileRoutines()
 			t.columns()
+			t.conversions()
 			t.movement()
 			t.passes()
 			t.sift()

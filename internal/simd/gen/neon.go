@@ -24,6 +24,8 @@ type encoding struct {
 	word uint32
 }
 
+func (e encoding) onDoubles() encoding { return encoding{e.name, e.word | 1<<22} }
+
 var (
 	neonSqrt     = encoding{"fsqrt", 0x6ea1f800}
 	neonAddPairs = encoding{"faddp", 0x6e20d400}
@@ -124,7 +126,7 @@ func (m *neon) storeSum(to address, src, _ vector) {
 }
 
 func (m *neon) addWidened(sum vector, from address, scratch vector) {
-	low, high, doubles := half(scratch, 0), half(scratch, 1), func(e encoding) encoding { return encoding{e.name, e.word | 1<<22} }
+	low, high := half(scratch, 0), half(scratch, 1)
 	if m.size == 8 {
 		m.load(scratch, from)
 	} else {
@@ -133,8 +135,29 @@ func (m *neon) addWidened(sum vector, from address, scratch vector) {
 		m.encoded(encoding{"fcvtl", 0x0e617800}, low, low, 0)
 	}
 	for h := range 2 {
-		m.encoded(doubles(neonEncoded[opAdd]), half(sum, h), half(sum, h), half(scratch, h))
+		m.encoded(neonEncoded[opAdd].onDoubles(), half(sum, h), half(sum, h), half(scratch, h))
 	}
+}
+
+func (m *neon) broadcastWideArgument(dst vector, name string) {
+	m.emit("MOVD %s+%d(FP), %s", name, m.offsets[name], neonScratch)
+	for h := range 2 {
+		m.emit("VDUP %s, V%d.D2", neonScratch, half(dst, h))
+	}
+}
+
+func (m *neon) storeNarrowed(to address, a, b vector) {
+	for h := range 2 {
+		m.encoded(neonEncoded[opMul].onDoubles(), half(a, h), half(a, h), half(b, h))
+	}
+	if m.size == 8 {
+		m.store(to, a)
+		return
+	}
+	low := half(a, 0)
+	m.encoded(encoding{"fcvtn", 0x0e616800}, low, low, 0)
+	m.encoded(encoding{"fcvtn2", 0x4e616800}, low, half(a, 1), 0)
+	m.emit("FMOVQ F%d, %d(%s)", low, to.offset, m.base(to))
 }
 
 // stream is an ordinary store: arm64 cores detect streaming by themselves.

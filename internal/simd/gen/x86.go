@@ -124,6 +124,25 @@ func (m *x86) addWidened(sum vector, from address, scratch vector) {
 	x86Code.VADDPD(m.vector(scratch), m.vector(sum), m.vector(sum))
 }
 
+func (m *x86) broadcastWideArgument(dst vector, name string) {
+	x86Code.VBROADCASTSD(x86Argument(name), m.vector(dst))
+}
+
+func (m *x86) storeNarrowed(to address, a, b vector) {
+	x86Code.VMULPD(m.vector(b), m.vector(a), m.vector(a))
+	result := m.vector(a)
+	switch {
+	case m.size == 8:
+	case m.wide:
+		result = reg.Vector.Lookup(reg.Index(a), reg.S256)
+		x86Code.VCVTPD2PS(m.vector(a), result)
+	default:
+		result = reg.Vector.Lookup(reg.Index(a), reg.S128)
+		x86Code.VCVTPD2PSY(m.vector(a), result)
+	}
+	x86Code.VMOVUPS(result, m.memory(to))
+}
+
 func (m *x86) loadPieces(dst vector, from address, stride int) {
 	v, mem := m.vector(dst), m.memory(from)
 	if !m.wide {
