@@ -30,15 +30,15 @@ func (p *plan[T]) Fill(ctx context.Context, dst num.View[T]) error {
 		for rowBlock := a.rowLo; rowBlock < a.rowHi; rowBlock++ {
 			across = simd.Run[T]{Block: rowBlock, Lo: a.first(rowBlock), Hi: a.hi, Carry: w.buffer}
 			for at := p.square(a, rowBlock, across.Lo); at.block < a.hi; at.block++ {
-				t, err := p.tile(ctx, w, at)
+				t, err := p.tile(ctx, w, &at)
 				if err != nil {
 					return err
 				}
-				out.Put(&across, at.block, t.Data)
+				out.Put(&across, at.block, t)
 				if at.block > rowBlock {
 					images.Block, images.Lo, images.Hi = at.block, a.rowLo, min(at.block, a.rowHi)
 					images.Carry = w.buffer[(1+at.block-a.lo)*carry:]
-					out.PutTransposed(&images, rowBlock, t.Data, w.second)
+					out.PutTransposed(&images, rowBlock, t, w.second)
 				}
 			}
 		}
@@ -60,18 +60,18 @@ func (p *plan[T]) fillFrom(ctx context.Context, dst num.View[T], m *tileMaker[T]
 		return p.fillRows(ctx, dst, m, []int{0, 1, 2}[:dst.Rows], nil)
 	}
 	out := p.output(dst)
-	schedule := newRectangle(m.rows.blocks(), m.columns.blocks(), p.widestSide(), backend.ThreadsOf(ctx, p.threads))
+	schedule := newRectangle(m.rows.blocks(), m.columns.blocks(), m.widestSide(), backend.ThreadsOf(ctx, p.threads))
 	return p.each(ctx, schedule.tasks(), out.CarrySize(), func(w *worker[T], task int) error {
 		defer p.set.Fence()
 		a := schedule.area(task)
 		for rowBlock := a.rowLo; rowBlock < a.rowHi; rowBlock++ {
 			across := simd.Run[T]{Block: rowBlock, Lo: a.lo, Hi: a.hi, Carry: w.buffer}
 			for at := m.square(a, rowBlock, a.lo); at.block < a.hi; at.block++ {
-				t, err := m.tile(ctx, w, at)
+				t, err := m.tile(ctx, w, &at)
 				if err != nil {
 					return err
 				}
-				out.Put(&across, at.block, t.Data)
+				out.Put(&across, at.block, t)
 			}
 		}
 		return nil

@@ -155,7 +155,7 @@ func (g *geometry[T]) setTerms(n *integers[T], i int, packed []byte) (squares fl
 }
 
 // multiplyIntegers is multiplySlab for integer tiles.
-func (m *tileMaker[T]) multiplyIntegers(w *worker[T], dst, earlier []T, at region, f *factors[T], lo, hi int) {
+func (m *tileMaker[T]) multiplyIntegers(w *worker[T], dst, earlier []T, at *region, f *factors[T], lo, hi int) {
 	y, x, first := &m.rows.integers, &m.columns.integers, at.block*edge
 	p := simd.BytePairs[T]{
 		Rows: at.rows, Blocks: at.blocks, Row: at.row % edge, AStride: m.rows.stride, BStride: m.columns.stride, BlockStep: m.depth * edge,

@@ -93,10 +93,10 @@ func (m *tileMaker[T]) factors() (measured, dotted factors[T]) {
 	return measured, dotted
 }
 
-// multiply sets dst to the sums of a region, and returns the least if they are an Expansion in floating point.
+// multiply sets w.tile to the measured sums of a region, and returns the least if they are an Expansion in floating point.
 // With several slabs, the first tile of an area takes all but the last slab for all of its tiles.
-func (m *tileMaker[T]) multiply(ctx context.Context, w *worker[T], dst []T, at region, f *factors[T]) (lowest T, err error) {
-	a := at.within
+func (m *tileMaker[T]) multiply(ctx context.Context, w *worker[T], at *region) (lowest T, err error) {
+	a, dst, f := at.within, w.tile, &m.measured
 	if a == nil || !m.sliced() {
 		return m.multiplySlab(w, dst, nil, at, f, 0, m.depth), nil
 	}
@@ -111,7 +111,7 @@ func (m *tileMaker[T]) multiply(ctx context.Context, w *worker[T], dst []T, at r
 		for rowBlock := a.rowLo; rowBlock < a.rowHi; rowBlock++ {
 			for block := a.first(rowBlock); block < a.hi; block++ {
 				sums := productsOf(rowBlock, block)
-				m.multiplySlab(w, sums, sums, m.square(a, rowBlock, block), f, a.formed, a.formed+m.slab)
+				m.multiplySlab(w, sums, sums, new(m.square(a, rowBlock, block)), f, a.formed, a.formed+m.slab)
 			}
 		}
 	}
@@ -119,7 +119,7 @@ func (m *tileMaker[T]) multiply(ctx context.Context, w *worker[T], dst []T, at r
 }
 
 // multiplySlab takes coordinates lo to hi−1 into dst. Unless lo is 0, earlier has the sums of those before.
-func (m *tileMaker[T]) multiplySlab(w *worker[T], dst, earlier []T, at region, f *factors[T], lo, hi int) (lowest T) {
+func (m *tileMaker[T]) multiplySlab(w *worker[T], dst, earlier []T, at *region, f *factors[T], lo, hi int) (lowest T) {
 	if lo == 0 {
 		earlier = nil
 	}
@@ -127,11 +127,10 @@ func (m *tileMaker[T]) multiplySlab(w *worker[T], dst, earlier []T, at region, f
 		m.multiplyIntegers(w, dst, earlier, at, f, lo, hi)
 		return 0
 	}
-	blockSize := m.d * edge
-	p := simd.Pairs[T]{
-		Rows: at.rows, Blocks: at.blocks, AStride: m.rows.stride, BStride: m.columns.stride, BlockStep: blockSize,
-		To: dst, From: earlier, Alpha: f.alpha,
-	}
+	// Setting the fields of a Pairs that lasts saves a twentieth of the time in few dimensions.
+	p, blockSize := &w.pairs, m.d*edge
+	p.Rows, p.Blocks, p.AStride, p.BStride, p.BlockStep = at.rows, at.blocks, m.rows.stride, m.columns.stride, blockSize
+	p.To, p.From, p.Alpha = dst, earlier, f.alpha
 	rows, columns := f.rows[at.row/edge*blockSize+at.row%edge:], f.columns[at.block*blockSize:]
 	ahead := nextSlab(m, at, f.rows, f.columns, lo, hi)
 	for k := lo; k < hi; k += m.run {
@@ -146,7 +145,7 @@ func (m *tileMaker[T]) multiplySlab(w *worker[T], dst, earlier []T, at region, f
 		}
 		part := min(len(ahead), p.Depth*edge)
 		p.Ahead, ahead = ahead[:part], ahead[part:]
-		lowest, p.From = m.set.Pair(&p), dst
+		lowest, p.From = m.set.Pair(p), dst
 	}
 	return lowest
 }
@@ -154,7 +153,7 @@ func (m *tileMaker[T]) multiplySlab(w *worker[T], dst, earlier []T, at region, f
 // nextSlab returns the slab of packed points to prefetch during a tile: the one that its
 // area will soon use for the first time. Waiting for a slab takes about as long
 // as multiplying by it.
-func nextSlab[T num.Float, E any](m *tileMaker[T], at region, rows, columns []E, lo, hi int) []E {
+func nextSlab[T num.Float, E any](m *tileMaker[T], at *region, rows, columns []E, lo, hi int) []E {
 	a, rowBlock := at.within, at.row/edge
 	if a == nil || m.pointBytes() <= cachedBytes {
 		return nil

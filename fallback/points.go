@@ -66,12 +66,13 @@ func (p *points[T]) id(i int) int {
 	return i
 }
 
-// extent summarises the blocks that take the vector path.
+// extent summarises the blocks that take the vector path, and says whether any others are extreme.
 func (p *points[T]) extent() (all summary) {
 	for _, block := range p.summary {
-		if !block.extreme {
-			all.include(&block)
+		if block.extreme {
+			block = summary{extreme: true}
 		}
+		all.include(&block)
 	}
 	return all
 }

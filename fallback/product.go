@@ -142,11 +142,10 @@ func (p *plan[T]) symmetricTask(ctx context.Context, w *worker[T], s *sums[T], a
 		for ; at.block < a.hi; at.block++ {
 			tile, ahead := stored.read()
 			if tile == nil {
-				t, err := p.tile(ctx, w, at)
-				if err != nil {
+				var err error
+				if tile, err = p.tile(ctx, w, &at); err != nil {
 					return err
 				}
-				tile = t.Data
 				stored.write(p.set, tile)
 			}
 			s.add(tile, at.rows, row, place{at.block, at.block - a.lo}, at.block > rowBlock, ahead)
@@ -161,7 +160,7 @@ func (p *plan[T]) ApplyAt(ctx context.Context, dst num.View[float64], y num.View
 	if err != nil {
 		return err
 	}
-	schedule := newRectangle(cross.rows.blocks(), cross.columns.blocks(), p.widestSide(), p.threads)
+	schedule := newRectangle(cross.rows.blocks(), cross.columns.blocks(), cross.widestSide(), p.threads)
 	return p.inGroups(ctx, dst, v, func(ctx context.Context, dst num.View[float64], v vectors[T]) error {
 		turns, side := parallel.NewTurns(schedule.rows.count()), min(schedule.rows.side, schedule.rows.blocks)
 		return p.each(ctx, schedule.tasks(), sumsSize(v.layout, side), func(w *worker[T], task int) error {
@@ -170,11 +169,11 @@ func (p *plan[T]) ApplyAt(ctx context.Context, dst num.View[float64], y num.View
 				for rowBlock := a.rowLo; rowBlock < a.rowHi; rowBlock++ {
 					row, at := place{rowBlock, rowBlock - a.rowLo}, cross.square(a, rowBlock, a.lo)
 					for ; at.block < a.hi; at.block++ {
-						t, err := cross.tile(ctx, w, at)
+						t, err := cross.tile(ctx, w, &at)
 						if err != nil {
 							return err
 						}
-						s.add(t.Data, at.rows, row, place{block: at.block}, false, nil)
+						s.add(t, at.rows, row, place{block: at.block}, false, nil)
 					}
 					s.endRow(row)
 				}

@@ -25,6 +25,7 @@ type program[T num.Float] struct {
 type step[T num.Float] struct {
 	pass      simd.Pass[T]
 	dst, a, b int
+	from      instruction
 }
 
 // chunk is how many entries go through all steps together. It keeps the
@@ -66,6 +67,20 @@ func (w *worker[T]) register(r, lo int) []T {
 		return w.second[lo:]
 	}
 	return w.temporaries[(r-inputs)*chunk:]
+}
+
+// absorb has p, which may be nil, multiply its first argument by a factor, if that costs nothing. It reports whether it does.
+func (p *program[T]) absorb(factor float64) bool {
+	if p == nil || len(p.steps) == 0 {
+		return false
+	}
+	// An exponential that overwrites the argument is its only reader, if it comes first.
+	s := &p.steps[0]
+	if s.from.op < simd.Exp2InRange || s.from.op > simd.Exp2 || s.a != 0 || s.dst != 0 {
+		return false
+	}
+	s.pass = simd.NewPass[T](s.from.op, s.from.p*factor, 0)
+	return true
 }
 
 // widenedProgram returns a program that runs wide, which may be nil, on tiles of T.
@@ -139,7 +154,7 @@ func compile[T num.Float](def *form.Def, on form.Arguments, unstable form.Instab
 
 // add appends a step, and counts roughly the instructions that internal/simd/gen emits for it.
 func (p *program[T]) add(in instruction, dst int) {
-	p.steps = append(p.steps, step[T]{simd.NewPass[T](in.op, in.p, in.q), dst, in.a, in.b})
+	p.steps = append(p.steps, step[T]{simd.NewPass[T](in.op, in.p, in.q), dst, in.a, in.b, in})
 	switch {
 	case in.op >= simd.NTKFirst:
 		p.operations += 70

@@ -2,14 +2,16 @@ package fallback
 
 import (
 	"math"
-
-	"github.com/kgpu/kgpu/internal/simd"
 )
 
 // repair recomputes from differences those squared distances, or signed gaps,
 // that lie below the limit of either of their points. w.least holds the least
 // of each column, and lowest is the least of all. Most tiles return at once.
-func (m *tileMaker[T]) repair(w *worker[T], t simd.Tile[T], at region, both *summary, lowest T) {
+func (m *tileMaker[T]) repair(w *worker[T], at *region, lowest T) {
+	if lowest >= T(m.all.limit) && !m.rows.cross {
+		return
+	}
+	t, both := tileOf(at, w.tile), m.summaryOf(at)
 	// K(X,X) has its largest entries on the diagonal. K(Y,X) may have small entries only, and
 	// then its accuracy is relative to that of the nearest pair.
 	nearest := 0.0

@@ -46,6 +46,7 @@ func (p *plan[T]) Rows(ctx context.Context, dst num.View[T], index []int) error 
 	m := *p.tileMaker
 	m.rows = rows
 	m.measured, m.dotted = m.factors()
+	m.measured.alpha = p.measured.alpha
 	return p.fillFrom(ctx, dst, &m)
 }
 
@@ -133,11 +134,11 @@ func (p *plan[T]) fillRows(ctx context.Context, dst num.View[T], m *tileMaker[T]
 				if kept.copyRow(to, row, block, count) {
 					continue
 				}
-				t, err := m.tile(ctx, w, region{row, 1, block, count, nil})
+				t, err := m.tile(ctx, w, &region{row, 1, block, count, nil})
 				if err != nil {
 					return err
 				}
-				copy(to, t.Data)
+				copy(to, t)
 			}
 			block += count
 		}

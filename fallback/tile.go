@@ -17,12 +17,16 @@ type tileMaker[T num.Float] struct {
 	rows, columns    *points[T]
 	program          *program[T] // nil if every entry is left to the plain definition
 	measured, dotted factors[T]  // of the measure, or of x·y if there is none; and of x·y
+	all              summary     // of the rows and the columns together
+	weighted         bool        // k has angular weights
 }
 
 func newTileMaker[T num.Float](g *geometry[T], rows, columns *points[T]) *tileMaker[T] {
-	m := &tileMaker[T]{geometry: g, rows: rows, columns: columns}
+	m := &tileMaker[T]{geometry: g, rows: rows, columns: columns, weighted: g.def.HasAngularWeights()}
 	m.measured, m.dotted = m.factors()
 	y, x := rows.extent(), columns.extent()
+	m.all = y
+	m.all.include(&x)
 	on := form.Arguments{Dims: g.d, T: y.norm * x.norm, R: y.radius + x.radius, Precision: g.precision}
 	switch e := form.EvaluationOf(g.def, on, rows.sample, columns.sample); {
 	case e.Plain, g.outOfRange:
@@ -30,6 +34,9 @@ func newTileMaker[T num.Float](g *geometry[T], rows, columns *points[T]) *tileMa
 		m.program = widenedProgram[T](compile[float64](g.def, on, e.Unstable), g.set.Name)
 	default:
 		m.program = compile[T](g.def, on, e.Unstable)
+		if m.measure == differenceDistance && g.axisWeights == nil && m.program.absorb(g.axes.Weights[0]) {
+			m.measured.alpha = 1
+		}
 	}
 	return m
 }
@@ -41,6 +48,11 @@ type region struct {
 	within                   *area
 }
 
+// tileOf returns the tile of a region that lies at the start of data.
+func tileOf[T num.Float](at *region, data []T) simd.Tile[T] {
+	return simd.Tile[T]{Rows: at.rows, Cols: at.blocks * edge, Data: data[:at.rows*at.blocks*edge]}
+}
+
 // square returns the region of two whole blocks.
 func (m *tileMaker[T]) square(within *area, rowBlock, block int) region {
 	return region{rowBlock * edge, m.height(rowBlock), block, 1, within}
@@ -50,73 +62,82 @@ func (m *tileMaker[T]) square(within *area, rowBlock, block int) region {
 func (m *tileMaker[T]) height(rowBlock int) int { return min(edge, m.rows.raw.Rows-rowBlock*edge) }
 
 // width returns how many columns of a region are not padding.
-func (m *tileMaker[T]) width(at region) int {
+func (m *tileMaker[T]) width(at *region) int {
 	return min(at.blocks*edge, m.columns.raw.Rows-at.block*edge)
 }
 
 // tile computes the entries of a region in w's memory, where they last until
 // the next call. Those in columns past the last point are finite.
-func (m *tileMaker[T]) tile(ctx context.Context, w *worker[T], at region) (simd.Tile[T], error) {
-	t := simd.Tile[T]{Rows: at.rows, Cols: at.blocks * edge, Data: w.tile[:at.rows*at.blocks*edge]}
+func (m *tileMaker[T]) tile(ctx context.Context, w *worker[T], at *region) ([]T, error) {
+	entries := w.tile[:at.rows*at.blocks*edge]
+	if m.program == nil || m.all.extreme && m.summaryOf(at).extreme {
+		for i := range entries {
+			entries[i] = T(math.NaN())
+		}
+		return entries, m.settle(ctx, tileOf(at, entries), at)
+	}
+	if err := m.arguments(ctx, w, at); err != nil {
+		return nil, err
+	}
+	m.program.run(m.set, w, len(entries))
+	if m.weighted {
+		m.set.Weigh(tileOf(at, entries), m.rows.weight[at.row:], m.columns.weight[at.block*edge:])
+	}
+	if !m.program.allFinite {
+		if sum := m.set.Sum(entries, &w.lanes); !num.Finite(sum) {
+			return entries, m.settle(ctx, tileOf(at, entries), at)
+		}
+	}
+	return entries, ctx.Err()
+}
+
+// summaryOf describes the points of a region's blocks.
+func (m *tileMaker[T]) summaryOf(at *region) summary {
 	both := m.rows.summary[at.row/edge]
 	for b := range at.blocks {
 		both.include(&m.columns.summary[at.block+b])
 	}
-	if m.program == nil || both.extreme {
-		for i := range t.Data {
-			t.Data[i] = T(math.NaN())
-		}
-		return t, m.settle(ctx, t, at)
-	}
-
-	if err := m.arguments(ctx, w, t, at, &both); err != nil {
-		return t, err
-	}
-	m.program.run(m.set, w, len(t.Data))
-	if m.def.HasAngularWeights() {
-		m.set.Weigh(t, m.rows.weight[at.row:], m.columns.weight[at.block*edge:])
-	}
-	if !m.program.allFinite {
-		if sum := m.set.Sum(t.Data, &w.lanes); !num.Finite(sum) {
-			return t, m.settle(ctx, t, at)
-		}
-	}
-	return t, ctx.Err()
+	return both
 }
 
-// arguments sets t to the measure of each pair, or to x·y if there is none. If k needs both, x·y goes to w.second.
-func (m *tileMaker[T]) arguments(ctx context.Context, w *worker[T], t simd.Tile[T], at region, both *summary) error {
-	lowest, err := m.multiply(ctx, w, t.Data, at, &m.measured)
+// arguments sets w.tile to the measure of each pair, or to x·y if there is none. If k needs both, x·y goes to w.second.
+func (m *tileMaker[T]) arguments(ctx context.Context, w *worker[T], at *region) error {
+	lowest, err := m.multiply(ctx, w, at)
 	if err != nil {
 		return err
 	}
 	first, width := at.block*edge, m.width(at)
 	switch {
 	case m.measured.sum == simd.Expansion && m.bytes == nil:
-		m.repair(w, t, at, both, lowest)
+		m.repair(w, at, lowest)
 	case m.measured.sum == simd.Products && m.measure == expandedDistance:
-		m.repair(w, t, at, both, m.set.Distances(t, m.rows.weight[at.row:], m.columns.weight[first:], w.least))
+		m.repair(w, at, m.set.Distances(tileOf(at, w.tile), m.rows.weight[at.row:], m.columns.weight[first:], w.least))
 	case m.measure == angle:
-		m.repair(w, t, at, both, m.set.Gaps(t, w.least))
+		m.repair(w, at, m.set.Gaps(tileOf(at, w.tile), w.least))
 	case m.measure == chord:
-		if both.zero {
-			m.setRightAngles(t, at)
+		if m.all.zero && m.summaryOf(at).zero {
+			m.setRightAngles(tileOf(at, w.tile), at)
 		}
-		m.repair(w, t, at, both, m.set.Chords(t, w.least))
+		m.repair(w, at, m.set.Chords(tileOf(at, w.tile), w.least))
 		if m.pole != nil {
-			m.set.Weigh(t, m.rows.sign[at.row:], m.columns.sign[first:])
+			m.set.Weigh(tileOf(at, w.tile), m.rows.sign[at.row:], m.columns.sign[first:])
 		}
 	}
-	repeatLastColumn(t, width)
-	if m.dots && m.measure != nothing {
+	both := m.dots && m.measure != nothing
+	if both {
 		m.multiplySlab(w, w.second, nil, at, &m.dotted, 0, m.depth)
-		repeatLastColumn(simd.Tile[T]{Rows: t.Rows, Cols: t.Cols, Data: w.second}, width)
+	}
+	if width < at.blocks*edge {
+		repeatLastColumn(tileOf(at, w.tile), width)
+		if both {
+			repeatLastColumn(tileOf(at, w.second), width)
+		}
 	}
 	return nil
 }
 
 // setRightAngles gives each pair with the origin in it the chord of a right angle.
-func (m *tileMaker[T]) setRightAngles(t simd.Tile[T], at region) {
+func (m *tileMaker[T]) setRightAngles(t simd.Tile[T], at *region) {
 	for j, inverse := range m.columns.inverse[at.block*edge:][:t.Cols] {
 		for i := 0; inverse == 0 && i < t.Rows; i++ {
 			t.Data[i*t.Cols+j] = 1
@@ -131,7 +152,7 @@ func (m *tileMaker[T]) setRightAngles(t simd.Tile[T], at region) {
 
 // repeatLastColumn fills the columns from width on, so that k meets only arguments that some pair has.
 func repeatLastColumn[T num.Float](t simd.Tile[T], width int) {
-	for i := 0; width < t.Cols && i < t.Rows; i++ {
+	for i := range t.Rows {
 		last, rest := t.Row(i)[width-1], t.Row(i)[width:]
 		for ; len(rest) >= 4; rest = rest[4:] {
 			*(*[4]T)(rest) = [4]T{last, last, last, last}
@@ -143,7 +164,7 @@ func repeatLastColumn[T num.Float](t simd.Tile[T], width int) {
 }
 
 // settle asks the plain definition for each entry of t that is not finite.
-func (m *tileMaker[T]) settle(ctx context.Context, t simd.Tile[T], at region) error {
+func (m *tileMaker[T]) settle(ctx context.Context, t simd.Tile[T], at *region) error {
 	width := m.width(at)
 	for i := range t.Rows {
 		if err := ctx.Err(); err != nil {

@@ -20,6 +20,7 @@ type worker[T num.Float] struct {
 	products     []T    // of an area, if the points have several slabs
 	buffer       []T    // of a task
 	originals    [2][]T // the points of a repair, if they must be unpacked
+	pairs        simd.Pairs[T]
 	signed       []byte // a slab of the row block of integer tiles, as they read it
 	signedFrom   *byte  // where that slab is packed
 	lanes        [simd.MaxLanes]T
@@ -65,7 +66,7 @@ func (p *plan[T]) each(ctx context.Context, tasks, buffer int, do func(w *worker
 	defer func() {
 		for _, w := range workers {
 			if w != nil {
-				w.signedFrom = nil
+				w.pairs, w.signedFrom = simd.Pairs[T]{}, nil // which would keep the points alive
 				idleWorkers[p.precision.Bytes].Put(w)
 			}
 		}

@@ -2,6 +2,9 @@ package simd
 
 import (
 	"math"
+	"math/bits"
+	"slices"
+	"unsafe"
 
 	"github.com/kgpu/kgpu/internal/num"
 )
@@ -37,15 +40,18 @@ type Pairs[T num.Float] struct {
 	Alpha           T
 	Weights         []T
 	OfRow, OfColumn []T
-	// An Expansion sets Least[j] to the least entry in column j. It must have MaxLanes elements to spare.
+	// An Expansion sets Least[j] to the least entry in column j.
 	Least []T
 	// Ahead is memory to bring into the cache meanwhile. It may be empty.
 	Ahead []T
+
+	lowest T
 }
 
 // A pairKernel computes count blocks of a Pairs. Strides and steps are in bytes. A kernel of
 // differences multiplies by alpha unless ofRow is nil, and finds any weights at ahead.
-type pairKernel[T num.Float] func(to, from, a, b, ahead, ofRow, ofColumn, least, lowest *T,
+// One of an Expansion starts each block of least from seed, and lowers the number at lowest.
+type pairKernel[T num.Float] func(to, from, a, b, ahead, ofRow, ofColumn, seed, least, lowest *T,
 	depth, aStride, bStride, count, blockStep, aheadStep int, alpha T)
 
 // Pair computes p. For an Expansion it returns the least entry.
@@ -60,11 +66,8 @@ func (s *Set[T]) Pair(p *Pairs[T]) (lowest T) {
 		_ = p.From[p.Rows*cols-1]
 	}
 	if p.Sum == Expansion {
-		_, _ = p.OfRow[p.Rows-1], p.OfColumn[cols-1]
-		least := p.Least[:cols+MaxLanes]
-		for j := 0; j < len(least); j += MaxLanes {
-			*(*[MaxLanes]T)(least[j:]) = s.infinities
-		}
+		_, _, _ = p.OfRow[p.Rows-1], p.OfColumn[cols-1], p.Least[cols-1]
+		p.lowest = *infinities[T]()
 	}
 	if s.asm == nil {
 		return p.plain()
@@ -72,26 +75,27 @@ func (s *Set[T]) Pair(p *Pairs[T]) (lowest T) {
 	height, width := s.asm.rows[2], 3*s.Lanes
 	whole := p.Rows &^ (height - 1)
 	for j := 0; j < Edge && whole > 0; j += width {
-		p.run(s.asm.pairBlock[p.Sum], 0, j, int(uint32(whole)/uint32(height)), width)
+		p.run(s.asm.pairBlock[p.Sum], infinities[T](), 0, j, whole>>bits.TrailingZeros(uint(height)), width)
 	}
 	for i := whole; i < p.Rows; i++ {
-		p.run(s.asm.pairLine[p.Sum], i, 0, p.Blocks, 0)
+		seed := infinities[T]()
+		if i > 0 && p.Sum == Expansion {
+			seed = &p.Least[0]
+		}
+		p.run(s.asm.pairLine[p.Sum], seed, i, 0, p.Blocks, 0)
 	}
-	if p.Sum != Expansion {
-		return 0
-	}
-	return lowestOf(p.Least[cols:][:s.Lanes])
+	return p.lowest
 }
 
 // run calls a kernel from the given row and column on. It prefetches the share of Ahead that so many columns have.
-func (p *Pairs[T]) run(kernel pairKernel[T], row, column, count, width int) {
+func (p *Pairs[T]) run(kernel pairKernel[T], seed *T, row, column, count, width int) {
 	size := sizeOf[T]()
 	var from, ofRow, ofColumn, least, lowest *T
 	if p.From != nil {
 		from = &p.From[row*Edge+column]
 	}
 	if p.Sum == Expansion {
-		ofRow, ofColumn, least, lowest = &p.OfRow[row], &p.OfColumn[column], &p.Least[column], &p.Least[p.Blocks*Edge]
+		ofRow, ofColumn, least, lowest = &p.OfRow[row], &p.OfColumn[column], &p.Least[column], &p.lowest
 	} else if p.Alpha != 1 {
 		ofRow = &p.A[0]
 	}
@@ -102,11 +106,14 @@ func (p *Pairs[T]) run(kernel pairKernel[T], row, column, count, width int) {
 		ahead = &p.Ahead[len(p.Ahead)*column/Edge]
 		aheadStep = int(uint32(len(p.Ahead)*size*width/Edge)/uint32(count*(p.Depth/4))) + 1
 	}
-	kernel(&p.To[row*Edge+column], from, &p.A[row], &p.B[column], ahead, ofRow, ofColumn, least, lowest,
+	kernel(&p.To[row*Edge+column], from, &p.A[row], &p.B[column], ahead, ofRow, ofColumn, seed, least, lowest,
 		p.Depth, size*p.AStride, size*p.BStride, count, size*p.BlockStep, aheadStep, p.Alpha)
 }
 
 func (p *Pairs[T]) plain() (lowest T) {
+	for j := 0; p.Sum == Expansion && j < p.Blocks*Edge; j++ {
+		p.Least[j] = p.lowest
+	}
 	for i := range p.Rows {
 		for j := 0; j < p.Blocks*Edge; j += 4 {
 			for n, sum := range p.fourSums(p.A[i:], p.B[j/Edge*p.BlockStep+j%Edge:]) {
@@ -166,9 +173,15 @@ func lowestOf[T num.Float](x []T) T {
 	return lowest
 }
 
-func infinities[T num.Float]() (all [MaxLanes]T) {
-	for i := range all {
-		all[i] = T(math.Inf(1))
+var (
+	infinities32 = slices.Repeat([]float32{float32(math.Inf(1))}, Edge)
+	infinities64 = slices.Repeat([]float64{math.Inf(1)}, Edge)
+)
+
+// infinities returns the first of Edge of them.
+func infinities[T num.Float]() *T {
+	if sizeOf[T]() == 4 {
+		return (*T)(unsafe.Pointer(&infinities32[0]))
 	}
-	return all
+	return (*T)(unsafe.Pointer(&infinities64[0]))
 }

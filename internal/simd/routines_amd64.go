@@ -519,28 +519,28 @@ func avx2F64WideLine(c *float64, a *float64, b *float64, ahead *float64, depth i
 func avx2F64Peak(n int)
 
 //go:noescape
-func avx2F64PairBlockProducts(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+func avx2F64PairBlockProducts(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, seed *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
 
 //go:noescape
-func avx2F64PairLineProducts(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+func avx2F64PairLineProducts(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, seed *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
 
 //go:noescape
-func avx2F64PairBlockExpansion(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+func avx2F64PairBlockExpansion(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, seed *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
 
 //go:noescape
-func avx2F64PairLineExpansion(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+func avx2F64PairLineExpansion(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, seed *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
 
 //go:noescape
-func avx2F64PairBlockDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+func avx2F64PairBlockDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, seed *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
 
 //go:noescape
-func avx2F64PairLineDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+func avx2F64PairLineDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, seed *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
 
 //go:noescape
-func avx2F64PairBlockWeightedDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+func avx2F64PairBlockWeightedDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, seed *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
 
 //go:noescape
-func avx2F64PairLineWeightedDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+func avx2F64PairLineWeightedDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, seed *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
 
 //go:noescape
 func avx2F64Largest(dst *float64, x *float64, n int)
@@ -822,28 +822,28 @@ func avx2F32WideLine(c *float32, a *float32, b *float32, ahead *float32, depth i
 func avx2F32Peak(n int)
 
 //go:noescape
-func avx2F32PairBlockProducts(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+func avx2F32PairBlockProducts(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, seed *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
 
 //go:noescape
-func avx2F32PairLineProducts(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+func avx2F32PairLineProducts(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, seed *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
 
 //go:noescape
-func avx2F32PairBlockExpansion(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+func avx2F32PairBlockExpansion(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, seed *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
 
 //go:noescape
-func avx2F32PairLineExpansion(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+func avx2F32PairLineExpansion(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, seed *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
 
 //go:noescape
-func avx2F32PairBlockDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+func avx2F32PairBlockDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, seed *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
 
 //go:noescape
-func avx2F32PairLineDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+func avx2F32PairLineDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, seed *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
 
 //go:noescape
-func avx2F32PairBlockWeightedDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+func avx2F32PairBlockWeightedDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, seed *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
 
 //go:noescape
-func avx2F32PairLineWeightedDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+func avx2F32PairLineWeightedDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, seed *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
 
 //go:noescape
 func avx2F32Largest(dst *float64, x *float32, n int)
@@ -1086,28 +1086,28 @@ func avx512F64WideLine(c *float64, a *float64, b *float64, ahead *float64, depth
 func avx512F64Peak(n int)
 
 //go:noescape
-func avx512F64PairBlockProducts(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+func avx512F64PairBlockProducts(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, seed *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
 
 //go:noescape
-func avx512F64PairLineProducts(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+func avx512F64PairLineProducts(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, seed *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
 
 //go:noescape
-func avx512F64PairBlockExpansion(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+func avx512F64PairBlockExpansion(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, seed *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
 
 //go:noescape
-func avx512F64PairLineExpansion(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+func avx512F64PairLineExpansion(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, seed *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
 
 //go:noescape
-func avx512F64PairBlockDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+func avx512F64PairBlockDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, seed *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
 
 //go:noescape
-func avx512F64PairLineDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+func avx512F64PairLineDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, seed *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
 
 //go:noescape
-func avx512F64PairBlockWeightedDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+func avx512F64PairBlockWeightedDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, seed *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
 
 //go:noescape
-func avx512F64PairLineWeightedDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+func avx512F64PairLineWeightedDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, seed *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
 
 //go:noescape
 func avx512F64Largest(dst *float64, x *float64, n int)
@@ -1395,28 +1395,28 @@ func avx512F32WideLine(c *float32, a *float32, b *float32, ahead *float32, depth
 func avx512F32Peak(n int)
 
 //go:noescape
-func avx512F32PairBlockProducts(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+func avx512F32PairBlockProducts(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, seed *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
 
 //go:noescape
-func avx512F32PairLineProducts(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+func avx512F32PairLineProducts(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, seed *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
 
 //go:noescape
-func avx512F32PairBlockExpansion(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+func avx512F32PairBlockExpansion(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, seed *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
 
 //go:noescape
-func avx512F32PairLineExpansion(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+func avx512F32PairLineExpansion(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, seed *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
 
 //go:noescape
-func avx512F32PairBlockDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+func avx512F32PairBlockDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, seed *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
 
 //go:noescape
-func avx512F32PairLineDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+func avx512F32PairLineDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, seed *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
 
 //go:noescape
-func avx512F32PairBlockWeightedDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+func avx512F32PairBlockWeightedDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, seed *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
 
 //go:noescape
-func avx512F32PairLineWeightedDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+func avx512F32PairLineWeightedDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, seed *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
 
 //go:noescape
 func avx512F32Largest(dst *float64, x *float32, n int)

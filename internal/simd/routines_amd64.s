@@ -1367,19 +1367,19 @@ loop:
 	VZEROUPPER
 	RET
 
-// func avx2F64PairBlockProducts(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+// func avx2F64PairBlockProducts(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, seed *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
 // Requires: AVX, FMA3, MMX+
-TEXT ·avx2F64PairBlockProducts(SB), NOSPLIT, $0-128
-	MOVQ aStride+80(FP), CX
+TEXT ·avx2F64PairBlockProducts(SB), NOSPLIT, $0-136
+	MOVQ aStride+88(FP), CX
 	MOVQ CX, DX
 	ADDQ CX, DX
 	ADDQ CX, DX
-	MOVQ bStride+88(FP), SI
+	MOVQ bStride+96(FP), SI
 	MOVQ SI, DI
 	ADDQ SI, DI
 	ADDQ SI, DI
 	MOVQ ahead+32(FP), R9
-	MOVQ count+96(FP), R10
+	MOVQ count+104(FP), R10
 	XORQ R12, R12
 	XORQ R13, R13
 
@@ -1413,7 +1413,7 @@ first:
 	MOVQ   a+16(FP), AX
 	MOVQ   b+24(FP), BX
 	ADDQ   R13, AX
-	MOVQ   depth+72(FP), R8
+	MOVQ   depth+80(FP), R8
 	ADDQ   $+1, R8
 	SUBQ   $+4, R8
 	JG     steps
@@ -1498,7 +1498,7 @@ steps:
 	VFMADD231PD  Y13, Y12, Y11
 	PREFETCHT1   (R9)
 	PREFETCHT1   64(R9)
-	ADDQ         aheadStep+112(FP), R9
+	ADDQ         aheadStep+120(FP), R9
 	LEAQ         (AX)(CX*4), AX
 	LEAQ         (BX)(SI*4), BX
 	SUBQ         $+4, R8
@@ -1586,19 +1586,19 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64PairLineProducts(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+// func avx2F64PairLineProducts(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, seed *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
 // Requires: AVX, FMA3
-TEXT ·avx2F64PairLineProducts(SB), NOSPLIT, $0-128
-	MOVQ aStride+80(FP), CX
+TEXT ·avx2F64PairLineProducts(SB), NOSPLIT, $0-136
+	MOVQ aStride+88(FP), CX
 	MOVQ CX, DX
 	ADDQ CX, DX
 	ADDQ CX, DX
-	MOVQ bStride+88(FP), SI
+	MOVQ bStride+96(FP), SI
 	MOVQ SI, DI
 	ADDQ SI, DI
 	ADDQ SI, DI
 	MOVQ ahead+32(FP), R9
-	MOVQ count+96(FP), R10
+	MOVQ count+104(FP), R10
 	XORQ R12, R12
 	XORQ R13, R13
 
@@ -1624,7 +1624,7 @@ first:
 	MOVQ   a+16(FP), AX
 	MOVQ   b+24(FP), BX
 	ADDQ   R13, BX
-	MOVQ   depth+72(FP), R8
+	MOVQ   depth+80(FP), R8
 	ADDQ   $+1, R8
 	SUBQ   $+4, R8
 	JG     steps
@@ -1818,27 +1818,35 @@ store:
 	VMOVUPS Y10, 320(R11)
 	VMOVUPS Y11, 352(R11)
 	ADDQ    $+384, R12
-	ADDQ    blockStep+104(FP), R13
+	ADDQ    blockStep+112(FP), R13
 	SUBQ    $+1, R10
 	JG      block
 	VZEROUPPER
 	RET
 
-// func avx2F64PairBlockExpansion(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+// func avx2F64PairBlockExpansion(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, seed *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
 // Requires: AVX, FMA3, MMX+
-TEXT ·avx2F64PairBlockExpansion(SB), NOSPLIT, $0-128
-	MOVQ aStride+80(FP), CX
-	MOVQ CX, DX
-	ADDQ CX, DX
-	ADDQ CX, DX
-	MOVQ bStride+88(FP), SI
-	MOVQ SI, DI
-	ADDQ SI, DI
-	ADDQ SI, DI
-	MOVQ ahead+32(FP), R9
-	MOVQ count+96(FP), R10
-	XORQ R12, R12
-	XORQ R13, R13
+TEXT ·avx2F64PairBlockExpansion(SB), NOSPLIT, $0-136
+	MOVQ    aStride+88(FP), CX
+	MOVQ    CX, DX
+	ADDQ    CX, DX
+	ADDQ    CX, DX
+	MOVQ    bStride+96(FP), SI
+	MOVQ    SI, DI
+	ADDQ    SI, DI
+	ADDQ    SI, DI
+	MOVQ    ahead+32(FP), R9
+	MOVQ    count+104(FP), R10
+	XORQ    R12, R12
+	XORQ    R13, R13
+	MOVQ    seed+56(FP), AX
+	MOVQ    least+64(FP), R11
+	VMOVUPS (AX), Y0
+	VMOVUPS Y0, (R11)
+	VMOVUPS 32(AX), Y0
+	VMOVUPS Y0, 32(R11)
+	VMOVUPS 64(AX), Y0
+	VMOVUPS Y0, 64(R11)
 
 block:
 	MOVQ       from+8(FP), R11
@@ -1904,7 +1912,7 @@ started:
 	MOVQ a+16(FP), AX
 	MOVQ b+24(FP), BX
 	ADDQ R13, AX
-	MOVQ depth+72(FP), R8
+	MOVQ depth+80(FP), R8
 	ADDQ $+1, R8
 	SUBQ $+4, R8
 	JG   steps
@@ -1989,7 +1997,7 @@ steps:
 	VFNMADD231PD Y13, Y12, Y11
 	PREFETCHT1   (R9)
 	PREFETCHT1   64(R9)
-	ADDQ         aheadStep+112(FP), R9
+	ADDQ         aheadStep+120(FP), R9
 	LEAQ         (AX)(CX*4), AX
 	LEAQ         (BX)(SI*4), BX
 	SUBQ         $+4, R8
@@ -2099,89 +2107,120 @@ summed:
 	VADDPD       Y13, Y11, Y11
 
 store:
-	MOVQ    to+0(FP), R11
-	ADDQ    R12, R11
-	VMOVUPS Y0, (R11)
-	VMOVUPS Y1, 32(R11)
-	VMOVUPS Y2, 64(R11)
-	VMOVUPS Y3, 384(R11)
-	VMOVUPS Y4, 416(R11)
-	VMOVUPS Y5, 448(R11)
-	VMOVUPS Y6, 768(R11)
-	VMOVUPS Y7, 800(R11)
-	VMOVUPS Y8, 832(R11)
-	VMOVUPS Y9, 1152(R11)
-	VMOVUPS Y10, 1184(R11)
-	VMOVUPS Y11, 1216(R11)
-	MOVQ    least+56(FP), R11
-	VMOVUPS (R11), Y12
-	VMINPD  Y0, Y12, Y12
-	VMINPD  Y3, Y12, Y12
-	VMINPD  Y6, Y12, Y12
-	VMINPD  Y9, Y12, Y12
-	VMOVUPS Y12, (R11)
-	VMOVUPS 32(R11), Y12
-	VMINPD  Y1, Y12, Y12
-	VMINPD  Y4, Y12, Y12
-	VMINPD  Y7, Y12, Y12
-	VMINPD  Y10, Y12, Y12
-	VMOVUPS Y12, 32(R11)
-	VMOVUPS 64(R11), Y12
-	VMINPD  Y2, Y12, Y12
-	VMINPD  Y5, Y12, Y12
-	VMINPD  Y8, Y12, Y12
-	VMINPD  Y11, Y12, Y12
-	VMOVUPS Y12, 64(R11)
-	ADDQ    $+1536, R12
-	ADDQ    $+32, R13
-	SUBQ    $+1, R10
-	JG      block
-	MOVQ    lowest+64(FP), AX
-	VMOVUPS (AX), Y0
-	VMOVUPS (R11), Y1
-	VMINPD  Y1, Y0, Y0
-	VMOVUPS 32(R11), Y1
-	VMINPD  Y1, Y0, Y0
-	VMOVUPS 64(R11), Y1
-	VMINPD  Y1, Y0, Y0
-	VMOVUPS Y0, (AX)
+	MOVQ         to+0(FP), R11
+	ADDQ         R12, R11
+	VMOVUPS      Y0, (R11)
+	VMOVUPS      Y1, 32(R11)
+	VMOVUPS      Y2, 64(R11)
+	VMOVUPS      Y3, 384(R11)
+	VMOVUPS      Y4, 416(R11)
+	VMOVUPS      Y5, 448(R11)
+	VMOVUPS      Y6, 768(R11)
+	VMOVUPS      Y7, 800(R11)
+	VMOVUPS      Y8, 832(R11)
+	VMOVUPS      Y9, 1152(R11)
+	VMOVUPS      Y10, 1184(R11)
+	VMOVUPS      Y11, 1216(R11)
+	MOVQ         least+64(FP), R11
+	VMOVUPS      (R11), Y12
+	VMINPD       Y0, Y12, Y12
+	VMINPD       Y3, Y12, Y12
+	VMINPD       Y6, Y12, Y12
+	VMINPD       Y9, Y12, Y12
+	VMOVUPS      Y12, (R11)
+	VMOVUPS      32(R11), Y12
+	VMINPD       Y1, Y12, Y12
+	VMINPD       Y4, Y12, Y12
+	VMINPD       Y7, Y12, Y12
+	VMINPD       Y10, Y12, Y12
+	VMOVUPS      Y12, 32(R11)
+	VMOVUPS      64(R11), Y12
+	VMINPD       Y2, Y12, Y12
+	VMINPD       Y5, Y12, Y12
+	VMINPD       Y8, Y12, Y12
+	VMINPD       Y11, Y12, Y12
+	VMOVUPS      Y12, 64(R11)
+	ADDQ         $+1536, R12
+	ADDQ         $+32, R13
+	SUBQ         $+1, R10
+	JG           block
+	MOVQ         lowest+72(FP), AX
+	VBROADCASTSD (AX), Y0
+	VMOVUPS      (R11), Y1
+	VMINPD       Y1, Y0, Y0
+	VMOVUPS      32(R11), Y1
+	VMINPD       Y1, Y0, Y0
+	VMOVUPS      64(R11), Y1
+	VMINPD       Y1, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VMINPD       X1, X0, X0
+	VUNPCKHPD    X0, X0, X1
+	VMINPD       X1, X0, X0
+	VMOVSD       X0, (AX)
 	VZEROUPPER
 	RET
 
-// func avx2F64PairLineExpansion(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+// func avx2F64PairLineExpansion(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, seed *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
 // Requires: AVX, FMA3
-TEXT ·avx2F64PairLineExpansion(SB), NOSPLIT, $0-128
-	MOVQ aStride+80(FP), CX
+TEXT ·avx2F64PairLineExpansion(SB), NOSPLIT, $0-136
+	MOVQ aStride+88(FP), CX
 	MOVQ CX, DX
 	ADDQ CX, DX
 	ADDQ CX, DX
-	MOVQ bStride+88(FP), SI
+	MOVQ bStride+96(FP), SI
 	MOVQ SI, DI
 	ADDQ SI, DI
 	ADDQ SI, DI
 	MOVQ ahead+32(FP), R9
-	MOVQ count+96(FP), R10
+	MOVQ count+104(FP), R10
 	XORQ R12, R12
 	XORQ R13, R13
 
 block:
-	MOVQ   from+8(FP), R11
-	TESTQ  R11, R11
-	JZ     first
-	ADDQ   R12, R11
-	VXORPD Y0, Y0, Y0
-	VXORPD Y1, Y1, Y1
-	VXORPD Y2, Y2, Y2
-	VXORPD Y3, Y3, Y3
-	VXORPD Y4, Y4, Y4
-	VXORPD Y5, Y5, Y5
-	VXORPD Y6, Y6, Y6
-	VXORPD Y7, Y7, Y7
-	VXORPD Y8, Y8, Y8
-	VXORPD Y9, Y9, Y9
-	VXORPD Y10, Y10, Y10
-	VXORPD Y11, Y11, Y11
-	JMP    started
+	MOVQ    seed+56(FP), AX
+	MOVQ    least+64(FP), R11
+	ADDQ    R12, R11
+	VMOVUPS (AX), Y0
+	VMOVUPS Y0, (R11)
+	VMOVUPS 32(AX), Y0
+	VMOVUPS Y0, 32(R11)
+	VMOVUPS 64(AX), Y0
+	VMOVUPS Y0, 64(R11)
+	VMOVUPS 96(AX), Y0
+	VMOVUPS Y0, 96(R11)
+	VMOVUPS 128(AX), Y0
+	VMOVUPS Y0, 128(R11)
+	VMOVUPS 160(AX), Y0
+	VMOVUPS Y0, 160(R11)
+	VMOVUPS 192(AX), Y0
+	VMOVUPS Y0, 192(R11)
+	VMOVUPS 224(AX), Y0
+	VMOVUPS Y0, 224(R11)
+	VMOVUPS 256(AX), Y0
+	VMOVUPS Y0, 256(R11)
+	VMOVUPS 288(AX), Y0
+	VMOVUPS Y0, 288(R11)
+	VMOVUPS 320(AX), Y0
+	VMOVUPS Y0, 320(R11)
+	VMOVUPS 352(AX), Y0
+	VMOVUPS Y0, 352(R11)
+	MOVQ    from+8(FP), R11
+	TESTQ   R11, R11
+	JZ      first
+	ADDQ    R12, R11
+	VXORPD  Y0, Y0, Y0
+	VXORPD  Y1, Y1, Y1
+	VXORPD  Y2, Y2, Y2
+	VXORPD  Y3, Y3, Y3
+	VXORPD  Y4, Y4, Y4
+	VXORPD  Y5, Y5, Y5
+	VXORPD  Y6, Y6, Y6
+	VXORPD  Y7, Y7, Y7
+	VXORPD  Y8, Y8, Y8
+	VXORPD  Y9, Y9, Y9
+	VXORPD  Y10, Y10, Y10
+	VXORPD  Y11, Y11, Y11
+	JMP     started
 
 first:
 	MOVQ         ofRow+40(FP), AX
@@ -2217,7 +2256,7 @@ started:
 	MOVQ a+16(FP), AX
 	MOVQ b+24(FP), BX
 	ADDQ R13, BX
-	MOVQ depth+72(FP), R8
+	MOVQ depth+80(FP), R8
 	ADDQ $+1, R8
 	SUBQ $+4, R8
 	JG   steps
@@ -2436,105 +2475,109 @@ summed:
 	VADDPD       Y13, Y11, Y11
 
 store:
-	MOVQ    to+0(FP), R11
-	ADDQ    R12, R11
-	VMOVUPS Y0, (R11)
-	VMOVUPS Y1, 32(R11)
-	VMOVUPS Y2, 64(R11)
-	VMOVUPS Y3, 96(R11)
-	VMOVUPS Y4, 128(R11)
-	VMOVUPS Y5, 160(R11)
-	VMOVUPS Y6, 192(R11)
-	VMOVUPS Y7, 224(R11)
-	VMOVUPS Y8, 256(R11)
-	VMOVUPS Y9, 288(R11)
-	VMOVUPS Y10, 320(R11)
-	VMOVUPS Y11, 352(R11)
-	MOVQ    least+56(FP), R11
-	ADDQ    R12, R11
-	VMOVUPS (R11), Y12
-	VMINPD  Y0, Y12, Y12
-	VMOVUPS Y12, (R11)
-	VMOVUPS 32(R11), Y12
-	VMINPD  Y1, Y12, Y12
-	VMOVUPS Y12, 32(R11)
-	VMOVUPS 64(R11), Y12
-	VMINPD  Y2, Y12, Y12
-	VMOVUPS Y12, 64(R11)
-	VMOVUPS 96(R11), Y12
-	VMINPD  Y3, Y12, Y12
-	VMOVUPS Y12, 96(R11)
-	VMOVUPS 128(R11), Y12
-	VMINPD  Y4, Y12, Y12
-	VMOVUPS Y12, 128(R11)
-	VMOVUPS 160(R11), Y12
-	VMINPD  Y5, Y12, Y12
-	VMOVUPS Y12, 160(R11)
-	VMOVUPS 192(R11), Y12
-	VMINPD  Y6, Y12, Y12
-	VMOVUPS Y12, 192(R11)
-	VMOVUPS 224(R11), Y12
-	VMINPD  Y7, Y12, Y12
-	VMOVUPS Y12, 224(R11)
-	VMOVUPS 256(R11), Y12
-	VMINPD  Y8, Y12, Y12
-	VMOVUPS Y12, 256(R11)
-	VMOVUPS 288(R11), Y12
-	VMINPD  Y9, Y12, Y12
-	VMOVUPS Y12, 288(R11)
-	VMOVUPS 320(R11), Y12
-	VMINPD  Y10, Y12, Y12
-	VMOVUPS Y12, 320(R11)
-	VMOVUPS 352(R11), Y12
-	VMINPD  Y11, Y12, Y12
-	VMOVUPS Y12, 352(R11)
-	MOVQ    lowest+64(FP), AX
-	VMOVUPS (AX), Y0
-	VMOVUPS (R11), Y1
-	VMINPD  Y1, Y0, Y0
-	VMOVUPS 32(R11), Y1
-	VMINPD  Y1, Y0, Y0
-	VMOVUPS 64(R11), Y1
-	VMINPD  Y1, Y0, Y0
-	VMOVUPS 96(R11), Y1
-	VMINPD  Y1, Y0, Y0
-	VMOVUPS 128(R11), Y1
-	VMINPD  Y1, Y0, Y0
-	VMOVUPS 160(R11), Y1
-	VMINPD  Y1, Y0, Y0
-	VMOVUPS 192(R11), Y1
-	VMINPD  Y1, Y0, Y0
-	VMOVUPS 224(R11), Y1
-	VMINPD  Y1, Y0, Y0
-	VMOVUPS 256(R11), Y1
-	VMINPD  Y1, Y0, Y0
-	VMOVUPS 288(R11), Y1
-	VMINPD  Y1, Y0, Y0
-	VMOVUPS 320(R11), Y1
-	VMINPD  Y1, Y0, Y0
-	VMOVUPS 352(R11), Y1
-	VMINPD  Y1, Y0, Y0
-	VMOVUPS Y0, (AX)
-	ADDQ    $+384, R12
-	ADDQ    blockStep+104(FP), R13
-	SUBQ    $+1, R10
-	JG      block
+	MOVQ         to+0(FP), R11
+	ADDQ         R12, R11
+	VMOVUPS      Y0, (R11)
+	VMOVUPS      Y1, 32(R11)
+	VMOVUPS      Y2, 64(R11)
+	VMOVUPS      Y3, 96(R11)
+	VMOVUPS      Y4, 128(R11)
+	VMOVUPS      Y5, 160(R11)
+	VMOVUPS      Y6, 192(R11)
+	VMOVUPS      Y7, 224(R11)
+	VMOVUPS      Y8, 256(R11)
+	VMOVUPS      Y9, 288(R11)
+	VMOVUPS      Y10, 320(R11)
+	VMOVUPS      Y11, 352(R11)
+	MOVQ         least+64(FP), R11
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Y12
+	VMINPD       Y0, Y12, Y12
+	VMOVUPS      Y12, (R11)
+	VMOVUPS      32(R11), Y12
+	VMINPD       Y1, Y12, Y12
+	VMOVUPS      Y12, 32(R11)
+	VMOVUPS      64(R11), Y12
+	VMINPD       Y2, Y12, Y12
+	VMOVUPS      Y12, 64(R11)
+	VMOVUPS      96(R11), Y12
+	VMINPD       Y3, Y12, Y12
+	VMOVUPS      Y12, 96(R11)
+	VMOVUPS      128(R11), Y12
+	VMINPD       Y4, Y12, Y12
+	VMOVUPS      Y12, 128(R11)
+	VMOVUPS      160(R11), Y12
+	VMINPD       Y5, Y12, Y12
+	VMOVUPS      Y12, 160(R11)
+	VMOVUPS      192(R11), Y12
+	VMINPD       Y6, Y12, Y12
+	VMOVUPS      Y12, 192(R11)
+	VMOVUPS      224(R11), Y12
+	VMINPD       Y7, Y12, Y12
+	VMOVUPS      Y12, 224(R11)
+	VMOVUPS      256(R11), Y12
+	VMINPD       Y8, Y12, Y12
+	VMOVUPS      Y12, 256(R11)
+	VMOVUPS      288(R11), Y12
+	VMINPD       Y9, Y12, Y12
+	VMOVUPS      Y12, 288(R11)
+	VMOVUPS      320(R11), Y12
+	VMINPD       Y10, Y12, Y12
+	VMOVUPS      Y12, 320(R11)
+	VMOVUPS      352(R11), Y12
+	VMINPD       Y11, Y12, Y12
+	VMOVUPS      Y12, 352(R11)
+	MOVQ         lowest+72(FP), AX
+	VBROADCASTSD (AX), Y0
+	VMOVUPS      (R11), Y1
+	VMINPD       Y1, Y0, Y0
+	VMOVUPS      32(R11), Y1
+	VMINPD       Y1, Y0, Y0
+	VMOVUPS      64(R11), Y1
+	VMINPD       Y1, Y0, Y0
+	VMOVUPS      96(R11), Y1
+	VMINPD       Y1, Y0, Y0
+	VMOVUPS      128(R11), Y1
+	VMINPD       Y1, Y0, Y0
+	VMOVUPS      160(R11), Y1
+	VMINPD       Y1, Y0, Y0
+	VMOVUPS      192(R11), Y1
+	VMINPD       Y1, Y0, Y0
+	VMOVUPS      224(R11), Y1
+	VMINPD       Y1, Y0, Y0
+	VMOVUPS      256(R11), Y1
+	VMINPD       Y1, Y0, Y0
+	VMOVUPS      288(R11), Y1
+	VMINPD       Y1, Y0, Y0
+	VMOVUPS      320(R11), Y1
+	VMINPD       Y1, Y0, Y0
+	VMOVUPS      352(R11), Y1
+	VMINPD       Y1, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VMINPD       X1, X0, X0
+	VUNPCKHPD    X0, X0, X1
+	VMINPD       X1, X0, X0
+	VMOVSD       X0, (AX)
+	ADDQ         $+384, R12
+	ADDQ         blockStep+112(FP), R13
+	SUBQ         $+1, R10
+	JG           block
 	VZEROUPPER
 	RET
 
-// func avx2F64PairBlockDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+// func avx2F64PairBlockDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, seed *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
 // Requires: AVX, FMA3, MMX+
-TEXT ·avx2F64PairBlockDifferences(SB), NOSPLIT, $0-128
-	MOVQ aStride+80(FP), CX
+TEXT ·avx2F64PairBlockDifferences(SB), NOSPLIT, $0-136
+	MOVQ aStride+88(FP), CX
 	MOVQ CX, DX
 	ADDQ CX, DX
 	ADDQ CX, DX
-	MOVQ bStride+88(FP), SI
+	MOVQ bStride+96(FP), SI
 	MOVQ SI, DI
 	ADDQ SI, DI
 	ADDQ SI, DI
 	MOVQ ahead+32(FP), R9
-	MOVQ count+96(FP), R10
+	MOVQ count+104(FP), R10
 	XORQ R12, R12
 	XORQ R13, R13
 
@@ -2568,7 +2611,7 @@ first:
 	MOVQ   a+16(FP), AX
 	MOVQ   b+24(FP), BX
 	ADDQ   R13, AX
-	MOVQ   depth+72(FP), R8
+	MOVQ   depth+80(FP), R8
 	ADDQ   $+1, R8
 	SUBQ   $+4, R8
 	JG     steps
@@ -2737,7 +2780,7 @@ steps:
 	VFMADD231PD  Y13, Y13, Y11
 	PREFETCHT1   (R9)
 	PREFETCHT1   64(R9)
-	ADDQ         aheadStep+112(FP), R9
+	ADDQ         aheadStep+120(FP), R9
 	LEAQ         (AX)(CX*4), AX
 	LEAQ         (BX)(SI*4), BX
 	SUBQ         $+4, R8
@@ -2795,7 +2838,7 @@ step:
 	JG           step
 
 summed:
-	VBROADCASTSD alpha+120(FP), Y13
+	VBROADCASTSD alpha+128(FP), Y13
 	MOVQ         ofRow+40(FP), R11
 	TESTQ        R11, R11
 	JZ           scaled
@@ -2864,19 +2907,19 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64PairLineDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+// func avx2F64PairLineDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, seed *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
 // Requires: AVX, FMA3
-TEXT ·avx2F64PairLineDifferences(SB), NOSPLIT, $0-128
-	MOVQ aStride+80(FP), CX
+TEXT ·avx2F64PairLineDifferences(SB), NOSPLIT, $0-136
+	MOVQ aStride+88(FP), CX
 	MOVQ CX, DX
 	ADDQ CX, DX
 	ADDQ CX, DX
-	MOVQ bStride+88(FP), SI
+	MOVQ bStride+96(FP), SI
 	MOVQ SI, DI
 	ADDQ SI, DI
 	ADDQ SI, DI
 	MOVQ ahead+32(FP), R9
-	MOVQ count+96(FP), R10
+	MOVQ count+104(FP), R10
 	XORQ R12, R12
 	XORQ R13, R13
 
@@ -2902,7 +2945,7 @@ first:
 	MOVQ   a+16(FP), AX
 	MOVQ   b+24(FP), BX
 	ADDQ   R13, BX
-	MOVQ   depth+72(FP), R8
+	MOVQ   depth+80(FP), R8
 	ADDQ   $+1, R8
 	SUBQ   $+4, R8
 	JG     steps
@@ -3111,7 +3154,7 @@ step:
 	JG           step
 
 summed:
-	VBROADCASTSD alpha+120(FP), Y13
+	VBROADCASTSD alpha+128(FP), Y13
 	MOVQ         ofRow+40(FP), R11
 	TESTQ        R11, R11
 	JZ           scaled
@@ -3174,25 +3217,25 @@ store:
 	VMOVUPS Y10, 320(R11)
 	VMOVUPS Y11, 352(R11)
 	ADDQ    $+384, R12
-	ADDQ    blockStep+104(FP), R13
+	ADDQ    blockStep+112(FP), R13
 	SUBQ    $+1, R10
 	JG      block
 	VZEROUPPER
 	RET
 
-// func avx2F64PairBlockWeightedDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+// func avx2F64PairBlockWeightedDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, seed *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
 // Requires: AVX, FMA3, MMX+
-TEXT ·avx2F64PairBlockWeightedDifferences(SB), NOSPLIT, $0-128
-	MOVQ aStride+80(FP), CX
+TEXT ·avx2F64PairBlockWeightedDifferences(SB), NOSPLIT, $0-136
+	MOVQ aStride+88(FP), CX
 	MOVQ CX, DX
 	ADDQ CX, DX
 	ADDQ CX, DX
-	MOVQ bStride+88(FP), SI
+	MOVQ bStride+96(FP), SI
 	MOVQ SI, DI
 	ADDQ SI, DI
 	ADDQ SI, DI
 	MOVQ ahead+32(FP), R9
-	MOVQ count+96(FP), R10
+	MOVQ count+104(FP), R10
 	XORQ R12, R12
 	XORQ R13, R13
 
@@ -3227,7 +3270,7 @@ first:
 	MOVQ   a+16(FP), AX
 	MOVQ   b+24(FP), BX
 	ADDQ   R13, AX
-	MOVQ   depth+72(FP), R8
+	MOVQ   depth+80(FP), R8
 	ADDQ   $+1, R8
 	SUBQ   $+4, R8
 	JG     steps
@@ -3518,7 +3561,7 @@ step:
 	JG           step
 
 summed:
-	VBROADCASTSD alpha+120(FP), Y13
+	VBROADCASTSD alpha+128(FP), Y13
 	MOVQ         ofRow+40(FP), R11
 	TESTQ        R11, R11
 	JZ           scaled
@@ -3587,19 +3630,19 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F64PairLineWeightedDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+// func avx2F64PairLineWeightedDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, seed *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
 // Requires: AVX, FMA3
-TEXT ·avx2F64PairLineWeightedDifferences(SB), NOSPLIT, $0-128
-	MOVQ aStride+80(FP), CX
+TEXT ·avx2F64PairLineWeightedDifferences(SB), NOSPLIT, $0-136
+	MOVQ aStride+88(FP), CX
 	MOVQ CX, DX
 	ADDQ CX, DX
 	ADDQ CX, DX
-	MOVQ bStride+88(FP), SI
+	MOVQ bStride+96(FP), SI
 	MOVQ SI, DI
 	ADDQ SI, DI
 	ADDQ SI, DI
 	MOVQ ahead+32(FP), R9
-	MOVQ count+96(FP), R10
+	MOVQ count+104(FP), R10
 	XORQ R12, R12
 	XORQ R13, R13
 
@@ -3626,7 +3669,7 @@ first:
 	MOVQ   a+16(FP), AX
 	MOVQ   b+24(FP), BX
 	ADDQ   R13, BX
-	MOVQ   depth+72(FP), R8
+	MOVQ   depth+80(FP), R8
 	ADDQ   $+1, R8
 	SUBQ   $+4, R8
 	JG     steps
@@ -3902,7 +3945,7 @@ step:
 	JG           step
 
 summed:
-	VBROADCASTSD alpha+120(FP), Y13
+	VBROADCASTSD alpha+128(FP), Y13
 	MOVQ         ofRow+40(FP), R11
 	TESTQ        R11, R11
 	JZ           scaled
@@ -3965,7 +4008,7 @@ store:
 	VMOVUPS Y10, 320(R11)
 	VMOVUPS Y11, 352(R11)
 	ADDQ    $+384, R12
-	ADDQ    blockStep+104(FP), R13
+	ADDQ    blockStep+112(FP), R13
 	SUBQ    $+1, R10
 	JG      block
 	VZEROUPPER
@@ -13735,19 +13778,19 @@ loop:
 	VZEROUPPER
 	RET
 
-// func avx2F32PairBlockProducts(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+// func avx2F32PairBlockProducts(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, seed *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
 // Requires: AVX, FMA3, MMX+
-TEXT ·avx2F32PairBlockProducts(SB), NOSPLIT, $0-124
-	MOVQ aStride+80(FP), CX
+TEXT ·avx2F32PairBlockProducts(SB), NOSPLIT, $0-132
+	MOVQ aStride+88(FP), CX
 	MOVQ CX, DX
 	ADDQ CX, DX
 	ADDQ CX, DX
-	MOVQ bStride+88(FP), SI
+	MOVQ bStride+96(FP), SI
 	MOVQ SI, DI
 	ADDQ SI, DI
 	ADDQ SI, DI
 	MOVQ ahead+32(FP), R9
-	MOVQ count+96(FP), R10
+	MOVQ count+104(FP), R10
 	XORQ R12, R12
 	XORQ R13, R13
 
@@ -13781,7 +13824,7 @@ first:
 	MOVQ   a+16(FP), AX
 	MOVQ   b+24(FP), BX
 	ADDQ   R13, AX
-	MOVQ   depth+72(FP), R8
+	MOVQ   depth+80(FP), R8
 	ADDQ   $+1, R8
 	SUBQ   $+4, R8
 	JG     steps
@@ -13866,7 +13909,7 @@ steps:
 	VFMADD231PS  Y13, Y12, Y11
 	PREFETCHT1   (R9)
 	PREFETCHT1   64(R9)
-	ADDQ         aheadStep+112(FP), R9
+	ADDQ         aheadStep+120(FP), R9
 	LEAQ         (AX)(CX*4), AX
 	LEAQ         (BX)(SI*4), BX
 	SUBQ         $+4, R8
@@ -13954,19 +13997,19 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32PairLineProducts(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+// func avx2F32PairLineProducts(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, seed *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
 // Requires: AVX, FMA3
-TEXT ·avx2F32PairLineProducts(SB), NOSPLIT, $0-124
-	MOVQ aStride+80(FP), CX
+TEXT ·avx2F32PairLineProducts(SB), NOSPLIT, $0-132
+	MOVQ aStride+88(FP), CX
 	MOVQ CX, DX
 	ADDQ CX, DX
 	ADDQ CX, DX
-	MOVQ bStride+88(FP), SI
+	MOVQ bStride+96(FP), SI
 	MOVQ SI, DI
 	ADDQ SI, DI
 	ADDQ SI, DI
 	MOVQ ahead+32(FP), R9
-	MOVQ count+96(FP), R10
+	MOVQ count+104(FP), R10
 	XORQ R12, R12
 	XORQ R13, R13
 
@@ -13986,7 +14029,7 @@ first:
 	MOVQ   a+16(FP), AX
 	MOVQ   b+24(FP), BX
 	ADDQ   R13, BX
-	MOVQ   depth+72(FP), R8
+	MOVQ   depth+80(FP), R8
 	ADDQ   $+1, R8
 	SUBQ   $+4, R8
 	JG     steps
@@ -14102,27 +14145,35 @@ store:
 	VMOVUPS Y4, 128(R11)
 	VMOVUPS Y5, 160(R11)
 	ADDQ    $+192, R12
-	ADDQ    blockStep+104(FP), R13
+	ADDQ    blockStep+112(FP), R13
 	SUBQ    $+1, R10
 	JG      block
 	VZEROUPPER
 	RET
 
-// func avx2F32PairBlockExpansion(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+// func avx2F32PairBlockExpansion(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, seed *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
 // Requires: AVX, FMA3, MMX+
-TEXT ·avx2F32PairBlockExpansion(SB), NOSPLIT, $0-124
-	MOVQ aStride+80(FP), CX
-	MOVQ CX, DX
-	ADDQ CX, DX
-	ADDQ CX, DX
-	MOVQ bStride+88(FP), SI
-	MOVQ SI, DI
-	ADDQ SI, DI
-	ADDQ SI, DI
-	MOVQ ahead+32(FP), R9
-	MOVQ count+96(FP), R10
-	XORQ R12, R12
-	XORQ R13, R13
+TEXT ·avx2F32PairBlockExpansion(SB), NOSPLIT, $0-132
+	MOVQ    aStride+88(FP), CX
+	MOVQ    CX, DX
+	ADDQ    CX, DX
+	ADDQ    CX, DX
+	MOVQ    bStride+96(FP), SI
+	MOVQ    SI, DI
+	ADDQ    SI, DI
+	ADDQ    SI, DI
+	MOVQ    ahead+32(FP), R9
+	MOVQ    count+104(FP), R10
+	XORQ    R12, R12
+	XORQ    R13, R13
+	MOVQ    seed+56(FP), AX
+	MOVQ    least+64(FP), R11
+	VMOVUPS (AX), Y0
+	VMOVUPS Y0, (R11)
+	VMOVUPS 32(AX), Y0
+	VMOVUPS Y0, 32(R11)
+	VMOVUPS 64(AX), Y0
+	VMOVUPS Y0, 64(R11)
 
 block:
 	MOVQ       from+8(FP), R11
@@ -14188,7 +14239,7 @@ started:
 	MOVQ a+16(FP), AX
 	MOVQ b+24(FP), BX
 	ADDQ R13, AX
-	MOVQ depth+72(FP), R8
+	MOVQ depth+80(FP), R8
 	ADDQ $+1, R8
 	SUBQ $+4, R8
 	JG   steps
@@ -14273,7 +14324,7 @@ steps:
 	VFNMADD231PS Y13, Y12, Y11
 	PREFETCHT1   (R9)
 	PREFETCHT1   64(R9)
-	ADDQ         aheadStep+112(FP), R9
+	ADDQ         aheadStep+120(FP), R9
 	LEAQ         (AX)(CX*4), AX
 	LEAQ         (BX)(SI*4), BX
 	SUBQ         $+4, R8
@@ -14383,83 +14434,104 @@ summed:
 	VADDPS       Y13, Y11, Y11
 
 store:
-	MOVQ    to+0(FP), R11
-	ADDQ    R12, R11
-	VMOVUPS Y0, (R11)
-	VMOVUPS Y1, 32(R11)
-	VMOVUPS Y2, 64(R11)
-	VMOVUPS Y3, 192(R11)
-	VMOVUPS Y4, 224(R11)
-	VMOVUPS Y5, 256(R11)
-	VMOVUPS Y6, 384(R11)
-	VMOVUPS Y7, 416(R11)
-	VMOVUPS Y8, 448(R11)
-	VMOVUPS Y9, 576(R11)
-	VMOVUPS Y10, 608(R11)
-	VMOVUPS Y11, 640(R11)
-	MOVQ    least+56(FP), R11
-	VMOVUPS (R11), Y12
-	VMINPS  Y0, Y12, Y12
-	VMINPS  Y3, Y12, Y12
-	VMINPS  Y6, Y12, Y12
-	VMINPS  Y9, Y12, Y12
-	VMOVUPS Y12, (R11)
-	VMOVUPS 32(R11), Y12
-	VMINPS  Y1, Y12, Y12
-	VMINPS  Y4, Y12, Y12
-	VMINPS  Y7, Y12, Y12
-	VMINPS  Y10, Y12, Y12
-	VMOVUPS Y12, 32(R11)
-	VMOVUPS 64(R11), Y12
-	VMINPS  Y2, Y12, Y12
-	VMINPS  Y5, Y12, Y12
-	VMINPS  Y8, Y12, Y12
-	VMINPS  Y11, Y12, Y12
-	VMOVUPS Y12, 64(R11)
-	ADDQ    $+768, R12
-	ADDQ    $+16, R13
-	SUBQ    $+1, R10
-	JG      block
-	MOVQ    lowest+64(FP), AX
-	VMOVUPS (AX), Y0
-	VMOVUPS (R11), Y1
-	VMINPS  Y1, Y0, Y0
-	VMOVUPS 32(R11), Y1
-	VMINPS  Y1, Y0, Y0
-	VMOVUPS 64(R11), Y1
-	VMINPS  Y1, Y0, Y0
-	VMOVUPS Y0, (AX)
+	MOVQ         to+0(FP), R11
+	ADDQ         R12, R11
+	VMOVUPS      Y0, (R11)
+	VMOVUPS      Y1, 32(R11)
+	VMOVUPS      Y2, 64(R11)
+	VMOVUPS      Y3, 192(R11)
+	VMOVUPS      Y4, 224(R11)
+	VMOVUPS      Y5, 256(R11)
+	VMOVUPS      Y6, 384(R11)
+	VMOVUPS      Y7, 416(R11)
+	VMOVUPS      Y8, 448(R11)
+	VMOVUPS      Y9, 576(R11)
+	VMOVUPS      Y10, 608(R11)
+	VMOVUPS      Y11, 640(R11)
+	MOVQ         least+64(FP), R11
+	VMOVUPS      (R11), Y12
+	VMINPS       Y0, Y12, Y12
+	VMINPS       Y3, Y12, Y12
+	VMINPS       Y6, Y12, Y12
+	VMINPS       Y9, Y12, Y12
+	VMOVUPS      Y12, (R11)
+	VMOVUPS      32(R11), Y12
+	VMINPS       Y1, Y12, Y12
+	VMINPS       Y4, Y12, Y12
+	VMINPS       Y7, Y12, Y12
+	VMINPS       Y10, Y12, Y12
+	VMOVUPS      Y12, 32(R11)
+	VMOVUPS      64(R11), Y12
+	VMINPS       Y2, Y12, Y12
+	VMINPS       Y5, Y12, Y12
+	VMINPS       Y8, Y12, Y12
+	VMINPS       Y11, Y12, Y12
+	VMOVUPS      Y12, 64(R11)
+	ADDQ         $+768, R12
+	ADDQ         $+16, R13
+	SUBQ         $+1, R10
+	JG           block
+	MOVQ         lowest+72(FP), AX
+	VBROADCASTSS (AX), Y0
+	VMOVUPS      (R11), Y1
+	VMINPS       Y1, Y0, Y0
+	VMOVUPS      32(R11), Y1
+	VMINPS       Y1, Y0, Y0
+	VMOVUPS      64(R11), Y1
+	VMINPS       Y1, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VMINPS       X1, X0, X0
+	VUNPCKHPD    X0, X0, X1
+	VMINPS       X1, X0, X0
+	VMOVSHDUP    X0, X1
+	VMINPS       X1, X0, X0
+	VMOVSS       X0, (AX)
 	VZEROUPPER
 	RET
 
-// func avx2F32PairLineExpansion(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+// func avx2F32PairLineExpansion(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, seed *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
 // Requires: AVX, FMA3
-TEXT ·avx2F32PairLineExpansion(SB), NOSPLIT, $0-124
-	MOVQ aStride+80(FP), CX
+TEXT ·avx2F32PairLineExpansion(SB), NOSPLIT, $0-132
+	MOVQ aStride+88(FP), CX
 	MOVQ CX, DX
 	ADDQ CX, DX
 	ADDQ CX, DX
-	MOVQ bStride+88(FP), SI
+	MOVQ bStride+96(FP), SI
 	MOVQ SI, DI
 	ADDQ SI, DI
 	ADDQ SI, DI
 	MOVQ ahead+32(FP), R9
-	MOVQ count+96(FP), R10
+	MOVQ count+104(FP), R10
 	XORQ R12, R12
 	XORQ R13, R13
 
 block:
-	MOVQ   from+8(FP), R11
-	TESTQ  R11, R11
-	JZ     first
-	ADDQ   R12, R11
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VXORPS Y4, Y4, Y4
-	VXORPS Y5, Y5, Y5
-	JMP    started
+	MOVQ    seed+56(FP), AX
+	MOVQ    least+64(FP), R11
+	ADDQ    R12, R11
+	VMOVUPS (AX), Y0
+	VMOVUPS Y0, (R11)
+	VMOVUPS 32(AX), Y0
+	VMOVUPS Y0, 32(R11)
+	VMOVUPS 64(AX), Y0
+	VMOVUPS Y0, 64(R11)
+	VMOVUPS 96(AX), Y0
+	VMOVUPS Y0, 96(R11)
+	VMOVUPS 128(AX), Y0
+	VMOVUPS Y0, 128(R11)
+	VMOVUPS 160(AX), Y0
+	VMOVUPS Y0, 160(R11)
+	MOVQ    from+8(FP), R11
+	TESTQ   R11, R11
+	JZ      first
+	ADDQ    R12, R11
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	JMP     started
 
 first:
 	MOVQ         ofRow+40(FP), AX
@@ -14483,7 +14555,7 @@ started:
 	MOVQ a+16(FP), AX
 	MOVQ b+24(FP), BX
 	ADDQ R13, BX
-	MOVQ depth+72(FP), R8
+	MOVQ depth+80(FP), R8
 	ADDQ $+1, R8
 	SUBQ $+4, R8
 	JG   steps
@@ -14612,69 +14684,75 @@ summed:
 	VADDPS       Y7, Y5, Y5
 
 store:
-	MOVQ    to+0(FP), R11
-	ADDQ    R12, R11
-	VMOVUPS Y0, (R11)
-	VMOVUPS Y1, 32(R11)
-	VMOVUPS Y2, 64(R11)
-	VMOVUPS Y3, 96(R11)
-	VMOVUPS Y4, 128(R11)
-	VMOVUPS Y5, 160(R11)
-	MOVQ    least+56(FP), R11
-	ADDQ    R12, R11
-	VMOVUPS (R11), Y6
-	VMINPS  Y0, Y6, Y6
-	VMOVUPS Y6, (R11)
-	VMOVUPS 32(R11), Y6
-	VMINPS  Y1, Y6, Y6
-	VMOVUPS Y6, 32(R11)
-	VMOVUPS 64(R11), Y6
-	VMINPS  Y2, Y6, Y6
-	VMOVUPS Y6, 64(R11)
-	VMOVUPS 96(R11), Y6
-	VMINPS  Y3, Y6, Y6
-	VMOVUPS Y6, 96(R11)
-	VMOVUPS 128(R11), Y6
-	VMINPS  Y4, Y6, Y6
-	VMOVUPS Y6, 128(R11)
-	VMOVUPS 160(R11), Y6
-	VMINPS  Y5, Y6, Y6
-	VMOVUPS Y6, 160(R11)
-	MOVQ    lowest+64(FP), AX
-	VMOVUPS (AX), Y0
-	VMOVUPS (R11), Y1
-	VMINPS  Y1, Y0, Y0
-	VMOVUPS 32(R11), Y1
-	VMINPS  Y1, Y0, Y0
-	VMOVUPS 64(R11), Y1
-	VMINPS  Y1, Y0, Y0
-	VMOVUPS 96(R11), Y1
-	VMINPS  Y1, Y0, Y0
-	VMOVUPS 128(R11), Y1
-	VMINPS  Y1, Y0, Y0
-	VMOVUPS 160(R11), Y1
-	VMINPS  Y1, Y0, Y0
-	VMOVUPS Y0, (AX)
-	ADDQ    $+192, R12
-	ADDQ    blockStep+104(FP), R13
-	SUBQ    $+1, R10
-	JG      block
+	MOVQ         to+0(FP), R11
+	ADDQ         R12, R11
+	VMOVUPS      Y0, (R11)
+	VMOVUPS      Y1, 32(R11)
+	VMOVUPS      Y2, 64(R11)
+	VMOVUPS      Y3, 96(R11)
+	VMOVUPS      Y4, 128(R11)
+	VMOVUPS      Y5, 160(R11)
+	MOVQ         least+64(FP), R11
+	ADDQ         R12, R11
+	VMOVUPS      (R11), Y6
+	VMINPS       Y0, Y6, Y6
+	VMOVUPS      Y6, (R11)
+	VMOVUPS      32(R11), Y6
+	VMINPS       Y1, Y6, Y6
+	VMOVUPS      Y6, 32(R11)
+	VMOVUPS      64(R11), Y6
+	VMINPS       Y2, Y6, Y6
+	VMOVUPS      Y6, 64(R11)
+	VMOVUPS      96(R11), Y6
+	VMINPS       Y3, Y6, Y6
+	VMOVUPS      Y6, 96(R11)
+	VMOVUPS      128(R11), Y6
+	VMINPS       Y4, Y6, Y6
+	VMOVUPS      Y6, 128(R11)
+	VMOVUPS      160(R11), Y6
+	VMINPS       Y5, Y6, Y6
+	VMOVUPS      Y6, 160(R11)
+	MOVQ         lowest+72(FP), AX
+	VBROADCASTSS (AX), Y0
+	VMOVUPS      (R11), Y1
+	VMINPS       Y1, Y0, Y0
+	VMOVUPS      32(R11), Y1
+	VMINPS       Y1, Y0, Y0
+	VMOVUPS      64(R11), Y1
+	VMINPS       Y1, Y0, Y0
+	VMOVUPS      96(R11), Y1
+	VMINPS       Y1, Y0, Y0
+	VMOVUPS      128(R11), Y1
+	VMINPS       Y1, Y0, Y0
+	VMOVUPS      160(R11), Y1
+	VMINPS       Y1, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VMINPS       X1, X0, X0
+	VUNPCKHPD    X0, X0, X1
+	VMINPS       X1, X0, X0
+	VMOVSHDUP    X0, X1
+	VMINPS       X1, X0, X0
+	VMOVSS       X0, (AX)
+	ADDQ         $+192, R12
+	ADDQ         blockStep+112(FP), R13
+	SUBQ         $+1, R10
+	JG           block
 	VZEROUPPER
 	RET
 
-// func avx2F32PairBlockDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+// func avx2F32PairBlockDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, seed *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
 // Requires: AVX, FMA3, MMX+
-TEXT ·avx2F32PairBlockDifferences(SB), NOSPLIT, $0-124
-	MOVQ aStride+80(FP), CX
+TEXT ·avx2F32PairBlockDifferences(SB), NOSPLIT, $0-132
+	MOVQ aStride+88(FP), CX
 	MOVQ CX, DX
 	ADDQ CX, DX
 	ADDQ CX, DX
-	MOVQ bStride+88(FP), SI
+	MOVQ bStride+96(FP), SI
 	MOVQ SI, DI
 	ADDQ SI, DI
 	ADDQ SI, DI
 	MOVQ ahead+32(FP), R9
-	MOVQ count+96(FP), R10
+	MOVQ count+104(FP), R10
 	XORQ R12, R12
 	XORQ R13, R13
 
@@ -14708,7 +14786,7 @@ first:
 	MOVQ   a+16(FP), AX
 	MOVQ   b+24(FP), BX
 	ADDQ   R13, AX
-	MOVQ   depth+72(FP), R8
+	MOVQ   depth+80(FP), R8
 	ADDQ   $+1, R8
 	SUBQ   $+4, R8
 	JG     steps
@@ -14877,7 +14955,7 @@ steps:
 	VFMADD231PS  Y13, Y13, Y11
 	PREFETCHT1   (R9)
 	PREFETCHT1   64(R9)
-	ADDQ         aheadStep+112(FP), R9
+	ADDQ         aheadStep+120(FP), R9
 	LEAQ         (AX)(CX*4), AX
 	LEAQ         (BX)(SI*4), BX
 	SUBQ         $+4, R8
@@ -14935,7 +15013,7 @@ step:
 	JG           step
 
 summed:
-	VBROADCASTSS alpha+120(FP), Y13
+	VBROADCASTSS alpha+128(FP), Y13
 	MOVQ         ofRow+40(FP), R11
 	TESTQ        R11, R11
 	JZ           scaled
@@ -15004,19 +15082,19 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32PairLineDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+// func avx2F32PairLineDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, seed *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
 // Requires: AVX, FMA3
-TEXT ·avx2F32PairLineDifferences(SB), NOSPLIT, $0-124
-	MOVQ aStride+80(FP), CX
+TEXT ·avx2F32PairLineDifferences(SB), NOSPLIT, $0-132
+	MOVQ aStride+88(FP), CX
 	MOVQ CX, DX
 	ADDQ CX, DX
 	ADDQ CX, DX
-	MOVQ bStride+88(FP), SI
+	MOVQ bStride+96(FP), SI
 	MOVQ SI, DI
 	ADDQ SI, DI
 	ADDQ SI, DI
 	MOVQ ahead+32(FP), R9
-	MOVQ count+96(FP), R10
+	MOVQ count+104(FP), R10
 	XORQ R12, R12
 	XORQ R13, R13
 
@@ -15036,7 +15114,7 @@ first:
 	MOVQ   a+16(FP), AX
 	MOVQ   b+24(FP), BX
 	ADDQ   R13, BX
-	MOVQ   depth+72(FP), R8
+	MOVQ   depth+80(FP), R8
 	ADDQ   $+1, R8
 	SUBQ   $+4, R8
 	JG     steps
@@ -15155,7 +15233,7 @@ step:
 	JG           step
 
 summed:
-	VBROADCASTSS alpha+120(FP), Y7
+	VBROADCASTSS alpha+128(FP), Y7
 	MOVQ         ofRow+40(FP), R11
 	TESTQ        R11, R11
 	JZ           scaled
@@ -15194,25 +15272,25 @@ store:
 	VMOVUPS Y4, 128(R11)
 	VMOVUPS Y5, 160(R11)
 	ADDQ    $+192, R12
-	ADDQ    blockStep+104(FP), R13
+	ADDQ    blockStep+112(FP), R13
 	SUBQ    $+1, R10
 	JG      block
 	VZEROUPPER
 	RET
 
-// func avx2F32PairBlockWeightedDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+// func avx2F32PairBlockWeightedDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, seed *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
 // Requires: AVX, FMA3, MMX+
-TEXT ·avx2F32PairBlockWeightedDifferences(SB), NOSPLIT, $0-124
-	MOVQ aStride+80(FP), CX
+TEXT ·avx2F32PairBlockWeightedDifferences(SB), NOSPLIT, $0-132
+	MOVQ aStride+88(FP), CX
 	MOVQ CX, DX
 	ADDQ CX, DX
 	ADDQ CX, DX
-	MOVQ bStride+88(FP), SI
+	MOVQ bStride+96(FP), SI
 	MOVQ SI, DI
 	ADDQ SI, DI
 	ADDQ SI, DI
 	MOVQ ahead+32(FP), R9
-	MOVQ count+96(FP), R10
+	MOVQ count+104(FP), R10
 	XORQ R12, R12
 	XORQ R13, R13
 
@@ -15247,7 +15325,7 @@ first:
 	MOVQ   a+16(FP), AX
 	MOVQ   b+24(FP), BX
 	ADDQ   R13, AX
-	MOVQ   depth+72(FP), R8
+	MOVQ   depth+80(FP), R8
 	ADDQ   $+1, R8
 	SUBQ   $+4, R8
 	JG     steps
@@ -15538,7 +15616,7 @@ step:
 	JG           step
 
 summed:
-	VBROADCASTSS alpha+120(FP), Y13
+	VBROADCASTSS alpha+128(FP), Y13
 	MOVQ         ofRow+40(FP), R11
 	TESTQ        R11, R11
 	JZ           scaled
@@ -15607,19 +15685,19 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx2F32PairLineWeightedDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+// func avx2F32PairLineWeightedDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, seed *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
 // Requires: AVX, FMA3
-TEXT ·avx2F32PairLineWeightedDifferences(SB), NOSPLIT, $0-124
-	MOVQ aStride+80(FP), CX
+TEXT ·avx2F32PairLineWeightedDifferences(SB), NOSPLIT, $0-132
+	MOVQ aStride+88(FP), CX
 	MOVQ CX, DX
 	ADDQ CX, DX
 	ADDQ CX, DX
-	MOVQ bStride+88(FP), SI
+	MOVQ bStride+96(FP), SI
 	MOVQ SI, DI
 	ADDQ SI, DI
 	ADDQ SI, DI
 	MOVQ ahead+32(FP), R9
-	MOVQ count+96(FP), R10
+	MOVQ count+104(FP), R10
 	XORQ R12, R12
 	XORQ R13, R13
 
@@ -15640,7 +15718,7 @@ first:
 	MOVQ   a+16(FP), AX
 	MOVQ   b+24(FP), BX
 	ADDQ   R13, BX
-	MOVQ   depth+72(FP), R8
+	MOVQ   depth+80(FP), R8
 	ADDQ   $+1, R8
 	SUBQ   $+4, R8
 	JG     steps
@@ -15796,7 +15874,7 @@ step:
 	JG           step
 
 summed:
-	VBROADCASTSS alpha+120(FP), Y7
+	VBROADCASTSS alpha+128(FP), Y7
 	MOVQ         ofRow+40(FP), R11
 	TESTQ        R11, R11
 	JZ           scaled
@@ -15835,7 +15913,7 @@ store:
 	VMOVUPS Y4, 128(R11)
 	VMOVUPS Y5, 160(R11)
 	ADDQ    $+192, R12
-	ADDQ    blockStep+104(FP), R13
+	ADDQ    blockStep+112(FP), R13
 	SUBQ    $+1, R10
 	JG      block
 	VZEROUPPER
@@ -23200,19 +23278,19 @@ loop:
 	VZEROUPPER
 	RET
 
-// func avx512F64PairBlockProducts(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+// func avx512F64PairBlockProducts(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, seed *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·avx512F64PairBlockProducts(SB), NOSPLIT, $0-128
-	MOVQ aStride+80(FP), CX
+TEXT ·avx512F64PairBlockProducts(SB), NOSPLIT, $0-136
+	MOVQ aStride+88(FP), CX
 	MOVQ CX, DX
 	ADDQ CX, DX
 	ADDQ CX, DX
-	MOVQ bStride+88(FP), SI
+	MOVQ bStride+96(FP), SI
 	MOVQ SI, DI
 	ADDQ SI, DI
 	ADDQ SI, DI
 	MOVQ ahead+32(FP), R9
-	MOVQ count+96(FP), R10
+	MOVQ count+104(FP), R10
 	XORQ R12, R12
 	XORQ R13, R13
 
@@ -23274,7 +23352,7 @@ first:
 	MOVQ   a+16(FP), AX
 	MOVQ   b+24(FP), BX
 	ADDQ   R13, AX
-	MOVQ   depth+72(FP), R8
+	MOVQ   depth+80(FP), R8
 	ADDQ   $+1, R8
 	SUBQ   $+4, R8
 	JG     steps
@@ -23423,7 +23501,7 @@ steps:
 	VFMADD231PD  Z29, Z24, Z23
 	PREFETCHT1   (R9)
 	PREFETCHT1   64(R9)
-	ADDQ         aheadStep+112(FP), R9
+	ADDQ         aheadStep+120(FP), R9
 	LEAQ         (AX)(CX*4), AX
 	LEAQ         (BX)(SI*4), BX
 	SUBQ         $+4, R8
@@ -23563,19 +23641,19 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64PairLineProducts(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+// func avx512F64PairLineProducts(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, seed *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512F64PairLineProducts(SB), NOSPLIT, $0-128
-	MOVQ aStride+80(FP), CX
+TEXT ·avx512F64PairLineProducts(SB), NOSPLIT, $0-136
+	MOVQ aStride+88(FP), CX
 	MOVQ CX, DX
 	ADDQ CX, DX
 	ADDQ CX, DX
-	MOVQ bStride+88(FP), SI
+	MOVQ bStride+96(FP), SI
 	MOVQ SI, DI
 	ADDQ SI, DI
 	ADDQ SI, DI
 	MOVQ ahead+32(FP), R9
-	MOVQ count+96(FP), R10
+	MOVQ count+104(FP), R10
 	XORQ R12, R12
 	XORQ R13, R13
 
@@ -23595,7 +23673,7 @@ first:
 	MOVQ   a+16(FP), AX
 	MOVQ   b+24(FP), BX
 	ADDQ   R13, BX
-	MOVQ   depth+72(FP), R8
+	MOVQ   depth+80(FP), R8
 	ADDQ   $+1, R8
 	SUBQ   $+4, R8
 	JG     steps
@@ -23711,27 +23789,35 @@ store:
 	VMOVUPS Z4, 256(R11)
 	VMOVUPS Z5, 320(R11)
 	ADDQ    $+384, R12
-	ADDQ    blockStep+104(FP), R13
+	ADDQ    blockStep+112(FP), R13
 	SUBQ    $+1, R10
 	JG      block
 	VZEROUPPER
 	RET
 
-// func avx512F64PairBlockExpansion(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+// func avx512F64PairBlockExpansion(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, seed *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·avx512F64PairBlockExpansion(SB), NOSPLIT, $0-128
-	MOVQ aStride+80(FP), CX
-	MOVQ CX, DX
-	ADDQ CX, DX
-	ADDQ CX, DX
-	MOVQ bStride+88(FP), SI
-	MOVQ SI, DI
-	ADDQ SI, DI
-	ADDQ SI, DI
-	MOVQ ahead+32(FP), R9
-	MOVQ count+96(FP), R10
-	XORQ R12, R12
-	XORQ R13, R13
+TEXT ·avx512F64PairBlockExpansion(SB), NOSPLIT, $0-136
+	MOVQ    aStride+88(FP), CX
+	MOVQ    CX, DX
+	ADDQ    CX, DX
+	ADDQ    CX, DX
+	MOVQ    bStride+96(FP), SI
+	MOVQ    SI, DI
+	ADDQ    SI, DI
+	ADDQ    SI, DI
+	MOVQ    ahead+32(FP), R9
+	MOVQ    count+104(FP), R10
+	XORQ    R12, R12
+	XORQ    R13, R13
+	MOVQ    seed+56(FP), AX
+	MOVQ    least+64(FP), R11
+	VMOVUPS (AX), Z0
+	VMOVUPS Z0, (R11)
+	VMOVUPS 64(AX), Z0
+	VMOVUPS Z0, 64(R11)
+	VMOVUPS 128(AX), Z0
+	VMOVUPS Z0, 128(R11)
 
 block:
 	MOVQ       from+8(FP), R11
@@ -23853,7 +23939,7 @@ started:
 	MOVQ a+16(FP), AX
 	MOVQ b+24(FP), BX
 	ADDQ R13, AX
-	MOVQ depth+72(FP), R8
+	MOVQ depth+80(FP), R8
 	ADDQ $+1, R8
 	SUBQ $+4, R8
 	JG   steps
@@ -24002,7 +24088,7 @@ steps:
 	VFNMADD231PD Z29, Z24, Z23
 	PREFETCHT1   (R9)
 	PREFETCHT1   64(R9)
-	ADDQ         aheadStep+112(FP), R9
+	ADDQ         aheadStep+120(FP), R9
 	LEAQ         (AX)(CX*4), AX
 	LEAQ         (BX)(SI*4), BX
 	SUBQ         $+4, R8
@@ -24192,107 +24278,128 @@ summed:
 	VADDPD       Z25, Z23, Z23
 
 store:
-	MOVQ    to+0(FP), R11
-	ADDQ    R12, R11
-	VMOVUPS Z0, (R11)
-	VMOVUPS Z1, 64(R11)
-	VMOVUPS Z2, 128(R11)
-	VMOVUPS Z3, 384(R11)
-	VMOVUPS Z4, 448(R11)
-	VMOVUPS Z5, 512(R11)
-	VMOVUPS Z6, 768(R11)
-	VMOVUPS Z7, 832(R11)
-	VMOVUPS Z8, 896(R11)
-	VMOVUPS Z9, 1152(R11)
-	VMOVUPS Z10, 1216(R11)
-	VMOVUPS Z11, 1280(R11)
-	VMOVUPS Z12, 1536(R11)
-	VMOVUPS Z13, 1600(R11)
-	VMOVUPS Z14, 1664(R11)
-	VMOVUPS Z15, 1920(R11)
-	VMOVUPS Z16, 1984(R11)
-	VMOVUPS Z17, 2048(R11)
-	VMOVUPS Z18, 2304(R11)
-	VMOVUPS Z19, 2368(R11)
-	VMOVUPS Z20, 2432(R11)
-	VMOVUPS Z21, 2688(R11)
-	VMOVUPS Z22, 2752(R11)
-	VMOVUPS Z23, 2816(R11)
-	MOVQ    least+56(FP), R11
-	VMOVUPS (R11), Z24
-	VMINPD  Z0, Z24, Z24
-	VMINPD  Z3, Z24, Z24
-	VMINPD  Z6, Z24, Z24
-	VMINPD  Z9, Z24, Z24
-	VMINPD  Z12, Z24, Z24
-	VMINPD  Z15, Z24, Z24
-	VMINPD  Z18, Z24, Z24
-	VMINPD  Z21, Z24, Z24
-	VMOVUPS Z24, (R11)
-	VMOVUPS 64(R11), Z24
-	VMINPD  Z1, Z24, Z24
-	VMINPD  Z4, Z24, Z24
-	VMINPD  Z7, Z24, Z24
-	VMINPD  Z10, Z24, Z24
-	VMINPD  Z13, Z24, Z24
-	VMINPD  Z16, Z24, Z24
-	VMINPD  Z19, Z24, Z24
-	VMINPD  Z22, Z24, Z24
-	VMOVUPS Z24, 64(R11)
-	VMOVUPS 128(R11), Z24
-	VMINPD  Z2, Z24, Z24
-	VMINPD  Z5, Z24, Z24
-	VMINPD  Z8, Z24, Z24
-	VMINPD  Z11, Z24, Z24
-	VMINPD  Z14, Z24, Z24
-	VMINPD  Z17, Z24, Z24
-	VMINPD  Z20, Z24, Z24
-	VMINPD  Z23, Z24, Z24
-	VMOVUPS Z24, 128(R11)
-	ADDQ    $+3072, R12
-	ADDQ    $+64, R13
-	SUBQ    $+1, R10
-	JG      block
-	MOVQ    lowest+64(FP), AX
-	VMOVUPS (AX), Z0
-	VMOVUPS (R11), Z1
-	VMINPD  Z1, Z0, Z0
-	VMOVUPS 64(R11), Z1
-	VMINPD  Z1, Z0, Z0
-	VMOVUPS 128(R11), Z1
-	VMINPD  Z1, Z0, Z0
-	VMOVUPS Z0, (AX)
+	MOVQ          to+0(FP), R11
+	ADDQ          R12, R11
+	VMOVUPS       Z0, (R11)
+	VMOVUPS       Z1, 64(R11)
+	VMOVUPS       Z2, 128(R11)
+	VMOVUPS       Z3, 384(R11)
+	VMOVUPS       Z4, 448(R11)
+	VMOVUPS       Z5, 512(R11)
+	VMOVUPS       Z6, 768(R11)
+	VMOVUPS       Z7, 832(R11)
+	VMOVUPS       Z8, 896(R11)
+	VMOVUPS       Z9, 1152(R11)
+	VMOVUPS       Z10, 1216(R11)
+	VMOVUPS       Z11, 1280(R11)
+	VMOVUPS       Z12, 1536(R11)
+	VMOVUPS       Z13, 1600(R11)
+	VMOVUPS       Z14, 1664(R11)
+	VMOVUPS       Z15, 1920(R11)
+	VMOVUPS       Z16, 1984(R11)
+	VMOVUPS       Z17, 2048(R11)
+	VMOVUPS       Z18, 2304(R11)
+	VMOVUPS       Z19, 2368(R11)
+	VMOVUPS       Z20, 2432(R11)
+	VMOVUPS       Z21, 2688(R11)
+	VMOVUPS       Z22, 2752(R11)
+	VMOVUPS       Z23, 2816(R11)
+	MOVQ          least+64(FP), R11
+	VMOVUPS       (R11), Z24
+	VMINPD        Z0, Z24, Z24
+	VMINPD        Z3, Z24, Z24
+	VMINPD        Z6, Z24, Z24
+	VMINPD        Z9, Z24, Z24
+	VMINPD        Z12, Z24, Z24
+	VMINPD        Z15, Z24, Z24
+	VMINPD        Z18, Z24, Z24
+	VMINPD        Z21, Z24, Z24
+	VMOVUPS       Z24, (R11)
+	VMOVUPS       64(R11), Z24
+	VMINPD        Z1, Z24, Z24
+	VMINPD        Z4, Z24, Z24
+	VMINPD        Z7, Z24, Z24
+	VMINPD        Z10, Z24, Z24
+	VMINPD        Z13, Z24, Z24
+	VMINPD        Z16, Z24, Z24
+	VMINPD        Z19, Z24, Z24
+	VMINPD        Z22, Z24, Z24
+	VMOVUPS       Z24, 64(R11)
+	VMOVUPS       128(R11), Z24
+	VMINPD        Z2, Z24, Z24
+	VMINPD        Z5, Z24, Z24
+	VMINPD        Z8, Z24, Z24
+	VMINPD        Z11, Z24, Z24
+	VMINPD        Z14, Z24, Z24
+	VMINPD        Z17, Z24, Z24
+	VMINPD        Z20, Z24, Z24
+	VMINPD        Z23, Z24, Z24
+	VMOVUPS       Z24, 128(R11)
+	ADDQ          $+3072, R12
+	ADDQ          $+64, R13
+	SUBQ          $+1, R10
+	JG            block
+	MOVQ          lowest+72(FP), AX
+	VBROADCASTSD  (AX), Z0
+	VMOVUPS       (R11), Z1
+	VMINPD        Z1, Z0, Z0
+	VMOVUPS       64(R11), Z1
+	VMINPD        Z1, Z0, Z0
+	VMOVUPS       128(R11), Z1
+	VMINPD        Z1, Z0, Z0
+	VEXTRACTF64X4 $0x01, Z0, Y1
+	VMINPD        Y1, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VMINPD        X1, X0, X0
+	VUNPCKHPD     X0, X0, X1
+	VMINPD        X1, X0, X0
+	VMOVSD        X0, (AX)
 	VZEROUPPER
 	RET
 
-// func avx512F64PairLineExpansion(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+// func avx512F64PairLineExpansion(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, seed *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512F64PairLineExpansion(SB), NOSPLIT, $0-128
-	MOVQ aStride+80(FP), CX
+TEXT ·avx512F64PairLineExpansion(SB), NOSPLIT, $0-136
+	MOVQ aStride+88(FP), CX
 	MOVQ CX, DX
 	ADDQ CX, DX
 	ADDQ CX, DX
-	MOVQ bStride+88(FP), SI
+	MOVQ bStride+96(FP), SI
 	MOVQ SI, DI
 	ADDQ SI, DI
 	ADDQ SI, DI
 	MOVQ ahead+32(FP), R9
-	MOVQ count+96(FP), R10
+	MOVQ count+104(FP), R10
 	XORQ R12, R12
 	XORQ R13, R13
 
 block:
-	MOVQ   from+8(FP), R11
-	TESTQ  R11, R11
-	JZ     first
-	ADDQ   R12, R11
-	VXORPD Z0, Z0, Z0
-	VXORPD Z1, Z1, Z1
-	VXORPD Z2, Z2, Z2
-	VXORPD Z3, Z3, Z3
-	VXORPD Z4, Z4, Z4
-	VXORPD Z5, Z5, Z5
-	JMP    started
+	MOVQ    seed+56(FP), AX
+	MOVQ    least+64(FP), R11
+	ADDQ    R12, R11
+	VMOVUPS (AX), Z0
+	VMOVUPS Z0, (R11)
+	VMOVUPS 64(AX), Z0
+	VMOVUPS Z0, 64(R11)
+	VMOVUPS 128(AX), Z0
+	VMOVUPS Z0, 128(R11)
+	VMOVUPS 192(AX), Z0
+	VMOVUPS Z0, 192(R11)
+	VMOVUPS 256(AX), Z0
+	VMOVUPS Z0, 256(R11)
+	VMOVUPS 320(AX), Z0
+	VMOVUPS Z0, 320(R11)
+	MOVQ    from+8(FP), R11
+	TESTQ   R11, R11
+	JZ      first
+	ADDQ    R12, R11
+	VXORPD  Z0, Z0, Z0
+	VXORPD  Z1, Z1, Z1
+	VXORPD  Z2, Z2, Z2
+	VXORPD  Z3, Z3, Z3
+	VXORPD  Z4, Z4, Z4
+	VXORPD  Z5, Z5, Z5
+	JMP     started
 
 first:
 	MOVQ         ofRow+40(FP), AX
@@ -24316,7 +24423,7 @@ started:
 	MOVQ a+16(FP), AX
 	MOVQ b+24(FP), BX
 	ADDQ R13, BX
-	MOVQ depth+72(FP), R8
+	MOVQ depth+80(FP), R8
 	ADDQ $+1, R8
 	SUBQ $+4, R8
 	JG   steps
@@ -24445,69 +24552,75 @@ summed:
 	VADDPD       Z7, Z5, Z5
 
 store:
-	MOVQ    to+0(FP), R11
-	ADDQ    R12, R11
-	VMOVUPS Z0, (R11)
-	VMOVUPS Z1, 64(R11)
-	VMOVUPS Z2, 128(R11)
-	VMOVUPS Z3, 192(R11)
-	VMOVUPS Z4, 256(R11)
-	VMOVUPS Z5, 320(R11)
-	MOVQ    least+56(FP), R11
-	ADDQ    R12, R11
-	VMOVUPS (R11), Z6
-	VMINPD  Z0, Z6, Z6
-	VMOVUPS Z6, (R11)
-	VMOVUPS 64(R11), Z6
-	VMINPD  Z1, Z6, Z6
-	VMOVUPS Z6, 64(R11)
-	VMOVUPS 128(R11), Z6
-	VMINPD  Z2, Z6, Z6
-	VMOVUPS Z6, 128(R11)
-	VMOVUPS 192(R11), Z6
-	VMINPD  Z3, Z6, Z6
-	VMOVUPS Z6, 192(R11)
-	VMOVUPS 256(R11), Z6
-	VMINPD  Z4, Z6, Z6
-	VMOVUPS Z6, 256(R11)
-	VMOVUPS 320(R11), Z6
-	VMINPD  Z5, Z6, Z6
-	VMOVUPS Z6, 320(R11)
-	MOVQ    lowest+64(FP), AX
-	VMOVUPS (AX), Z0
-	VMOVUPS (R11), Z1
-	VMINPD  Z1, Z0, Z0
-	VMOVUPS 64(R11), Z1
-	VMINPD  Z1, Z0, Z0
-	VMOVUPS 128(R11), Z1
-	VMINPD  Z1, Z0, Z0
-	VMOVUPS 192(R11), Z1
-	VMINPD  Z1, Z0, Z0
-	VMOVUPS 256(R11), Z1
-	VMINPD  Z1, Z0, Z0
-	VMOVUPS 320(R11), Z1
-	VMINPD  Z1, Z0, Z0
-	VMOVUPS Z0, (AX)
-	ADDQ    $+384, R12
-	ADDQ    blockStep+104(FP), R13
-	SUBQ    $+1, R10
-	JG      block
+	MOVQ          to+0(FP), R11
+	ADDQ          R12, R11
+	VMOVUPS       Z0, (R11)
+	VMOVUPS       Z1, 64(R11)
+	VMOVUPS       Z2, 128(R11)
+	VMOVUPS       Z3, 192(R11)
+	VMOVUPS       Z4, 256(R11)
+	VMOVUPS       Z5, 320(R11)
+	MOVQ          least+64(FP), R11
+	ADDQ          R12, R11
+	VMOVUPS       (R11), Z6
+	VMINPD        Z0, Z6, Z6
+	VMOVUPS       Z6, (R11)
+	VMOVUPS       64(R11), Z6
+	VMINPD        Z1, Z6, Z6
+	VMOVUPS       Z6, 64(R11)
+	VMOVUPS       128(R11), Z6
+	VMINPD        Z2, Z6, Z6
+	VMOVUPS       Z6, 128(R11)
+	VMOVUPS       192(R11), Z6
+	VMINPD        Z3, Z6, Z6
+	VMOVUPS       Z6, 192(R11)
+	VMOVUPS       256(R11), Z6
+	VMINPD        Z4, Z6, Z6
+	VMOVUPS       Z6, 256(R11)
+	VMOVUPS       320(R11), Z6
+	VMINPD        Z5, Z6, Z6
+	VMOVUPS       Z6, 320(R11)
+	MOVQ          lowest+72(FP), AX
+	VBROADCASTSD  (AX), Z0
+	VMOVUPS       (R11), Z1
+	VMINPD        Z1, Z0, Z0
+	VMOVUPS       64(R11), Z1
+	VMINPD        Z1, Z0, Z0
+	VMOVUPS       128(R11), Z1
+	VMINPD        Z1, Z0, Z0
+	VMOVUPS       192(R11), Z1
+	VMINPD        Z1, Z0, Z0
+	VMOVUPS       256(R11), Z1
+	VMINPD        Z1, Z0, Z0
+	VMOVUPS       320(R11), Z1
+	VMINPD        Z1, Z0, Z0
+	VEXTRACTF64X4 $0x01, Z0, Y1
+	VMINPD        Y1, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VMINPD        X1, X0, X0
+	VUNPCKHPD     X0, X0, X1
+	VMINPD        X1, X0, X0
+	VMOVSD        X0, (AX)
+	ADDQ          $+384, R12
+	ADDQ          blockStep+112(FP), R13
+	SUBQ          $+1, R10
+	JG            block
 	VZEROUPPER
 	RET
 
-// func avx512F64PairBlockDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+// func avx512F64PairBlockDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, seed *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·avx512F64PairBlockDifferences(SB), NOSPLIT, $0-128
-	MOVQ aStride+80(FP), CX
+TEXT ·avx512F64PairBlockDifferences(SB), NOSPLIT, $0-136
+	MOVQ aStride+88(FP), CX
 	MOVQ CX, DX
 	ADDQ CX, DX
 	ADDQ CX, DX
-	MOVQ bStride+88(FP), SI
+	MOVQ bStride+96(FP), SI
 	MOVQ SI, DI
 	ADDQ SI, DI
 	ADDQ SI, DI
 	MOVQ ahead+32(FP), R9
-	MOVQ count+96(FP), R10
+	MOVQ count+104(FP), R10
 	XORQ R12, R12
 	XORQ R13, R13
 
@@ -24569,7 +24682,7 @@ first:
 	MOVQ   a+16(FP), AX
 	MOVQ   b+24(FP), BX
 	ADDQ   R13, AX
-	MOVQ   depth+72(FP), R8
+	MOVQ   depth+80(FP), R8
 	ADDQ   $+1, R8
 	SUBQ   $+4, R8
 	JG     steps
@@ -24814,7 +24927,7 @@ steps:
 	VFMADD231PD  Z25, Z25, Z23
 	PREFETCHT1   (R9)
 	PREFETCHT1   64(R9)
-	ADDQ         aheadStep+112(FP), R9
+	ADDQ         aheadStep+120(FP), R9
 	LEAQ         (AX)(CX*4), AX
 	LEAQ         (BX)(SI*4), BX
 	SUBQ         $+4, R8
@@ -24891,7 +25004,7 @@ step:
 	JG           step
 
 summed:
-	VBROADCASTSD alpha+120(FP), Z25
+	VBROADCASTSD alpha+128(FP), Z25
 	MOVQ         ofRow+40(FP), R11
 	TESTQ        R11, R11
 	JZ           scaled
@@ -25008,19 +25121,19 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64PairLineDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+// func avx512F64PairLineDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, seed *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512F64PairLineDifferences(SB), NOSPLIT, $0-128
-	MOVQ aStride+80(FP), CX
+TEXT ·avx512F64PairLineDifferences(SB), NOSPLIT, $0-136
+	MOVQ aStride+88(FP), CX
 	MOVQ CX, DX
 	ADDQ CX, DX
 	ADDQ CX, DX
-	MOVQ bStride+88(FP), SI
+	MOVQ bStride+96(FP), SI
 	MOVQ SI, DI
 	ADDQ SI, DI
 	ADDQ SI, DI
 	MOVQ ahead+32(FP), R9
-	MOVQ count+96(FP), R10
+	MOVQ count+104(FP), R10
 	XORQ R12, R12
 	XORQ R13, R13
 
@@ -25040,7 +25153,7 @@ first:
 	MOVQ   a+16(FP), AX
 	MOVQ   b+24(FP), BX
 	ADDQ   R13, BX
-	MOVQ   depth+72(FP), R8
+	MOVQ   depth+80(FP), R8
 	ADDQ   $+1, R8
 	SUBQ   $+4, R8
 	JG     steps
@@ -25159,7 +25272,7 @@ step:
 	JG           step
 
 summed:
-	VBROADCASTSD alpha+120(FP), Z7
+	VBROADCASTSD alpha+128(FP), Z7
 	MOVQ         ofRow+40(FP), R11
 	TESTQ        R11, R11
 	JZ           scaled
@@ -25198,25 +25311,25 @@ store:
 	VMOVUPS Z4, 256(R11)
 	VMOVUPS Z5, 320(R11)
 	ADDQ    $+384, R12
-	ADDQ    blockStep+104(FP), R13
+	ADDQ    blockStep+112(FP), R13
 	SUBQ    $+1, R10
 	JG      block
 	VZEROUPPER
 	RET
 
-// func avx512F64PairBlockWeightedDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+// func avx512F64PairBlockWeightedDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, seed *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·avx512F64PairBlockWeightedDifferences(SB), NOSPLIT, $0-128
-	MOVQ aStride+80(FP), CX
+TEXT ·avx512F64PairBlockWeightedDifferences(SB), NOSPLIT, $0-136
+	MOVQ aStride+88(FP), CX
 	MOVQ CX, DX
 	ADDQ CX, DX
 	ADDQ CX, DX
-	MOVQ bStride+88(FP), SI
+	MOVQ bStride+96(FP), SI
 	MOVQ SI, DI
 	ADDQ SI, DI
 	ADDQ SI, DI
 	MOVQ ahead+32(FP), R9
-	MOVQ count+96(FP), R10
+	MOVQ count+104(FP), R10
 	XORQ R12, R12
 	XORQ R13, R13
 
@@ -25279,7 +25392,7 @@ first:
 	MOVQ   a+16(FP), AX
 	MOVQ   b+24(FP), BX
 	ADDQ   R13, AX
-	MOVQ   depth+72(FP), R8
+	MOVQ   depth+80(FP), R8
 	ADDQ   $+1, R8
 	SUBQ   $+4, R8
 	JG     steps
@@ -25725,7 +25838,7 @@ step:
 	JG           step
 
 summed:
-	VBROADCASTSD alpha+120(FP), Z25
+	VBROADCASTSD alpha+128(FP), Z25
 	MOVQ         ofRow+40(FP), R11
 	TESTQ        R11, R11
 	JZ           scaled
@@ -25842,19 +25955,19 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F64PairLineWeightedDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+// func avx512F64PairLineWeightedDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, seed *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512F64PairLineWeightedDifferences(SB), NOSPLIT, $0-128
-	MOVQ aStride+80(FP), CX
+TEXT ·avx512F64PairLineWeightedDifferences(SB), NOSPLIT, $0-136
+	MOVQ aStride+88(FP), CX
 	MOVQ CX, DX
 	ADDQ CX, DX
 	ADDQ CX, DX
-	MOVQ bStride+88(FP), SI
+	MOVQ bStride+96(FP), SI
 	MOVQ SI, DI
 	ADDQ SI, DI
 	ADDQ SI, DI
 	MOVQ ahead+32(FP), R9
-	MOVQ count+96(FP), R10
+	MOVQ count+104(FP), R10
 	XORQ R12, R12
 	XORQ R13, R13
 
@@ -25875,7 +25988,7 @@ first:
 	MOVQ   a+16(FP), AX
 	MOVQ   b+24(FP), BX
 	ADDQ   R13, BX
-	MOVQ   depth+72(FP), R8
+	MOVQ   depth+80(FP), R8
 	ADDQ   $+1, R8
 	SUBQ   $+4, R8
 	JG     steps
@@ -26031,7 +26144,7 @@ step:
 	JG           step
 
 summed:
-	VBROADCASTSD alpha+120(FP), Z7
+	VBROADCASTSD alpha+128(FP), Z7
 	MOVQ         ofRow+40(FP), R11
 	TESTQ        R11, R11
 	JZ           scaled
@@ -26070,7 +26183,7 @@ store:
 	VMOVUPS Z4, 256(R11)
 	VMOVUPS Z5, 320(R11)
 	ADDQ    $+384, R12
-	ADDQ    blockStep+104(FP), R13
+	ADDQ    blockStep+112(FP), R13
 	SUBQ    $+1, R10
 	JG      block
 	VZEROUPPER
@@ -39337,19 +39450,19 @@ loop:
 	VZEROUPPER
 	RET
 
-// func avx512F32PairBlockProducts(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+// func avx512F32PairBlockProducts(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, seed *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·avx512F32PairBlockProducts(SB), NOSPLIT, $0-124
-	MOVQ aStride+80(FP), CX
+TEXT ·avx512F32PairBlockProducts(SB), NOSPLIT, $0-132
+	MOVQ aStride+88(FP), CX
 	MOVQ CX, DX
 	ADDQ CX, DX
 	ADDQ CX, DX
-	MOVQ bStride+88(FP), SI
+	MOVQ bStride+96(FP), SI
 	MOVQ SI, DI
 	ADDQ SI, DI
 	ADDQ SI, DI
 	MOVQ ahead+32(FP), R9
-	MOVQ count+96(FP), R10
+	MOVQ count+104(FP), R10
 	XORQ R12, R12
 	XORQ R13, R13
 
@@ -39411,7 +39524,7 @@ first:
 	MOVQ   a+16(FP), AX
 	MOVQ   b+24(FP), BX
 	ADDQ   R13, AX
-	MOVQ   depth+72(FP), R8
+	MOVQ   depth+80(FP), R8
 	ADDQ   $+1, R8
 	SUBQ   $+4, R8
 	JG     steps
@@ -39560,7 +39673,7 @@ steps:
 	VFMADD231PS  Z29, Z24, Z23
 	PREFETCHT1   (R9)
 	PREFETCHT1   64(R9)
-	ADDQ         aheadStep+112(FP), R9
+	ADDQ         aheadStep+120(FP), R9
 	LEAQ         (AX)(CX*4), AX
 	LEAQ         (BX)(SI*4), BX
 	SUBQ         $+4, R8
@@ -39700,19 +39813,19 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32PairLineProducts(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+// func avx512F32PairLineProducts(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, seed *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512F32PairLineProducts(SB), NOSPLIT, $0-124
-	MOVQ aStride+80(FP), CX
+TEXT ·avx512F32PairLineProducts(SB), NOSPLIT, $0-132
+	MOVQ aStride+88(FP), CX
 	MOVQ CX, DX
 	ADDQ CX, DX
 	ADDQ CX, DX
-	MOVQ bStride+88(FP), SI
+	MOVQ bStride+96(FP), SI
 	MOVQ SI, DI
 	ADDQ SI, DI
 	ADDQ SI, DI
 	MOVQ ahead+32(FP), R9
-	MOVQ count+96(FP), R10
+	MOVQ count+104(FP), R10
 	XORQ R12, R12
 	XORQ R13, R13
 
@@ -39729,7 +39842,7 @@ first:
 	MOVQ   a+16(FP), AX
 	MOVQ   b+24(FP), BX
 	ADDQ   R13, BX
-	MOVQ   depth+72(FP), R8
+	MOVQ   depth+80(FP), R8
 	ADDQ   $+1, R8
 	SUBQ   $+4, R8
 	JG     steps
@@ -39806,27 +39919,35 @@ store:
 	VMOVUPS Z1, 64(R11)
 	VMOVUPS Z2, 128(R11)
 	ADDQ    $+192, R12
-	ADDQ    blockStep+104(FP), R13
+	ADDQ    blockStep+112(FP), R13
 	SUBQ    $+1, R10
 	JG      block
 	VZEROUPPER
 	RET
 
-// func avx512F32PairBlockExpansion(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+// func avx512F32PairBlockExpansion(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, seed *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·avx512F32PairBlockExpansion(SB), NOSPLIT, $0-124
-	MOVQ aStride+80(FP), CX
-	MOVQ CX, DX
-	ADDQ CX, DX
-	ADDQ CX, DX
-	MOVQ bStride+88(FP), SI
-	MOVQ SI, DI
-	ADDQ SI, DI
-	ADDQ SI, DI
-	MOVQ ahead+32(FP), R9
-	MOVQ count+96(FP), R10
-	XORQ R12, R12
-	XORQ R13, R13
+TEXT ·avx512F32PairBlockExpansion(SB), NOSPLIT, $0-132
+	MOVQ    aStride+88(FP), CX
+	MOVQ    CX, DX
+	ADDQ    CX, DX
+	ADDQ    CX, DX
+	MOVQ    bStride+96(FP), SI
+	MOVQ    SI, DI
+	ADDQ    SI, DI
+	ADDQ    SI, DI
+	MOVQ    ahead+32(FP), R9
+	MOVQ    count+104(FP), R10
+	XORQ    R12, R12
+	XORQ    R13, R13
+	MOVQ    seed+56(FP), AX
+	MOVQ    least+64(FP), R11
+	VMOVUPS (AX), Z0
+	VMOVUPS Z0, (R11)
+	VMOVUPS 64(AX), Z0
+	VMOVUPS Z0, 64(R11)
+	VMOVUPS 128(AX), Z0
+	VMOVUPS Z0, 128(R11)
 
 block:
 	MOVQ       from+8(FP), R11
@@ -39948,7 +40069,7 @@ started:
 	MOVQ a+16(FP), AX
 	MOVQ b+24(FP), BX
 	ADDQ R13, AX
-	MOVQ depth+72(FP), R8
+	MOVQ depth+80(FP), R8
 	ADDQ $+1, R8
 	SUBQ $+4, R8
 	JG   steps
@@ -40097,7 +40218,7 @@ steps:
 	VFNMADD231PS Z29, Z24, Z23
 	PREFETCHT1   (R9)
 	PREFETCHT1   64(R9)
-	ADDQ         aheadStep+112(FP), R9
+	ADDQ         aheadStep+120(FP), R9
 	LEAQ         (AX)(CX*4), AX
 	LEAQ         (BX)(SI*4), BX
 	SUBQ         $+4, R8
@@ -40287,104 +40408,121 @@ summed:
 	VADDPS       Z25, Z23, Z23
 
 store:
-	MOVQ    to+0(FP), R11
-	ADDQ    R12, R11
-	VMOVUPS Z0, (R11)
-	VMOVUPS Z1, 64(R11)
-	VMOVUPS Z2, 128(R11)
-	VMOVUPS Z3, 192(R11)
-	VMOVUPS Z4, 256(R11)
-	VMOVUPS Z5, 320(R11)
-	VMOVUPS Z6, 384(R11)
-	VMOVUPS Z7, 448(R11)
-	VMOVUPS Z8, 512(R11)
-	VMOVUPS Z9, 576(R11)
-	VMOVUPS Z10, 640(R11)
-	VMOVUPS Z11, 704(R11)
-	VMOVUPS Z12, 768(R11)
-	VMOVUPS Z13, 832(R11)
-	VMOVUPS Z14, 896(R11)
-	VMOVUPS Z15, 960(R11)
-	VMOVUPS Z16, 1024(R11)
-	VMOVUPS Z17, 1088(R11)
-	VMOVUPS Z18, 1152(R11)
-	VMOVUPS Z19, 1216(R11)
-	VMOVUPS Z20, 1280(R11)
-	VMOVUPS Z21, 1344(R11)
-	VMOVUPS Z22, 1408(R11)
-	VMOVUPS Z23, 1472(R11)
-	MOVQ    least+56(FP), R11
-	VMOVUPS (R11), Z24
-	VMINPS  Z0, Z24, Z24
-	VMINPS  Z3, Z24, Z24
-	VMINPS  Z6, Z24, Z24
-	VMINPS  Z9, Z24, Z24
-	VMINPS  Z12, Z24, Z24
-	VMINPS  Z15, Z24, Z24
-	VMINPS  Z18, Z24, Z24
-	VMINPS  Z21, Z24, Z24
-	VMOVUPS Z24, (R11)
-	VMOVUPS 64(R11), Z24
-	VMINPS  Z1, Z24, Z24
-	VMINPS  Z4, Z24, Z24
-	VMINPS  Z7, Z24, Z24
-	VMINPS  Z10, Z24, Z24
-	VMINPS  Z13, Z24, Z24
-	VMINPS  Z16, Z24, Z24
-	VMINPS  Z19, Z24, Z24
-	VMINPS  Z22, Z24, Z24
-	VMOVUPS Z24, 64(R11)
-	VMOVUPS 128(R11), Z24
-	VMINPS  Z2, Z24, Z24
-	VMINPS  Z5, Z24, Z24
-	VMINPS  Z8, Z24, Z24
-	VMINPS  Z11, Z24, Z24
-	VMINPS  Z14, Z24, Z24
-	VMINPS  Z17, Z24, Z24
-	VMINPS  Z20, Z24, Z24
-	VMINPS  Z23, Z24, Z24
-	VMOVUPS Z24, 128(R11)
-	ADDQ    $+1536, R12
-	ADDQ    $+32, R13
-	SUBQ    $+1, R10
-	JG      block
-	MOVQ    lowest+64(FP), AX
-	VMOVUPS (AX), Z0
-	VMOVUPS (R11), Z1
-	VMINPS  Z1, Z0, Z0
-	VMOVUPS 64(R11), Z1
-	VMINPS  Z1, Z0, Z0
-	VMOVUPS 128(R11), Z1
-	VMINPS  Z1, Z0, Z0
-	VMOVUPS Z0, (AX)
+	MOVQ          to+0(FP), R11
+	ADDQ          R12, R11
+	VMOVUPS       Z0, (R11)
+	VMOVUPS       Z1, 64(R11)
+	VMOVUPS       Z2, 128(R11)
+	VMOVUPS       Z3, 192(R11)
+	VMOVUPS       Z4, 256(R11)
+	VMOVUPS       Z5, 320(R11)
+	VMOVUPS       Z6, 384(R11)
+	VMOVUPS       Z7, 448(R11)
+	VMOVUPS       Z8, 512(R11)
+	VMOVUPS       Z9, 576(R11)
+	VMOVUPS       Z10, 640(R11)
+	VMOVUPS       Z11, 704(R11)
+	VMOVUPS       Z12, 768(R11)
+	VMOVUPS       Z13, 832(R11)
+	VMOVUPS       Z14, 896(R11)
+	VMOVUPS       Z15, 960(R11)
+	VMOVUPS       Z16, 1024(R11)
+	VMOVUPS       Z17, 1088(R11)
+	VMOVUPS       Z18, 1152(R11)
+	VMOVUPS       Z19, 1216(R11)
+	VMOVUPS       Z20, 1280(R11)
+	VMOVUPS       Z21, 1344(R11)
+	VMOVUPS       Z22, 1408(R11)
+	VMOVUPS       Z23, 1472(R11)
+	MOVQ          least+64(FP), R11
+	VMOVUPS       (R11), Z24
+	VMINPS        Z0, Z24, Z24
+	VMINPS        Z3, Z24, Z24
+	VMINPS        Z6, Z24, Z24
+	VMINPS        Z9, Z24, Z24
+	VMINPS        Z12, Z24, Z24
+	VMINPS        Z15, Z24, Z24
+	VMINPS        Z18, Z24, Z24
+	VMINPS        Z21, Z24, Z24
+	VMOVUPS       Z24, (R11)
+	VMOVUPS       64(R11), Z24
+	VMINPS        Z1, Z24, Z24
+	VMINPS        Z4, Z24, Z24
+	VMINPS        Z7, Z24, Z24
+	VMINPS        Z10, Z24, Z24
+	VMINPS        Z13, Z24, Z24
+	VMINPS        Z16, Z24, Z24
+	VMINPS        Z19, Z24, Z24
+	VMINPS        Z22, Z24, Z24
+	VMOVUPS       Z24, 64(R11)
+	VMOVUPS       128(R11), Z24
+	VMINPS        Z2, Z24, Z24
+	VMINPS        Z5, Z24, Z24
+	VMINPS        Z8, Z24, Z24
+	VMINPS        Z11, Z24, Z24
+	VMINPS        Z14, Z24, Z24
+	VMINPS        Z17, Z24, Z24
+	VMINPS        Z20, Z24, Z24
+	VMINPS        Z23, Z24, Z24
+	VMOVUPS       Z24, 128(R11)
+	ADDQ          $+1536, R12
+	ADDQ          $+32, R13
+	SUBQ          $+1, R10
+	JG            block
+	MOVQ          lowest+72(FP), AX
+	VBROADCASTSS  (AX), Z0
+	VMOVUPS       (R11), Z1
+	VMINPS        Z1, Z0, Z0
+	VMOVUPS       64(R11), Z1
+	VMINPS        Z1, Z0, Z0
+	VMOVUPS       128(R11), Z1
+	VMINPS        Z1, Z0, Z0
+	VEXTRACTF64X4 $0x01, Z0, Y1
+	VMINPS        Y1, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VMINPS        X1, X0, X0
+	VUNPCKHPD     X0, X0, X1
+	VMINPS        X1, X0, X0
+	VMOVSHDUP     X0, X1
+	VMINPS        X1, X0, X0
+	VMOVSS        X0, (AX)
 	VZEROUPPER
 	RET
 
-// func avx512F32PairLineExpansion(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+// func avx512F32PairLineExpansion(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, seed *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512F32PairLineExpansion(SB), NOSPLIT, $0-124
-	MOVQ aStride+80(FP), CX
+TEXT ·avx512F32PairLineExpansion(SB), NOSPLIT, $0-132
+	MOVQ aStride+88(FP), CX
 	MOVQ CX, DX
 	ADDQ CX, DX
 	ADDQ CX, DX
-	MOVQ bStride+88(FP), SI
+	MOVQ bStride+96(FP), SI
 	MOVQ SI, DI
 	ADDQ SI, DI
 	ADDQ SI, DI
 	MOVQ ahead+32(FP), R9
-	MOVQ count+96(FP), R10
+	MOVQ count+104(FP), R10
 	XORQ R12, R12
 	XORQ R13, R13
 
 block:
-	MOVQ   from+8(FP), R11
-	TESTQ  R11, R11
-	JZ     first
-	ADDQ   R12, R11
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	JMP    started
+	MOVQ    seed+56(FP), AX
+	MOVQ    least+64(FP), R11
+	ADDQ    R12, R11
+	VMOVUPS (AX), Z0
+	VMOVUPS Z0, (R11)
+	VMOVUPS 64(AX), Z0
+	VMOVUPS Z0, 64(R11)
+	VMOVUPS 128(AX), Z0
+	VMOVUPS Z0, 128(R11)
+	MOVQ    from+8(FP), R11
+	TESTQ   R11, R11
+	JZ      first
+	ADDQ    R12, R11
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	VXORPS  Z2, Z2, Z2
+	JMP     started
 
 first:
 	MOVQ         ofRow+40(FP), AX
@@ -40402,7 +40540,7 @@ started:
 	MOVQ a+16(FP), AX
 	MOVQ b+24(FP), BX
 	ADDQ R13, BX
-	MOVQ depth+72(FP), R8
+	MOVQ depth+80(FP), R8
 	ADDQ $+1, R8
 	SUBQ $+4, R8
 	JG   steps
@@ -40486,51 +40624,59 @@ summed:
 	VADDPS       Z4, Z2, Z2
 
 store:
-	MOVQ    to+0(FP), R11
-	ADDQ    R12, R11
-	VMOVUPS Z0, (R11)
-	VMOVUPS Z1, 64(R11)
-	VMOVUPS Z2, 128(R11)
-	MOVQ    least+56(FP), R11
-	ADDQ    R12, R11
-	VMOVUPS (R11), Z3
-	VMINPS  Z0, Z3, Z3
-	VMOVUPS Z3, (R11)
-	VMOVUPS 64(R11), Z3
-	VMINPS  Z1, Z3, Z3
-	VMOVUPS Z3, 64(R11)
-	VMOVUPS 128(R11), Z3
-	VMINPS  Z2, Z3, Z3
-	VMOVUPS Z3, 128(R11)
-	MOVQ    lowest+64(FP), AX
-	VMOVUPS (AX), Z0
-	VMOVUPS (R11), Z1
-	VMINPS  Z1, Z0, Z0
-	VMOVUPS 64(R11), Z1
-	VMINPS  Z1, Z0, Z0
-	VMOVUPS 128(R11), Z1
-	VMINPS  Z1, Z0, Z0
-	VMOVUPS Z0, (AX)
-	ADDQ    $+192, R12
-	ADDQ    blockStep+104(FP), R13
-	SUBQ    $+1, R10
-	JG      block
+	MOVQ          to+0(FP), R11
+	ADDQ          R12, R11
+	VMOVUPS       Z0, (R11)
+	VMOVUPS       Z1, 64(R11)
+	VMOVUPS       Z2, 128(R11)
+	MOVQ          least+64(FP), R11
+	ADDQ          R12, R11
+	VMOVUPS       (R11), Z3
+	VMINPS        Z0, Z3, Z3
+	VMOVUPS       Z3, (R11)
+	VMOVUPS       64(R11), Z3
+	VMINPS        Z1, Z3, Z3
+	VMOVUPS       Z3, 64(R11)
+	VMOVUPS       128(R11), Z3
+	VMINPS        Z2, Z3, Z3
+	VMOVUPS       Z3, 128(R11)
+	MOVQ          lowest+72(FP), AX
+	VBROADCASTSS  (AX), Z0
+	VMOVUPS       (R11), Z1
+	VMINPS        Z1, Z0, Z0
+	VMOVUPS       64(R11), Z1
+	VMINPS        Z1, Z0, Z0
+	VMOVUPS       128(R11), Z1
+	VMINPS        Z1, Z0, Z0
+	VEXTRACTF64X4 $0x01, Z0, Y1
+	VMINPS        Y1, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VMINPS        X1, X0, X0
+	VUNPCKHPD     X0, X0, X1
+	VMINPS        X1, X0, X0
+	VMOVSHDUP     X0, X1
+	VMINPS        X1, X0, X0
+	VMOVSS        X0, (AX)
+	ADDQ          $+192, R12
+	ADDQ          blockStep+112(FP), R13
+	SUBQ          $+1, R10
+	JG            block
 	VZEROUPPER
 	RET
 
-// func avx512F32PairBlockDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+// func avx512F32PairBlockDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, seed *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·avx512F32PairBlockDifferences(SB), NOSPLIT, $0-124
-	MOVQ aStride+80(FP), CX
+TEXT ·avx512F32PairBlockDifferences(SB), NOSPLIT, $0-132
+	MOVQ aStride+88(FP), CX
 	MOVQ CX, DX
 	ADDQ CX, DX
 	ADDQ CX, DX
-	MOVQ bStride+88(FP), SI
+	MOVQ bStride+96(FP), SI
 	MOVQ SI, DI
 	ADDQ SI, DI
 	ADDQ SI, DI
 	MOVQ ahead+32(FP), R9
-	MOVQ count+96(FP), R10
+	MOVQ count+104(FP), R10
 	XORQ R12, R12
 	XORQ R13, R13
 
@@ -40592,7 +40738,7 @@ first:
 	MOVQ   a+16(FP), AX
 	MOVQ   b+24(FP), BX
 	ADDQ   R13, AX
-	MOVQ   depth+72(FP), R8
+	MOVQ   depth+80(FP), R8
 	ADDQ   $+1, R8
 	SUBQ   $+4, R8
 	JG     steps
@@ -40837,7 +40983,7 @@ steps:
 	VFMADD231PS  Z25, Z25, Z23
 	PREFETCHT1   (R9)
 	PREFETCHT1   64(R9)
-	ADDQ         aheadStep+112(FP), R9
+	ADDQ         aheadStep+120(FP), R9
 	LEAQ         (AX)(CX*4), AX
 	LEAQ         (BX)(SI*4), BX
 	SUBQ         $+4, R8
@@ -40914,7 +41060,7 @@ step:
 	JG           step
 
 summed:
-	VBROADCASTSS alpha+120(FP), Z25
+	VBROADCASTSS alpha+128(FP), Z25
 	MOVQ         ofRow+40(FP), R11
 	TESTQ        R11, R11
 	JZ           scaled
@@ -41031,19 +41177,19 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32PairLineDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+// func avx512F32PairLineDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, seed *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512F32PairLineDifferences(SB), NOSPLIT, $0-124
-	MOVQ aStride+80(FP), CX
+TEXT ·avx512F32PairLineDifferences(SB), NOSPLIT, $0-132
+	MOVQ aStride+88(FP), CX
 	MOVQ CX, DX
 	ADDQ CX, DX
 	ADDQ CX, DX
-	MOVQ bStride+88(FP), SI
+	MOVQ bStride+96(FP), SI
 	MOVQ SI, DI
 	ADDQ SI, DI
 	ADDQ SI, DI
 	MOVQ ahead+32(FP), R9
-	MOVQ count+96(FP), R10
+	MOVQ count+104(FP), R10
 	XORQ R12, R12
 	XORQ R13, R13
 
@@ -41060,7 +41206,7 @@ first:
 	MOVQ   a+16(FP), AX
 	MOVQ   b+24(FP), BX
 	ADDQ   R13, BX
-	MOVQ   depth+72(FP), R8
+	MOVQ   depth+80(FP), R8
 	ADDQ   $+1, R8
 	SUBQ   $+4, R8
 	JG     steps
@@ -41134,7 +41280,7 @@ step:
 	JG           step
 
 summed:
-	VBROADCASTSS alpha+120(FP), Z4
+	VBROADCASTSS alpha+128(FP), Z4
 	MOVQ         ofRow+40(FP), R11
 	TESTQ        R11, R11
 	JZ           scaled
@@ -41161,25 +41307,25 @@ store:
 	VMOVUPS Z1, 64(R11)
 	VMOVUPS Z2, 128(R11)
 	ADDQ    $+192, R12
-	ADDQ    blockStep+104(FP), R13
+	ADDQ    blockStep+112(FP), R13
 	SUBQ    $+1, R10
 	JG      block
 	VZEROUPPER
 	RET
 
-// func avx512F32PairBlockWeightedDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+// func avx512F32PairBlockWeightedDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, seed *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·avx512F32PairBlockWeightedDifferences(SB), NOSPLIT, $0-124
-	MOVQ aStride+80(FP), CX
+TEXT ·avx512F32PairBlockWeightedDifferences(SB), NOSPLIT, $0-132
+	MOVQ aStride+88(FP), CX
 	MOVQ CX, DX
 	ADDQ CX, DX
 	ADDQ CX, DX
-	MOVQ bStride+88(FP), SI
+	MOVQ bStride+96(FP), SI
 	MOVQ SI, DI
 	ADDQ SI, DI
 	ADDQ SI, DI
 	MOVQ ahead+32(FP), R9
-	MOVQ count+96(FP), R10
+	MOVQ count+104(FP), R10
 	XORQ R12, R12
 	XORQ R13, R13
 
@@ -41242,7 +41388,7 @@ first:
 	MOVQ   a+16(FP), AX
 	MOVQ   b+24(FP), BX
 	ADDQ   R13, AX
-	MOVQ   depth+72(FP), R8
+	MOVQ   depth+80(FP), R8
 	ADDQ   $+1, R8
 	SUBQ   $+4, R8
 	JG     steps
@@ -41688,7 +41834,7 @@ step:
 	JG           step
 
 summed:
-	VBROADCASTSS alpha+120(FP), Z25
+	VBROADCASTSS alpha+128(FP), Z25
 	MOVQ         ofRow+40(FP), R11
 	TESTQ        R11, R11
 	JZ           scaled
@@ -41805,19 +41951,19 @@ store:
 	VZEROUPPER
 	RET
 
-// func avx512F32PairLineWeightedDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+// func avx512F32PairLineWeightedDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, seed *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512F32PairLineWeightedDifferences(SB), NOSPLIT, $0-124
-	MOVQ aStride+80(FP), CX
+TEXT ·avx512F32PairLineWeightedDifferences(SB), NOSPLIT, $0-132
+	MOVQ aStride+88(FP), CX
 	MOVQ CX, DX
 	ADDQ CX, DX
 	ADDQ CX, DX
-	MOVQ bStride+88(FP), SI
+	MOVQ bStride+96(FP), SI
 	MOVQ SI, DI
 	ADDQ SI, DI
 	ADDQ SI, DI
 	MOVQ ahead+32(FP), R9
-	MOVQ count+96(FP), R10
+	MOVQ count+104(FP), R10
 	XORQ R12, R12
 	XORQ R13, R13
 
@@ -41835,7 +41981,7 @@ first:
 	MOVQ   a+16(FP), AX
 	MOVQ   b+24(FP), BX
 	ADDQ   R13, BX
-	MOVQ   depth+72(FP), R8
+	MOVQ   depth+80(FP), R8
 	ADDQ   $+1, R8
 	SUBQ   $+4, R8
 	JG     steps
@@ -41931,7 +42077,7 @@ step:
 	JG           step
 
 summed:
-	VBROADCASTSS alpha+120(FP), Z4
+	VBROADCASTSS alpha+128(FP), Z4
 	MOVQ         ofRow+40(FP), R11
 	TESTQ        R11, R11
 	JZ           scaled
@@ -41958,7 +42104,7 @@ store:
 	VMOVUPS Z1, 64(R11)
 	VMOVUPS Z2, 128(R11)
 	ADDQ    $+192, R12
-	ADDQ    blockStep+104(FP), R13
+	ADDQ    blockStep+112(FP), R13
 	SUBQ    $+1, R10
 	JG      block
 	VZEROUPPER

@@ -253,28 +253,28 @@ func neonF64WideLine(c *float64, a *float64, b *float64, ahead *float64, depth i
 func neonF64Peak(n int)
 
 //go:noescape
-func neonF64PairBlockProducts(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+func neonF64PairBlockProducts(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, seed *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
 
 //go:noescape
-func neonF64PairLineProducts(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+func neonF64PairLineProducts(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, seed *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
 
 //go:noescape
-func neonF64PairBlockExpansion(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+func neonF64PairBlockExpansion(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, seed *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
 
 //go:noescape
-func neonF64PairLineExpansion(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+func neonF64PairLineExpansion(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, seed *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
 
 //go:noescape
-func neonF64PairBlockDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+func neonF64PairBlockDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, seed *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
 
 //go:noescape
-func neonF64PairLineDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+func neonF64PairLineDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, seed *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
 
 //go:noescape
-func neonF64PairBlockWeightedDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+func neonF64PairBlockWeightedDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, seed *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
 
 //go:noescape
-func neonF64PairLineWeightedDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
+func neonF64PairLineWeightedDifferences(to *float64, from *float64, a *float64, b *float64, ahead *float64, ofRow *float64, ofColumn *float64, seed *float64, least *float64, lowest *float64, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float64)
 
 //go:noescape
 func neonF64Distances(tile *float64, ofRow *float64, ofColumn *float64, least *float64, rows int, rowBytes int)
@@ -529,28 +529,28 @@ func neonF32WideLine(c *float32, a *float32, b *float32, ahead *float32, depth i
 func neonF32Peak(n int)
 
 //go:noescape
-func neonF32PairBlockProducts(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+func neonF32PairBlockProducts(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, seed *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
 
 //go:noescape
-func neonF32PairLineProducts(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+func neonF32PairLineProducts(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, seed *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
 
 //go:noescape
-func neonF32PairBlockExpansion(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+func neonF32PairBlockExpansion(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, seed *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
 
 //go:noescape
-func neonF32PairLineExpansion(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+func neonF32PairLineExpansion(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, seed *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
 
 //go:noescape
-func neonF32PairBlockDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+func neonF32PairBlockDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, seed *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
 
 //go:noescape
-func neonF32PairLineDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+func neonF32PairLineDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, seed *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
 
 //go:noescape
-func neonF32PairBlockWeightedDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+func neonF32PairBlockWeightedDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, seed *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
 
 //go:noescape
-func neonF32PairLineWeightedDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
+func neonF32PairLineWeightedDifferences(to *float32, from *float32, a *float32, b *float32, ahead *float32, ofRow *float32, ofColumn *float32, seed *float32, least *float32, lowest *float32, depth int, aStride int, bStride int, count int, blockStep int, aheadStep int, alpha float32)
 
 //go:noescape
 func neonF32Distances(tile *float32, ofRow *float32, ofColumn *float32, least *float32, rows int, rowBytes int)

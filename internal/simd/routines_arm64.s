@@ -1907,17 +1907,17 @@ loop:
 	BGT loop
 	RET
 
-TEXT ·neonF64PairBlockProducts(SB), NOSPLIT, $0-128
-	MOVD aStride+80(FP), R2
+TEXT ·neonF64PairBlockProducts(SB), NOSPLIT, $0-136
+	MOVD aStride+88(FP), R2
 	MOVD R2, R3
 	ADD R2, R3
 	ADD R2, R3
-	MOVD bStride+88(FP), R4
+	MOVD bStride+96(FP), R4
 	MOVD R4, R5
 	ADD R4, R5
 	ADD R4, R5
 	MOVD ahead+32(FP), R7
-	MOVD count+96(FP), R8
+	MOVD count+104(FP), R8
 	MOVD ZR, R10
 	MOVD ZR, R11
 block:
@@ -1960,7 +1960,7 @@ first:
 	MOVD a+16(FP), R0
 	MOVD b+24(FP), R1
 	ADD R11, R0
-	MOVD depth+72(FP), R6
+	MOVD depth+80(FP), R6
 	ADD $1, R6
 	SUBS $4, R6
 	BGT steps
@@ -2141,7 +2141,7 @@ steps:
 	VFMLA V27.D2, V25.D2, V23.D2
 	PRFM 0(R7), PLDL2KEEP
 	PRFM 64(R7), PLDL2KEEP
-	MOVD aheadStep+112(FP), R15
+	MOVD aheadStep+120(FP), R15
 	ADD R15, R7
 	ADD R2<<2, R0, R15
 	MOVD R15, R0
@@ -2256,17 +2256,17 @@ store:
 	BGT block
 	RET
 
-TEXT ·neonF64PairLineProducts(SB), NOSPLIT, $0-128
-	MOVD aStride+80(FP), R2
+TEXT ·neonF64PairLineProducts(SB), NOSPLIT, $0-136
+	MOVD aStride+88(FP), R2
 	MOVD R2, R3
 	ADD R2, R3
 	ADD R2, R3
-	MOVD bStride+88(FP), R4
+	MOVD bStride+96(FP), R4
 	MOVD R4, R5
 	ADD R4, R5
 	ADD R4, R5
 	MOVD ahead+32(FP), R7
-	MOVD count+96(FP), R8
+	MOVD count+104(FP), R8
 	MOVD ZR, R10
 	MOVD ZR, R11
 block:
@@ -2301,7 +2301,7 @@ first:
 	MOVD a+16(FP), R0
 	MOVD b+24(FP), R1
 	ADD R11, R1
-	MOVD depth+72(FP), R6
+	MOVD depth+80(FP), R6
 	ADD $1, R6
 	SUBS $4, R6
 	BGT steps
@@ -2606,25 +2606,33 @@ store:
 	FSTPQ (F20, F21), 320(R9)
 	FSTPQ (F22, F23), 352(R9)
 	ADD $384, R10
-	MOVD blockStep+104(FP), R15
+	MOVD blockStep+112(FP), R15
 	ADD R15, R11
 	SUBS $1, R8
 	BGT block
 	RET
 
-TEXT ·neonF64PairBlockExpansion(SB), NOSPLIT, $0-128
-	MOVD aStride+80(FP), R2
+TEXT ·neonF64PairBlockExpansion(SB), NOSPLIT, $0-136
+	MOVD aStride+88(FP), R2
 	MOVD R2, R3
 	ADD R2, R3
 	ADD R2, R3
-	MOVD bStride+88(FP), R4
+	MOVD bStride+96(FP), R4
 	MOVD R4, R5
 	ADD R4, R5
 	ADD R4, R5
 	MOVD ahead+32(FP), R7
-	MOVD count+96(FP), R8
+	MOVD count+104(FP), R8
 	MOVD ZR, R10
 	MOVD ZR, R11
+	MOVD seed+56(FP), R0
+	MOVD least+64(FP), R9
+	FLDPQ 0(R0), (F0, F1)
+	FSTPQ (F0, F1), 0(R9)
+	FLDPQ 32(R0), (F0, F1)
+	FSTPQ (F0, F1), 32(R9)
+	FLDPQ 64(R0), (F0, F1)
+	FSTPQ (F0, F1), 64(R9)
 block:
 	MOVD from+8(FP), R9
 	CBZ R9, first
@@ -2717,7 +2725,7 @@ started:
 	MOVD a+16(FP), R0
 	MOVD b+24(FP), R1
 	ADD R11, R0
-	MOVD depth+72(FP), R6
+	MOVD depth+80(FP), R6
 	ADD $1, R6
 	SUBS $4, R6
 	BGT steps
@@ -2898,7 +2906,7 @@ steps:
 	VFMLS V27.D2, V25.D2, V23.D2
 	PRFM 0(R7), PLDL2KEEP
 	PRFM 64(R7), PLDL2KEEP
-	MOVD aheadStep+112(FP), R15
+	MOVD aheadStep+120(FP), R15
 	ADD R15, R7
 	ADD R2<<2, R0, R15
 	MOVD R15, R0
@@ -3081,7 +3089,7 @@ store:
 	FSTPQ (F18, F19), 1152(R9)
 	FSTPQ (F20, F21), 1184(R9)
 	FSTPQ (F22, F23), 1216(R9)
-	MOVD least+56(FP), R9
+	MOVD least+64(FP), R9
 	FLDPQ 0(R9), (F24, F25)
 	WORD $0x4ee0f718 // fmin v24, v24, v0
 	WORD $0x4ee1f739 // fmin v25, v25, v1
@@ -3116,8 +3124,9 @@ store:
 	ADD $32, R11
 	SUBS $1, R8
 	BGT block
-	MOVD lowest+64(FP), R0
-	FLDPQ 0(R0), (F0, F1)
+	MOVD lowest+72(FP), R0
+	VLD1R (R0), [V0.D2]
+	VMOV V0.B16, V1.B16
 	FLDPQ 0(R9), (F2, F3)
 	WORD $0x4ee2f400 // fmin v0, v0, v2
 	WORD $0x4ee3f421 // fmin v1, v1, v3
@@ -3127,23 +3136,52 @@ store:
 	FLDPQ 64(R9), (F2, F3)
 	WORD $0x4ee2f400 // fmin v0, v0, v2
 	WORD $0x4ee3f421 // fmin v1, v1, v3
-	FSTPQ (F0, F1), 0(R0)
+	WORD $0x4ee1f400 // fmin v0, v0, v1
+	WORD $0x6ee0f400 // fminp v0, v0, v0
+	FMOVD F0, 0(R0)
 	RET
 
-TEXT ·neonF64PairLineExpansion(SB), NOSPLIT, $0-128
-	MOVD aStride+80(FP), R2
+TEXT ·neonF64PairLineExpansion(SB), NOSPLIT, $0-136
+	MOVD aStride+88(FP), R2
 	MOVD R2, R3
 	ADD R2, R3
 	ADD R2, R3
-	MOVD bStride+88(FP), R4
+	MOVD bStride+96(FP), R4
 	MOVD R4, R5
 	ADD R4, R5
 	ADD R4, R5
 	MOVD ahead+32(FP), R7
-	MOVD count+96(FP), R8
+	MOVD count+104(FP), R8
 	MOVD ZR, R10
 	MOVD ZR, R11
 block:
+	MOVD seed+56(FP), R0
+	MOVD least+64(FP), R9
+	ADD R10, R9
+	FLDPQ 0(R0), (F0, F1)
+	FSTPQ (F0, F1), 0(R9)
+	FLDPQ 32(R0), (F0, F1)
+	FSTPQ (F0, F1), 32(R9)
+	FLDPQ 64(R0), (F0, F1)
+	FSTPQ (F0, F1), 64(R9)
+	FLDPQ 96(R0), (F0, F1)
+	FSTPQ (F0, F1), 96(R9)
+	FLDPQ 128(R0), (F0, F1)
+	FSTPQ (F0, F1), 128(R9)
+	FLDPQ 160(R0), (F0, F1)
+	FSTPQ (F0, F1), 160(R9)
+	FLDPQ 192(R0), (F0, F1)
+	FSTPQ (F0, F1), 192(R9)
+	FLDPQ 224(R0), (F0, F1)
+	FSTPQ (F0, F1), 224(R9)
+	FLDPQ 256(R0), (F0, F1)
+	FSTPQ (F0, F1), 256(R9)
+	FLDPQ 288(R0), (F0, F1)
+	FSTPQ (F0, F1), 288(R9)
+	FLDPQ 320(R0), (F0, F1)
+	FSTPQ (F0, F1), 320(R9)
+	FLDPQ 352(R0), (F0, F1)
+	FSTPQ (F0, F1), 352(R9)
 	MOVD from+8(FP), R9
 	CBZ R9, first
 	ADD R10, R9
@@ -3218,7 +3256,7 @@ started:
 	MOVD a+16(FP), R0
 	MOVD b+24(FP), R1
 	ADD R11, R1
-	MOVD depth+72(FP), R6
+	MOVD depth+80(FP), R6
 	ADD $1, R6
 	SUBS $4, R6
 	BGT steps
@@ -3587,7 +3625,7 @@ store:
 	FSTPQ (F18, F19), 288(R9)
 	FSTPQ (F20, F21), 320(R9)
 	FSTPQ (F22, F23), 352(R9)
-	MOVD least+56(FP), R9
+	MOVD least+64(FP), R9
 	ADD R10, R9
 	FLDPQ 0(R9), (F24, F25)
 	WORD $0x4ee0f718 // fmin v24, v24, v0
@@ -3637,8 +3675,9 @@ store:
 	WORD $0x4ef6f718 // fmin v24, v24, v22
 	WORD $0x4ef7f739 // fmin v25, v25, v23
 	FSTPQ (F24, F25), 352(R9)
-	MOVD lowest+64(FP), R0
-	FLDPQ 0(R0), (F0, F1)
+	MOVD lowest+72(FP), R0
+	VLD1R (R0), [V0.D2]
+	VMOV V0.B16, V1.B16
 	FLDPQ 0(R9), (F2, F3)
 	WORD $0x4ee2f400 // fmin v0, v0, v2
 	WORD $0x4ee3f421 // fmin v1, v1, v3
@@ -3675,25 +3714,27 @@ store:
 	FLDPQ 352(R9), (F2, F3)
 	WORD $0x4ee2f400 // fmin v0, v0, v2
 	WORD $0x4ee3f421 // fmin v1, v1, v3
-	FSTPQ (F0, F1), 0(R0)
+	WORD $0x4ee1f400 // fmin v0, v0, v1
+	WORD $0x6ee0f400 // fminp v0, v0, v0
+	FMOVD F0, 0(R0)
 	ADD $384, R10
-	MOVD blockStep+104(FP), R15
+	MOVD blockStep+112(FP), R15
 	ADD R15, R11
 	SUBS $1, R8
 	BGT block
 	RET
 
-TEXT ·neonF64PairBlockDifferences(SB), NOSPLIT, $0-128
-	MOVD aStride+80(FP), R2
+TEXT ·neonF64PairBlockDifferences(SB), NOSPLIT, $0-136
+	MOVD aStride+88(FP), R2
 	MOVD R2, R3
 	ADD R2, R3
 	ADD R2, R3
-	MOVD bStride+88(FP), R4
+	MOVD bStride+96(FP), R4
 	MOVD R4, R5
 	ADD R4, R5
 	ADD R4, R5
 	MOVD ahead+32(FP), R7
-	MOVD count+96(FP), R8
+	MOVD count+104(FP), R8
 	MOVD ZR, R10
 	MOVD ZR, R11
 block:
@@ -3736,7 +3777,7 @@ first:
 	MOVD a+16(FP), R0
 	MOVD b+24(FP), R1
 	ADD R11, R0
-	MOVD depth+72(FP), R6
+	MOVD depth+80(FP), R6
 	ADD $1, R6
 	SUBS $4, R6
 	BGT steps
@@ -4076,7 +4117,7 @@ steps:
 	VFMLA V27.D2, V27.D2, V23.D2
 	PRFM 0(R7), PLDL2KEEP
 	PRFM 64(R7), PLDL2KEEP
-	MOVD aheadStep+112(FP), R15
+	MOVD aheadStep+120(FP), R15
 	ADD R15, R7
 	ADD R2<<2, R0, R15
 	MOVD R15, R0
@@ -4164,7 +4205,7 @@ step:
 	SUBS $1, R6
 	BGT step
 summed:
-	MOVD alpha+120(FP), R15
+	MOVD alpha+128(FP), R15
 	VDUP R15, V26.D2
 	VDUP R15, V27.D2
 	MOVD ofRow+40(FP), R9
@@ -4254,17 +4295,17 @@ store:
 	BGT block
 	RET
 
-TEXT ·neonF64PairLineDifferences(SB), NOSPLIT, $0-128
-	MOVD aStride+80(FP), R2
+TEXT ·neonF64PairLineDifferences(SB), NOSPLIT, $0-136
+	MOVD aStride+88(FP), R2
 	MOVD R2, R3
 	ADD R2, R3
 	ADD R2, R3
-	MOVD bStride+88(FP), R4
+	MOVD bStride+96(FP), R4
 	MOVD R4, R5
 	ADD R4, R5
 	ADD R4, R5
 	MOVD ahead+32(FP), R7
-	MOVD count+96(FP), R8
+	MOVD count+104(FP), R8
 	MOVD ZR, R10
 	MOVD ZR, R11
 block:
@@ -4299,7 +4340,7 @@ first:
 	MOVD a+16(FP), R0
 	MOVD b+24(FP), R1
 	ADD R11, R1
-	MOVD depth+72(FP), R6
+	MOVD depth+80(FP), R6
 	ADD $1, R6
 	SUBS $4, R6
 	BGT steps
@@ -4669,7 +4710,7 @@ step:
 	SUBS $1, R6
 	BGT step
 summed:
-	MOVD alpha+120(FP), R15
+	MOVD alpha+128(FP), R15
 	VDUP R15, V26.D2
 	VDUP R15, V27.D2
 	MOVD ofRow+40(FP), R9
@@ -4754,23 +4795,23 @@ store:
 	FSTPQ (F20, F21), 320(R9)
 	FSTPQ (F22, F23), 352(R9)
 	ADD $384, R10
-	MOVD blockStep+104(FP), R15
+	MOVD blockStep+112(FP), R15
 	ADD R15, R11
 	SUBS $1, R8
 	BGT block
 	RET
 
-TEXT ·neonF64PairBlockWeightedDifferences(SB), NOSPLIT, $0-128
-	MOVD aStride+80(FP), R2
+TEXT ·neonF64PairBlockWeightedDifferences(SB), NOSPLIT, $0-136
+	MOVD aStride+88(FP), R2
 	MOVD R2, R3
 	ADD R2, R3
 	ADD R2, R3
-	MOVD bStride+88(FP), R4
+	MOVD bStride+96(FP), R4
 	MOVD R4, R5
 	ADD R4, R5
 	ADD R4, R5
 	MOVD ahead+32(FP), R7
-	MOVD count+96(FP), R8
+	MOVD count+104(FP), R8
 	MOVD ZR, R10
 	MOVD ZR, R11
 block:
@@ -4814,7 +4855,7 @@ first:
 	MOVD a+16(FP), R0
 	MOVD b+24(FP), R1
 	ADD R11, R0
-	MOVD depth+72(FP), R6
+	MOVD depth+80(FP), R6
 	ADD $1, R6
 	SUBS $4, R6
 	BGT steps
@@ -5373,7 +5414,7 @@ step:
 	SUBS $1, R6
 	BGT step
 summed:
-	MOVD alpha+120(FP), R15
+	MOVD alpha+128(FP), R15
 	VDUP R15, V26.D2
 	VDUP R15, V27.D2
 	MOVD ofRow+40(FP), R9
@@ -5463,17 +5504,17 @@ store:
 	BGT block
 	RET
 
-TEXT ·neonF64PairLineWeightedDifferences(SB), NOSPLIT, $0-128
-	MOVD aStride+80(FP), R2
+TEXT ·neonF64PairLineWeightedDifferences(SB), NOSPLIT, $0-136
+	MOVD aStride+88(FP), R2
 	MOVD R2, R3
 	ADD R2, R3
 	ADD R2, R3
-	MOVD bStride+88(FP), R4
+	MOVD bStride+96(FP), R4
 	MOVD R4, R5
 	ADD R4, R5
 	ADD R4, R5
 	MOVD ahead+32(FP), R7
-	MOVD count+96(FP), R8
+	MOVD count+104(FP), R8
 	MOVD ZR, R10
 	MOVD ZR, R11
 block:
@@ -5509,7 +5550,7 @@ first:
 	MOVD a+16(FP), R0
 	MOVD b+24(FP), R1
 	ADD R11, R1
-	MOVD depth+72(FP), R6
+	MOVD depth+80(FP), R6
 	ADD $1, R6
 	SUBS $4, R6
 	BGT steps
@@ -6014,7 +6055,7 @@ step:
 	SUBS $1, R6
 	BGT step
 summed:
-	MOVD alpha+120(FP), R15
+	MOVD alpha+128(FP), R15
 	VDUP R15, V26.D2
 	VDUP R15, V27.D2
 	MOVD ofRow+40(FP), R9
@@ -6099,7 +6140,7 @@ store:
 	FSTPQ (F20, F21), 320(R9)
 	FSTPQ (F22, F23), 352(R9)
 	ADD $384, R10
-	MOVD blockStep+104(FP), R15
+	MOVD blockStep+112(FP), R15
 	ADD R15, R11
 	SUBS $1, R8
 	BGT block
@@ -19695,17 +19736,17 @@ loop:
 	BGT loop
 	RET
 
-TEXT ·neonF32PairBlockProducts(SB), NOSPLIT, $0-124
-	MOVD aStride+80(FP), R2
+TEXT ·neonF32PairBlockProducts(SB), NOSPLIT, $0-132
+	MOVD aStride+88(FP), R2
 	MOVD R2, R3
 	ADD R2, R3
 	ADD R2, R3
-	MOVD bStride+88(FP), R4
+	MOVD bStride+96(FP), R4
 	MOVD R4, R5
 	ADD R4, R5
 	ADD R4, R5
 	MOVD ahead+32(FP), R7
-	MOVD count+96(FP), R8
+	MOVD count+104(FP), R8
 	MOVD ZR, R10
 	MOVD ZR, R11
 block:
@@ -19748,7 +19789,7 @@ first:
 	MOVD a+16(FP), R0
 	MOVD b+24(FP), R1
 	ADD R11, R0
-	MOVD depth+72(FP), R6
+	MOVD depth+80(FP), R6
 	ADD $1, R6
 	SUBS $4, R6
 	BGT steps
@@ -19929,7 +19970,7 @@ steps:
 	VFMLA V27.S4, V25.S4, V23.S4
 	PRFM 0(R7), PLDL2KEEP
 	PRFM 64(R7), PLDL2KEEP
-	MOVD aheadStep+112(FP), R15
+	MOVD aheadStep+120(FP), R15
 	ADD R15, R7
 	ADD R2<<2, R0, R15
 	MOVD R15, R0
@@ -20044,17 +20085,17 @@ store:
 	BGT block
 	RET
 
-TEXT ·neonF32PairLineProducts(SB), NOSPLIT, $0-124
-	MOVD aStride+80(FP), R2
+TEXT ·neonF32PairLineProducts(SB), NOSPLIT, $0-132
+	MOVD aStride+88(FP), R2
 	MOVD R2, R3
 	ADD R2, R3
 	ADD R2, R3
-	MOVD bStride+88(FP), R4
+	MOVD bStride+96(FP), R4
 	MOVD R4, R5
 	ADD R4, R5
 	ADD R4, R5
 	MOVD ahead+32(FP), R7
-	MOVD count+96(FP), R8
+	MOVD count+104(FP), R8
 	MOVD ZR, R10
 	MOVD ZR, R11
 block:
@@ -20077,7 +20118,7 @@ first:
 	MOVD a+16(FP), R0
 	MOVD b+24(FP), R1
 	ADD R11, R1
-	MOVD depth+72(FP), R6
+	MOVD depth+80(FP), R6
 	ADD $1, R6
 	SUBS $4, R6
 	BGT steps
@@ -20250,25 +20291,33 @@ store:
 	FSTPQ (F8, F9), 128(R9)
 	FSTPQ (F10, F11), 160(R9)
 	ADD $192, R10
-	MOVD blockStep+104(FP), R15
+	MOVD blockStep+112(FP), R15
 	ADD R15, R11
 	SUBS $1, R8
 	BGT block
 	RET
 
-TEXT ·neonF32PairBlockExpansion(SB), NOSPLIT, $0-124
-	MOVD aStride+80(FP), R2
+TEXT ·neonF32PairBlockExpansion(SB), NOSPLIT, $0-132
+	MOVD aStride+88(FP), R2
 	MOVD R2, R3
 	ADD R2, R3
 	ADD R2, R3
-	MOVD bStride+88(FP), R4
+	MOVD bStride+96(FP), R4
 	MOVD R4, R5
 	ADD R4, R5
 	ADD R4, R5
 	MOVD ahead+32(FP), R7
-	MOVD count+96(FP), R8
+	MOVD count+104(FP), R8
 	MOVD ZR, R10
 	MOVD ZR, R11
+	MOVD seed+56(FP), R0
+	MOVD least+64(FP), R9
+	FLDPQ 0(R0), (F0, F1)
+	FSTPQ (F0, F1), 0(R9)
+	FLDPQ 32(R0), (F0, F1)
+	FSTPQ (F0, F1), 32(R9)
+	FLDPQ 64(R0), (F0, F1)
+	FSTPQ (F0, F1), 64(R9)
 block:
 	MOVD from+8(FP), R9
 	CBZ R9, first
@@ -20361,7 +20410,7 @@ started:
 	MOVD a+16(FP), R0
 	MOVD b+24(FP), R1
 	ADD R11, R0
-	MOVD depth+72(FP), R6
+	MOVD depth+80(FP), R6
 	ADD $1, R6
 	SUBS $4, R6
 	BGT steps
@@ -20542,7 +20591,7 @@ steps:
 	VFMLS V27.S4, V25.S4, V23.S4
 	PRFM 0(R7), PLDL2KEEP
 	PRFM 64(R7), PLDL2KEEP
-	MOVD aheadStep+112(FP), R15
+	MOVD aheadStep+120(FP), R15
 	ADD R15, R7
 	ADD R2<<2, R0, R15
 	MOVD R15, R0
@@ -20725,7 +20774,7 @@ store:
 	FSTPQ (F18, F19), 576(R9)
 	FSTPQ (F20, F21), 608(R9)
 	FSTPQ (F22, F23), 640(R9)
-	MOVD least+56(FP), R9
+	MOVD least+64(FP), R9
 	FLDPQ 0(R9), (F24, F25)
 	WORD $0x4ea0f718 // fmin v24, v24, v0
 	WORD $0x4ea1f739 // fmin v25, v25, v1
@@ -20760,8 +20809,9 @@ store:
 	ADD $16, R11
 	SUBS $1, R8
 	BGT block
-	MOVD lowest+64(FP), R0
-	FLDPQ 0(R0), (F0, F1)
+	MOVD lowest+72(FP), R0
+	VLD1R (R0), [V0.S4]
+	VMOV V0.B16, V1.B16
 	FLDPQ 0(R9), (F2, F3)
 	WORD $0x4ea2f400 // fmin v0, v0, v2
 	WORD $0x4ea3f421 // fmin v1, v1, v3
@@ -20771,23 +20821,41 @@ store:
 	FLDPQ 64(R9), (F2, F3)
 	WORD $0x4ea2f400 // fmin v0, v0, v2
 	WORD $0x4ea3f421 // fmin v1, v1, v3
-	FSTPQ (F0, F1), 0(R0)
+	WORD $0x4ea1f400 // fmin v0, v0, v1
+	WORD $0x6ea0f400 // fminp v0, v0, v0
+	WORD $0x6ea0f400 // fminp v0, v0, v0
+	FMOVS F0, 0(R0)
 	RET
 
-TEXT ·neonF32PairLineExpansion(SB), NOSPLIT, $0-124
-	MOVD aStride+80(FP), R2
+TEXT ·neonF32PairLineExpansion(SB), NOSPLIT, $0-132
+	MOVD aStride+88(FP), R2
 	MOVD R2, R3
 	ADD R2, R3
 	ADD R2, R3
-	MOVD bStride+88(FP), R4
+	MOVD bStride+96(FP), R4
 	MOVD R4, R5
 	ADD R4, R5
 	ADD R4, R5
 	MOVD ahead+32(FP), R7
-	MOVD count+96(FP), R8
+	MOVD count+104(FP), R8
 	MOVD ZR, R10
 	MOVD ZR, R11
 block:
+	MOVD seed+56(FP), R0
+	MOVD least+64(FP), R9
+	ADD R10, R9
+	FLDPQ 0(R0), (F0, F1)
+	FSTPQ (F0, F1), 0(R9)
+	FLDPQ 32(R0), (F0, F1)
+	FSTPQ (F0, F1), 32(R9)
+	FLDPQ 64(R0), (F0, F1)
+	FSTPQ (F0, F1), 64(R9)
+	FLDPQ 96(R0), (F0, F1)
+	FSTPQ (F0, F1), 96(R9)
+	FLDPQ 128(R0), (F0, F1)
+	FSTPQ (F0, F1), 128(R9)
+	FLDPQ 160(R0), (F0, F1)
+	FSTPQ (F0, F1), 160(R9)
 	MOVD from+8(FP), R9
 	CBZ R9, first
 	ADD R10, R9
@@ -20832,7 +20900,7 @@ started:
 	MOVD a+16(FP), R0
 	MOVD b+24(FP), R1
 	ADD R11, R1
-	MOVD depth+72(FP), R6
+	MOVD depth+80(FP), R6
 	ADD $1, R6
 	SUBS $4, R6
 	BGT steps
@@ -21039,7 +21107,7 @@ store:
 	FSTPQ (F6, F7), 96(R9)
 	FSTPQ (F8, F9), 128(R9)
 	FSTPQ (F10, F11), 160(R9)
-	MOVD least+56(FP), R9
+	MOVD least+64(FP), R9
 	ADD R10, R9
 	FLDPQ 0(R9), (F12, F13)
 	WORD $0x4ea0f58c // fmin v12, v12, v0
@@ -21065,8 +21133,9 @@ store:
 	WORD $0x4eaaf58c // fmin v12, v12, v10
 	WORD $0x4eabf5ad // fmin v13, v13, v11
 	FSTPQ (F12, F13), 160(R9)
-	MOVD lowest+64(FP), R0
-	FLDPQ 0(R0), (F0, F1)
+	MOVD lowest+72(FP), R0
+	VLD1R (R0), [V0.S4]
+	VMOV V0.B16, V1.B16
 	FLDPQ 0(R9), (F2, F3)
 	WORD $0x4ea2f400 // fmin v0, v0, v2
 	WORD $0x4ea3f421 // fmin v1, v1, v3
@@ -21085,25 +21154,28 @@ store:
 	FLDPQ 160(R9), (F2, F3)
 	WORD $0x4ea2f400 // fmin v0, v0, v2
 	WORD $0x4ea3f421 // fmin v1, v1, v3
-	FSTPQ (F0, F1), 0(R0)
+	WORD $0x4ea1f400 // fmin v0, v0, v1
+	WORD $0x6ea0f400 // fminp v0, v0, v0
+	WORD $0x6ea0f400 // fminp v0, v0, v0
+	FMOVS F0, 0(R0)
 	ADD $192, R10
-	MOVD blockStep+104(FP), R15
+	MOVD blockStep+112(FP), R15
 	ADD R15, R11
 	SUBS $1, R8
 	BGT block
 	RET
 
-TEXT ·neonF32PairBlockDifferences(SB), NOSPLIT, $0-124
-	MOVD aStride+80(FP), R2
+TEXT ·neonF32PairBlockDifferences(SB), NOSPLIT, $0-132
+	MOVD aStride+88(FP), R2
 	MOVD R2, R3
 	ADD R2, R3
 	ADD R2, R3
-	MOVD bStride+88(FP), R4
+	MOVD bStride+96(FP), R4
 	MOVD R4, R5
 	ADD R4, R5
 	ADD R4, R5
 	MOVD ahead+32(FP), R7
-	MOVD count+96(FP), R8
+	MOVD count+104(FP), R8
 	MOVD ZR, R10
 	MOVD ZR, R11
 block:
@@ -21146,7 +21218,7 @@ first:
 	MOVD a+16(FP), R0
 	MOVD b+24(FP), R1
 	ADD R11, R0
-	MOVD depth+72(FP), R6
+	MOVD depth+80(FP), R6
 	ADD $1, R6
 	SUBS $4, R6
 	BGT steps
@@ -21486,7 +21558,7 @@ steps:
 	VFMLA V27.S4, V27.S4, V23.S4
 	PRFM 0(R7), PLDL2KEEP
 	PRFM 64(R7), PLDL2KEEP
-	MOVD aheadStep+112(FP), R15
+	MOVD aheadStep+120(FP), R15
 	ADD R15, R7
 	ADD R2<<2, R0, R15
 	MOVD R15, R0
@@ -21574,7 +21646,7 @@ step:
 	SUBS $1, R6
 	BGT step
 summed:
-	MOVWU alpha+120(FP), R15
+	MOVWU alpha+128(FP), R15
 	VDUP R15, V26.S4
 	VDUP R15, V27.S4
 	MOVD ofRow+40(FP), R9
@@ -21664,17 +21736,17 @@ store:
 	BGT block
 	RET
 
-TEXT ·neonF32PairLineDifferences(SB), NOSPLIT, $0-124
-	MOVD aStride+80(FP), R2
+TEXT ·neonF32PairLineDifferences(SB), NOSPLIT, $0-132
+	MOVD aStride+88(FP), R2
 	MOVD R2, R3
 	ADD R2, R3
 	ADD R2, R3
-	MOVD bStride+88(FP), R4
+	MOVD bStride+96(FP), R4
 	MOVD R4, R5
 	ADD R4, R5
 	ADD R4, R5
 	MOVD ahead+32(FP), R7
-	MOVD count+96(FP), R8
+	MOVD count+104(FP), R8
 	MOVD ZR, R10
 	MOVD ZR, R11
 block:
@@ -21697,7 +21769,7 @@ first:
 	MOVD a+16(FP), R0
 	MOVD b+24(FP), R1
 	ADD R11, R1
-	MOVD depth+72(FP), R6
+	MOVD depth+80(FP), R6
 	ADD $1, R6
 	SUBS $4, R6
 	BGT steps
@@ -21899,7 +21971,7 @@ step:
 	SUBS $1, R6
 	BGT step
 summed:
-	MOVWU alpha+120(FP), R15
+	MOVWU alpha+128(FP), R15
 	VDUP R15, V14.S4
 	VDUP R15, V15.S4
 	MOVD ofRow+40(FP), R9
@@ -21948,23 +22020,23 @@ store:
 	FSTPQ (F8, F9), 128(R9)
 	FSTPQ (F10, F11), 160(R9)
 	ADD $192, R10
-	MOVD blockStep+104(FP), R15
+	MOVD blockStep+112(FP), R15
 	ADD R15, R11
 	SUBS $1, R8
 	BGT block
 	RET
 
-TEXT ·neonF32PairBlockWeightedDifferences(SB), NOSPLIT, $0-124
-	MOVD aStride+80(FP), R2
+TEXT ·neonF32PairBlockWeightedDifferences(SB), NOSPLIT, $0-132
+	MOVD aStride+88(FP), R2
 	MOVD R2, R3
 	ADD R2, R3
 	ADD R2, R3
-	MOVD bStride+88(FP), R4
+	MOVD bStride+96(FP), R4
 	MOVD R4, R5
 	ADD R4, R5
 	ADD R4, R5
 	MOVD ahead+32(FP), R7
-	MOVD count+96(FP), R8
+	MOVD count+104(FP), R8
 	MOVD ZR, R10
 	MOVD ZR, R11
 block:
@@ -22008,7 +22080,7 @@ first:
 	MOVD a+16(FP), R0
 	MOVD b+24(FP), R1
 	ADD R11, R0
-	MOVD depth+72(FP), R6
+	MOVD depth+80(FP), R6
 	ADD $1, R6
 	SUBS $4, R6
 	BGT steps
@@ -22567,7 +22639,7 @@ step:
 	SUBS $1, R6
 	BGT step
 summed:
-	MOVWU alpha+120(FP), R15
+	MOVWU alpha+128(FP), R15
 	VDUP R15, V26.S4
 	VDUP R15, V27.S4
 	MOVD ofRow+40(FP), R9
@@ -22657,17 +22729,17 @@ store:
 	BGT block
 	RET
 
-TEXT ·neonF32PairLineWeightedDifferences(SB), NOSPLIT, $0-124
-	MOVD aStride+80(FP), R2
+TEXT ·neonF32PairLineWeightedDifferences(SB), NOSPLIT, $0-132
+	MOVD aStride+88(FP), R2
 	MOVD R2, R3
 	ADD R2, R3
 	ADD R2, R3
-	MOVD bStride+88(FP), R4
+	MOVD bStride+96(FP), R4
 	MOVD R4, R5
 	ADD R4, R5
 	ADD R4, R5
 	MOVD ahead+32(FP), R7
-	MOVD count+96(FP), R8
+	MOVD count+104(FP), R8
 	MOVD ZR, R10
 	MOVD ZR, R11
 block:
@@ -22691,7 +22763,7 @@ first:
 	MOVD a+16(FP), R0
 	MOVD b+24(FP), R1
 	ADD R11, R1
-	MOVD depth+72(FP), R6
+	MOVD depth+80(FP), R6
 	ADD $1, R6
 	SUBS $4, R6
 	BGT steps
@@ -22968,7 +23040,7 @@ step:
 	SUBS $1, R6
 	BGT step
 summed:
-	MOVWU alpha+120(FP), R15
+	MOVWU alpha+128(FP), R15
 	VDUP R15, V14.S4
 	VDUP R15, V15.S4
 	MOVD ofRow+40(FP), R9
@@ -23017,7 +23089,7 @@ store:
 	FSTPQ (F8, F9), 128(R9)
 	FSTPQ (F10, F11), 160(R9)
 	ADD $192, R10
-	MOVD blockStep+104(FP), R15
+	MOVD blockStep+112(FP), R15
 	ADD R15, R11
 	SUBS $1, R8
 	BGT block

@@ -28,7 +28,6 @@ type Set[T num.Float] struct {
 	Lanes int // numbers per vector
 	asm   *routines[T]
 	integers
-	infinities [MaxLanes]T
 }
 
 // routines is the assembly of a Set. Strides and steps are in bytes.
@@ -130,13 +129,13 @@ func Named[T num.Float](name string) *Set[T] {
 				load = any(set.f32).(func() *routines[T])
 			}
 			asm := load()
-			return &Set[T]{name, asm.lanes, asm, set.integers, infinities[T]()}
+			return &Set[T]{name, asm.lanes, asm, set.integers}
 		}
 	}
 	if name != "go" {
 		panic("simd: " + name + " is not supported")
 	}
-	return &Set[T]{Name: name, Lanes: 4, infinities: infinities[T]()}
+	return &Set[T]{Name: name, Lanes: 4}
 }
 
 // Best returns the fastest Set that can run here.

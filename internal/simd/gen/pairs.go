@@ -1,6 +1,11 @@
 package main
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/reg"
+)
 
 // A summand is what a kernel of simd.Pairs sums. The order is that of simd.Summand.
 type summand int
@@ -43,7 +48,7 @@ func (t *target) pairKernel(field string, rows, vectors int, of summand) {
 	const unroll = 4 // A core that is shared by two threads issues too few instructions for a shorter loop.
 	s := pairSums{t, rows, vectors, of}
 	t.routine(field, slices.Concat(
-		parameters("*T", "to", "from", "a", "b", "ahead", "ofRow", "ofColumn", "least", "lowest"),
+		parameters("*T", "to", "from", "a", "b", "ahead", "ofRow", "ofColumn", "seed", "least", "lowest"),
 		parameters("int", "depth", "aStride", "bStride", "count", "blockStep", "aheadStep"), parameters("T", "alpha"),
 	), func() {
 		for stride, name := range []string{pairAStride: "aStride", pairBStride: "bStride"} {
@@ -59,7 +64,14 @@ func (t *target) pairKernel(field string, rows, vectors int, of summand) {
 		t.clear(pairOutput)
 		t.clear(pairInput)
 
+		if of == expansion && rows > 1 {
+			s.seedLeast()
+		}
+
 		t.label("block")
+		if of == expansion && rows == 1 {
+			s.seedLeast()
+		}
 		s.start()
 		t.argument(pairA, "a")
 		t.argument(pairB, "b")
@@ -257,21 +269,61 @@ func (s pairSums) finish() {
 	}
 }
 
-// lowerLowest takes the least entries of the columns, at pairScratch, into the vector at lowest.
+// seedLeast starts the least entries of the current columns from those at seed.
+func (s pairSums) seedLeast() {
+	s.argument(pairA, "seed")
+	s.ofColumns(pairScratch, "least")
+	for j := range s.vectors {
+		s.load(0, at(pairA, j*s.width))
+		s.store(at(pairScratch, j*s.width), 0)
+	}
+}
+
+// lowerLowest takes the least entries of the columns, at pairScratch, into the number at lowest.
 func (s pairSums) lowerLowest() {
 	s.argument(pairA, "lowest")
-	s.load(0, at(pairA, 0))
+	s.broadcast(0, at(pairA, 0))
 	for j := range s.vectors {
 		s.load(1, at(pairScratch, j*s.width))
 		s.binary(opMin, 0, 0, 1)
 	}
-	s.store(at(pairA, 0), 0)
+	s.machine.(pairer).storeLeast(at(pairA, 0), 0, 1)
 }
 
 // A pairer has the instructions that only the pair kernels use.
 type pairer interface {
 	addScaled(dst, src pointer, scale int) // dst += scale·src
 	subtractProduct(dst, a, b vector)      // dst −= a·b, rounded once
+	// storeLeast stores the least lane of src. It spoils src and scratch, both below 16.
+	storeLeast(to address, src, scratch vector)
+}
+
+func (m *x86) storeLeast(to address, src, scratch vector) {
+	part := func(v vector, size reg.Spec) reg.Register { return reg.Vector.Lookup(reg.Index(v), size) }
+	x, spareX, least := part(src, reg.S128), part(scratch, reg.S128), m.pick(x86Code.VMINPS, x86Code.VMINPD)
+	y, spareY := part(src, reg.S256), part(scratch, reg.S256)
+	if m.wide {
+		x86Code.VEXTRACTF64X4(operand.U8(1), m.vector(src), spareY)
+		least(spareY, y, y)
+	}
+	x86Code.VEXTRACTF128(operand.U8(1), y, spareX)
+	least(spareX, x, x)
+	x86Code.VUNPCKHPD(x, x, spareX)
+	least(spareX, x, x)
+	if m.size == 4 {
+		x86Code.VMOVSHDUP(x, spareX)
+		least(spareX, x, x)
+	}
+	m.pick(x86Code.VMOVSS, x86Code.VMOVSD)(x, m.memory(to))
+}
+
+func (m *neon) storeLeast(to address, src, _ vector) {
+	low := half(src, 0)
+	m.encoded(neonEncoded[opMin], low, low, half(src, 1))
+	for range 8 / m.size {
+		m.encoded(encoding{"fminp", 0x6ea0f400}, low, low, low)
+	}
+	m.emit("%s F%d, %d(%s)", map[int]string{4: "FMOVS", 8: "FMOVD"}[m.size], low, to.offset, m.base(to))
 }
 
 func (m *x86) addScaled(dst, src pointer, scale int) {
