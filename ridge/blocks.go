@@ -114,10 +114,12 @@ func whitening(cpu dense.CPU, square *mat.Dense, share float64) (mix *mat.Dense,
 // matrix in a's upper triangle, or nil if it is not finite.
 func eigen(cpu dense.CPU, a *mat.Dense) ([]float64, *mat.Dense) {
 	ctx := context.Background() // it is too small to be worth interrupting
-	vectors := zerosLike(a)
-	e, err := symeig.Solver{CPU: cpu}.Decompose(ctx, mat.DenseCopyOf(a))
+	vectors, own := zerosLike(a), mat.DenseCopyOf(a)
+	cpu.Flush(own, dense.Negligible(math.Abs(mat.Trace(own))))
+	e, err := symeig.Solver{CPU: cpu}.Decompose(ctx, own)
 	if err != nil || e.Vectors(ctx, vectors, num.Range(0, len(e.Values))) != nil {
 		return nil, nil
 	}
+	dense.FlushColumns(vectors)
 	return e.Values, vectors
 }

@@ -2,6 +2,7 @@ package ridge
 
 import (
 	"fmt"
+	"slices"
 
 	"gonum.org/v1/gonum/mat"
 
@@ -10,7 +11,8 @@ import (
 )
 
 // A checkpoint holds, for each solve i that has begun, the array "x<i>" and the
-// counter "finished<i>", and until it is finished the directions "p<i>". The
+// counter "finished<i>", and until it is finished the directions "p<i>". If those are of several
+// groups, the counter "groups<i>" says how many, and "width<i>.<g>" how many each has. The
 // counters "rank" and "seed" name the preconditioner that those belong to.
 
 func (it *iterative) openCheckpoint(ofK string) (err error) {
@@ -35,6 +37,8 @@ func (it *iterative) openCheckpoint(ofK string) (err error) {
 
 func (it *iterative) entry(name string) string { return fmt.Sprint(name, it.solves) }
 
+func (it *iterative) widthEntry(g int) string { return fmt.Sprint(it.entry("width"), ".", g) }
+
 // resume gives c the saved state of the current solve, if there is any.
 func (it *iterative) resume(c *cg) (resumed, finished bool, err error) {
 	if it.state == nil || it.state.Arrays[it.entry("x")] == nil {
@@ -46,7 +50,19 @@ func (it *iterative) resume(c *cg) (resumed, finished bool, err error) {
 		return false, false, it.file.Refuse("holds vectors that do not fit %d×%d targets", n, columns)
 	}
 	c.x.Copy(x)
-	c.p = p
+	if p != nil {
+		groups := it.state.Counters[it.entry("groups")]
+		c.p, c.widths = p, []int{p.RawMatrix().Cols}
+		if groups > 1 {
+			c.widths = make([]int, min(groups, columns))
+			for g := range c.widths {
+				c.widths[g] = min(it.state.Counters[it.widthEntry(g)], columns+1)
+			}
+		}
+		if slices.Min(c.widths) < 0 || sum(c.widths) != p.RawMatrix().Cols {
+			return false, false, it.file.Refuse("holds groups that do not fit its directions")
+		}
+	}
 	return true, it.state.Counters[it.entry("finished")] == 1, nil
 }
 
@@ -56,6 +72,13 @@ func (it *iterative) save(c *cg, finished bool) error {
 	}
 	it.state.Arrays[it.entry("x")], it.state.Arrays[it.entry("p")] = c.x, c.p
 	it.state.Counters[it.entry("finished")] = 0
+	delete(it.state.Counters, it.entry("groups"))
+	if len(c.widths) > 1 {
+		it.state.Counters[it.entry("groups")] = len(c.widths)
+		for g, width := range c.widths {
+			it.state.Counters[it.widthEntry(g)] = width
+		}
+	}
 	if finished {
 		it.state.Arrays[it.entry("p")], it.state.Counters[it.entry("finished")] = nil, 1
 	}

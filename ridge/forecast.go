@@ -47,7 +47,8 @@ func forecast[T num.Float](ctx context.Context, p *problem, stop *dryrun.Stop, k
 	// A step goes through the preconditioner's factor twice, and takes some small products of the blocks.
 	rank := float64(p.preconditionerRank(columns))
 	stop.Seconds += stop.Pass * 2 * rank / n // its rows of K
-	stop.MultiplyAdds += stop.Passes * n * width * (2*rank + 8*width)
+	work := p.stepWork(int(rank), false)
+	stop.MultiplyAdds += stop.Passes * width * (work.of(width/float64(work.groups(columns))) - n*n)
 	stop.Traffic += stop.Passes * 2 * 8 * n * rank
 	return stop
 }

@@ -19,6 +19,7 @@ import (
 type iterative struct {
 	*problem
 	rank   int
+	work   stepWork
 	low    *approximation
 	file   *checkpoint.File
 	state  *checkpoint.State // nil without a file
@@ -51,6 +52,7 @@ func newIterative(ctx context.Context, p *problem, columns int, key string) (it 
 	if p.certified != nil && p.Rank >= 0 {
 		it.rank = p.certified.Rank()
 	}
+	it.work = p.stepWork(it.rank, p.certified != nil)
 	if err := it.openCheckpoint(key); err != nil {
 		return nil, err
 	}
@@ -84,7 +86,7 @@ func (it *iterative) solveWith(ctx context.Context, m *preconditioner, y *mat.De
 		const stalled = 30
 		s.mostIterations = min(s.mostIterations, stalled)
 	}
-	c := newCG(y, m, it.cpu, func(ctx context.Context, dst, v *mat.Dense) error {
+	c := newCG(y, it.work.groups(y.RawMatrix().Cols), m, it.cpu, func(ctx context.Context, dst, v *mat.Dense) error {
 		if err := s.by.Apply(ctx, dst, v); err != nil {
 			return err
 		}
@@ -159,7 +161,12 @@ func (it *iterative) converge(ctx context.Context, c *cg, s *solution, norms []f
 // iterate steps c until its residual meets the aim, or it meets an obstacle,
 // which goes into s.
 func (it *iterative) iterate(ctx context.Context, c *cg, s *solution, norms []float64) error {
+	var past []float64 // the residuals before each step
 	for residual := relativeNorm(c.r, norms); residual > s.aim; residual = relativeNorm(c.r, norms) {
+		if taken := len(past); taken >= 2 && len(c.widths) > 1 && it.work.joinPays(len(norms), len(c.widths), taken, stepsLeft(past, residual, s.aim)) {
+			c.join()
+		}
+		past = append(past, residual)
 		const steps = 1000
 		stage := fmt.Sprintf("conjugate gradients, step %d, residual %.0e", s.iterations+1, residual)
 		it.reporter(stage)(int64(steps*max(0, math.Log(residual)/math.Log(s.aim))), steps)
@@ -167,7 +174,7 @@ func (it *iterative) iterate(ctx context.Context, c *cg, s *solution, norms []fl
 			s.obstacle = errIterations
 			return nil
 		}
-		curvature, err := c.step(ctx)
+		curvature, err := c.step(ctx, func(r *mat.Dense) bool { return relativeNorm(r, norms) <= s.aim })
 		if err != nil {
 			if ctx.Err() != nil && s.iterations > 0 {
 				err = errors.Join(err, it.save(c, false))

@@ -155,6 +155,7 @@ func (m *preconditioner) solve(ctx context.Context, dst, r *mat.Dense) error {
 	if err := m.core.Beside(leastNorm(t)).Solve(ctx, t); err != nil {
 		return err
 	}
+	dense.FlushColumns(t)
 	if err := m.products.Times(ctx, dst, t); err != nil {
 		return err
 	}
