@@ -98,7 +98,7 @@ func (f *Cholesky[T]) solve(ctx context.Context, b *mat.Dense, t Triangular[T]) 
 			for j, entry := range b.RawRowView(i) {
 				row[j] = T(entry * scales[j])
 			}
-			f.cpu.set.ScaleRow(row, 1, risk32)
+			f.cpu.set.Flush(row, row, risk32)
 		}
 	})
 	if err := f.cpu.solve(ctx, x, t, risk32); err != nil {
@@ -152,7 +152,9 @@ func (m *Symmetric[T]) Factor(ctx context.Context, n int, shift float64, progres
 			f.scale = math.Ldexp(1, -exponent/2)
 			parallel.Bands(m.cpu.Threads, n, n, func(_, lo, hi int) {
 				for i := lo; i < hi; i++ {
-					m.own.set.ScaleRow(a.data[i*a.down:][i:n], T(f.scale*f.scale), floor)
+					row := a.data[i*a.down:][i:n]
+					m.own.set.Flush(row, row, T(risk32/f.scale/f.scale))
+					scaleRow(row, T(f.scale*f.scale))
 				}
 			})
 		}

@@ -98,6 +98,38 @@ func TestMatrixSurvivesItsFactors(t *testing.T) {
 	}
 }
 
+func TestFloat32FactorAtAnyScale(t *testing.T) {
+	const rho = 0.5
+	for n, scale := range map[int]float64{1: 1, 17: 1e-25, edge + 1: 1e25, panel + edge + 21: 1} {
+		a, room := markov(n, rho), make([]float64, n*n)
+		a.Scale(scale, a)
+		num.ConvertRow(SquareIn[float32](room, n).Data, a.RawMatrix().Data)
+		a = Of(SquareIn[float32](room, n))
+		m := Hold(On("", 3), SquareIn[float32](room, n))
+		for range 2 { // the second time, after it has been widened and narrowed again
+			f, err := m.Factor(t.Context(), n, 0, nil)
+			if err != nil {
+				t.Fatal(err)
+			}
+			if got, want := f.LogDet(), float64(n-1)*math.Log(1-rho*rho)+float64(n)*math.Log(scale); !(math.Abs(got-want) <= 1e-4) {
+				t.Errorf("n=%d: log det %v, want %v", n, got, want)
+			}
+			v, b := random(n, 3), New(n, 3)
+			v.Apply(func(_, j int, x float64) float64 { return x * math.Pow(1e200, float64(j-1)) }, v)
+			if err := errors.Join(m.Apply(t.Context(), b, v), f.Solve(t.Context(), b)); err != nil {
+				t.Fatal(err)
+			}
+			b.Apply(func(_, j int, x float64) float64 { return x / math.Pow(1e200, float64(j-1)) }, b)
+			if !mat.EqualApprox(b, random(n, 3), 1e-5) {
+				t.Errorf("n=%d: A⁻¹·A·v is not v", n)
+			}
+			wide := Convert[float64](m, room)
+			solve(t, wide, a, n, 2, scale)
+			m = Convert[float32](wide, room)
+		}
+	}
+}
+
 func TestThreadsDoNotChangeBits(t *testing.T) {
 	const n = panel + 400
 	a := markov(n, 0.99)
@@ -157,7 +189,7 @@ func BenchmarkFactor(b *testing.B) {
 }
 
 func benchmarkFactor[T num.Float](b *testing.B) {
-	for _, n := range []int{2000, 4000, 6000, 10000} {
+	for _, n := range []int{2000, 6000, 10000} {
 		b.Run(fmt.Sprint(n), func(b *testing.B) {
 			a := num.View[T]{Rows: n, Cols: n, Stride: n, Data: memory.Make[T](n * n)}
 			num.ConvertRow(a.Data, markov(n, 0.999).RawMatrix().Data)

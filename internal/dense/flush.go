@@ -65,6 +65,21 @@ func FlushColumns(a *mat.Dense) {
 	}
 }
 
+// floorOfUpper returns the Floor of the least entry on the diagonal of a, or 0 if a sample of
+// the upper triangle has nothing at risk. The sample is a small share, since every product takes it.
+func floorOfUpper(a Strided[float64]) float64 {
+	const sample, leastStep = 32, 64
+	for i := 0; i < a.rows; i += max(a.rows/sample, leastStep) | 1 {
+		if row := a.part(i, i, 1, a.cols); isCommon(row, risk64) {
+			diagonal := make([]float64, a.rows)
+			copyEvery(diagonal, 1, a.data, a.down+1, a.rows)
+			least, _ := Extremes(diagonal, 0)
+			return Floor(least)
+		}
+	}
+	return 0
+}
+
 // flushIfCommon is Flush for a matrix that lies by rows.
 func (cpu core[T]) flushIfCommon(a Strided[T], floor T) {
 	if !isCommon(a, floor) {
@@ -72,7 +87,8 @@ func (cpu core[T]) flushIfCommon(a Strided[T], floor T) {
 	}
 	parallel.Bands(cpu.Threads, a.rows, a.cols, func(_, lo, hi int) {
 		for i := lo; i < hi; i++ {
-			cpu.set.ScaleRow(a.data[i*a.down:][:a.cols], 1, floor)
+			row := a.data[i*a.down:][:a.cols]
+			cpu.set.Flush(row, row, floor)
 		}
 	})
 }

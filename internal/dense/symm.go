@@ -16,6 +16,7 @@ const symmTile = 240
 
 // Symm sets dst = a·v, reading only the upper triangle of a. An empty dst is
 // allocated. It may overlap v, but not a. Operands that do not fit are an ErrInput.
+// Entries of a that are below the Floor of every entry on its diagonal may count as 0.
 func (cpu CPU) Symm(ctx context.Context, dst *mat.Dense, a blas64.Symmetric, v *mat.Dense) error {
 	if err := CheckProduct(dst, a.N, a.N, v); err != nil {
 		return err
@@ -27,7 +28,23 @@ func (cpu CPU) Symm(ctx context.Context, dst *mat.Dense, a blas64.Symmetric, v *
 	if ViewOf(dst).Overlaps(ViewOf(v)) {
 		v = mat.DenseCopyOf(v)
 	}
-	return cpu.MultiplySymmetric(ctx, stridedOf(dst), 1, ByRows(a.N, a.N, a.Data, a.Stride), stridedOf(v), 0)
+	upper := ByRows(a.N, a.N, a.Data, a.Stride)
+	floor := floorOfUpper(upper)
+	if floor == 0 {
+		return cpu.MultiplySymmetric(ctx, stridedOf(dst), 1, upper, stridedOf(v), 0)
+	}
+	dst.Zero()
+	return cpu.addSymmetric(ctx, stridedOf(dst), 1, stridedOf(v), func(w *workspace[float64], i, j int) Strided[float64] {
+		from := upper.part(i, j, symmTile, symmTile)
+		if i == j {
+			from = w.mirrored(cpu.set, from)
+		}
+		tile := w.scratch(from.rows, from.cols)
+		for k := range from.rows {
+			cpu.set.Flush(tile.data[k*tile.down:], from.data[k*from.down:][:from.cols], floor)
+		}
+		return tile
+	})
 }
 
 // MultiplySymmetric is Multiply for the symmetric matrix that has the upper triangle of a.

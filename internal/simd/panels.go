@@ -14,6 +14,7 @@ type panelRoutines[T num.Float] struct {
 	subtractPanels func(c, a, b *T, ahead, depth, cStride, count, aNext, aheadStep int)
 	copyPanels     func(dst, src *T, rows, panelStep, srcStride, panels int)
 	transposeRows  func(dst, src *T, dstStride, srcStride, columns int)
+	flush          func(dst, src *T, n int, floor T)
 	widen          func(dst *float64, src *T, dstStride, srcStride, rows, n int) // nil for float64
 
 	combineRow, combineAndFlush func(row, weights, rows *T, n, weightStep, stride, terms int, own, sign, scale, floor T)
@@ -165,12 +166,16 @@ func (s *Set[T]) CombineRow(row, weights, rows []T, weightStep, stride, terms in
 	}
 }
 
-// ScaleRow multiplies row, of any length, by scale. A result whose size is below floor becomes 0.
-func (s *Set[T]) ScaleRow(row []T, scale, floor T) {
-	whole := len(row) &^ (s.Lanes - 1)
-	for _, part := range [][]T{row[:whole], row[whole:]} {
-		if len(part) > 0 {
-			s.CombineRow(part, part, part, 0, 0, 0, 1, -1, scale, floor)
+// Flush copies src to dst, which may be the same, with 0 for each entry whose size is below floor.
+func (s *Set[T]) Flush(dst, src []T, floor T) {
+	dst, done := dst[:len(src)], 0
+	if s.asm != nil && len(src) >= s.Lanes {
+		done = len(src) &^ (s.Lanes - 1)
+		s.asm.flush(&dst[0], &src[0], done, floor)
+	}
+	for j := done; j < len(src); j++ {
+		if dst[j] = src[j]; max(src[j], -src[j]) < floor {
+			dst[j] = 0
 		}
 	}
 }

@@ -21,6 +21,7 @@ func avx2F64() *routines[float64] {
 	r.transposeRows = avx2F64TransposeRows
 	r.combineRow = avx2F64CombineRow
 	r.combineAndFlush = avx2F64CombineAndFlush
+	r.flush = avx2F64Flush
 	r.wideLine = avx2F64WideLine
 	r.peak = avx2F64Peak
 	r.pairBlock[Products] = avx2F64PairBlockProducts
@@ -144,6 +145,7 @@ func avx2F32() *routines[float32] {
 	r.transposeRows = avx2F32TransposeRows
 	r.combineRow = avx2F32CombineRow
 	r.combineAndFlush = avx2F32CombineAndFlush
+	r.flush = avx2F32Flush
 	r.widen = avx2F32Widen
 	r.wideLine = avx2F32WideLine
 	r.peak = avx2F32Peak
@@ -253,6 +255,7 @@ func avx512F64() *routines[float64] {
 	r.transposeRows = avx512F64TransposeRows
 	r.combineRow = avx512F64CombineRow
 	r.combineAndFlush = avx512F64CombineAndFlush
+	r.flush = avx512F64Flush
 	r.wideLine = avx512F64WideLine
 	r.peak = avx512F64Peak
 	r.pairBlock[Products] = avx512F64PairBlockProducts
@@ -380,6 +383,7 @@ func avx512F32() *routines[float32] {
 	r.transposeRows = avx512F32TransposeRows
 	r.combineRow = avx512F32CombineRow
 	r.combineAndFlush = avx512F32CombineAndFlush
+	r.flush = avx512F32Flush
 	r.widen = avx512F32Widen
 	r.wideLine = avx512F32WideLine
 	r.peak = avx512F32Peak
@@ -511,6 +515,9 @@ func avx2F64CombineRow(row *float64, weights *float64, rows *float64, n int, wei
 
 //go:noescape
 func avx2F64CombineAndFlush(row *float64, weights *float64, rows *float64, n int, weightStep int, stride int, terms int, own float64, sign float64, scale float64, floor float64)
+
+//go:noescape
+func avx2F64Flush(dst *float64, src *float64, n int, floor float64)
 
 //go:noescape
 func avx2F64WideLine(c *float64, a *float64, b *float64, ahead *float64, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float64)
@@ -813,6 +820,9 @@ func avx2F32CombineRow(row *float32, weights *float32, rows *float32, n int, wei
 func avx2F32CombineAndFlush(row *float32, weights *float32, rows *float32, n int, weightStep int, stride int, terms int, own float32, sign float32, scale float32, floor float32)
 
 //go:noescape
+func avx2F32Flush(dst *float32, src *float32, n int, floor float32)
+
+//go:noescape
 func avx2F32Widen(dst *float64, src *float32, dstStride int, srcStride int, rows int, n int)
 
 //go:noescape
@@ -1078,6 +1088,9 @@ func avx512F64CombineRow(row *float64, weights *float64, rows *float64, n int, w
 
 //go:noescape
 func avx512F64CombineAndFlush(row *float64, weights *float64, rows *float64, n int, weightStep int, stride int, terms int, own float64, sign float64, scale float64, floor float64)
+
+//go:noescape
+func avx512F64Flush(dst *float64, src *float64, n int, floor float64)
 
 //go:noescape
 func avx512F64WideLine(c *float64, a *float64, b *float64, ahead *float64, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float64)
@@ -1384,6 +1397,9 @@ func avx512F32CombineRow(row *float32, weights *float32, rows *float32, n int, w
 
 //go:noescape
 func avx512F32CombineAndFlush(row *float32, weights *float32, rows *float32, n int, weightStep int, stride int, terms int, own float32, sign float32, scale float32, floor float32)
+
+//go:noescape
+func avx512F32Flush(dst *float32, src *float32, n int, floor float32)
 
 //go:noescape
 func avx512F32Widen(dst *float64, src *float32, dstStride int, srcStride int, rows int, n int)

@@ -1186,6 +1186,29 @@ summed:
 	VZEROUPPER
 	RET
 
+// func avx2F64Flush(dst *float64, src *float64, n int, floor float64)
+// Requires: AVX
+TEXT ·avx2F64Flush(SB), NOSPLIT, $0-32
+	MOVQ         dst+0(FP), AX
+	MOVQ         src+8(FP), BX
+	MOVQ         n+16(FP), CX
+	VBROADCASTSD floor+24(FP), Y0
+	VXORPD       Y1, Y1, Y1
+
+vector:
+	VMOVUPS   (BX), Y2
+	VSUBPD    Y2, Y1, Y3
+	VMAXPD    Y2, Y3, Y3
+	VCMPPD    $0x11, Y0, Y3, Y15
+	VBLENDVPS Y15, Y1, Y2, Y2
+	VMOVUPS   Y2, (AX)
+	ADDQ      $+32, AX
+	ADDQ      $+32, BX
+	SUBQ      $+4, CX
+	JG        vector
+	VZEROUPPER
+	RET
+
 // func avx2F64WideLine(c *float64, a *float64, b *float64, ahead *float64, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float64)
 // Requires: AVX, FMA3, MMX+
 TEXT ·avx2F64WideLine(SB), NOSPLIT, $0-128
@@ -13615,6 +13638,29 @@ summed:
 	VZEROUPPER
 	RET
 
+// func avx2F32Flush(dst *float32, src *float32, n int, floor float32)
+// Requires: AVX
+TEXT ·avx2F32Flush(SB), NOSPLIT, $0-28
+	MOVQ         dst+0(FP), AX
+	MOVQ         src+8(FP), BX
+	MOVQ         n+16(FP), CX
+	VBROADCASTSS floor+24(FP), Y0
+	VXORPS       Y1, Y1, Y1
+
+vector:
+	VMOVUPS   (BX), Y2
+	VSUBPS    Y2, Y1, Y3
+	VMAXPS    Y2, Y3, Y3
+	VCMPPS    $0x11, Y0, Y3, Y15
+	VBLENDVPS Y15, Y1, Y2, Y2
+	VMOVUPS   Y2, (AX)
+	ADDQ      $+32, AX
+	ADDQ      $+32, BX
+	SUBQ      $+8, CX
+	JG        vector
+	VZEROUPPER
+	RET
+
 // func avx2F32Widen(dst *float64, src *float32, dstStride int, srcStride int, rows int, n int)
 // Requires: AVX, MMX+
 TEXT ·avx2F32Widen(SB), NOSPLIT, $0-48
@@ -23142,6 +23188,29 @@ summed:
 	ADDQ        $+64, CX
 	SUBQ        $+8, DX
 	JG          vector
+	VZEROUPPER
+	RET
+
+// func avx512F64Flush(dst *float64, src *float64, n int, floor float64)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512F64Flush(SB), NOSPLIT, $0-32
+	MOVQ         dst+0(FP), AX
+	MOVQ         src+8(FP), BX
+	MOVQ         n+16(FP), CX
+	VBROADCASTSD floor+24(FP), Z0
+	VXORPD       Z1, Z1, Z1
+
+vector:
+	VMOVUPS   (BX), Z2
+	VSUBPD    Z2, Z1, Z3
+	VMAXPD    Z2, Z3, Z3
+	VCMPPD    $0x11, Z0, Z3, K1
+	VBLENDMPD Z1, Z2, K1, Z2
+	VMOVUPS   Z2, (AX)
+	ADDQ      $+64, AX
+	ADDQ      $+64, BX
+	SUBQ      $+8, CX
+	JG        vector
 	VZEROUPPER
 	RET
 
@@ -39308,6 +39377,29 @@ summed:
 	ADDQ        $+64, CX
 	SUBQ        $+16, DX
 	JG          vector
+	VZEROUPPER
+	RET
+
+// func avx512F32Flush(dst *float32, src *float32, n int, floor float32)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·avx512F32Flush(SB), NOSPLIT, $0-28
+	MOVQ         dst+0(FP), AX
+	MOVQ         src+8(FP), BX
+	MOVQ         n+16(FP), CX
+	VBROADCASTSS floor+24(FP), Z0
+	VXORPS       Z1, Z1, Z1
+
+vector:
+	VMOVUPS   (BX), Z2
+	VSUBPS    Z2, Z1, Z3
+	VMAXPS    Z2, Z3, Z3
+	VCMPPS    $0x11, Z0, Z3, K1
+	VBLENDMPS Z1, Z2, K1, Z2
+	VMOVUPS   Z2, (AX)
+	ADDQ      $+64, AX
+	ADDQ      $+64, BX
+	SUBQ      $+16, CX
+	JG        vector
 	VZEROUPPER
 	RET
 

@@ -21,6 +21,7 @@ func neonF64() *routines[float64] {
 	r.transposeRows = neonF64TransposeRows
 	r.combineRow = neonF64CombineRow
 	r.combineAndFlush = neonF64CombineAndFlush
+	r.flush = neonF64Flush
 	r.wideLine = neonF64WideLine
 	r.peak = neonF64Peak
 	r.pairBlock[Products] = neonF64PairBlockProducts
@@ -131,6 +132,7 @@ func neonF32() *routines[float32] {
 	r.transposeRows = neonF32TransposeRows
 	r.combineRow = neonF32CombineRow
 	r.combineAndFlush = neonF32CombineAndFlush
+	r.flush = neonF32Flush
 	r.widen = neonF32Widen
 	r.wideLine = neonF32WideLine
 	r.peak = neonF32Peak
@@ -245,6 +247,9 @@ func neonF64CombineRow(row *float64, weights *float64, rows *float64, n int, wei
 
 //go:noescape
 func neonF64CombineAndFlush(row *float64, weights *float64, rows *float64, n int, weightStep int, stride int, terms int, own float64, sign float64, scale float64, floor float64)
+
+//go:noescape
+func neonF64Flush(dst *float64, src *float64, n int, floor float64)
 
 //go:noescape
 func neonF64WideLine(c *float64, a *float64, b *float64, ahead *float64, depth int, rowStep int, depthStep int, bStride int, cStride int, count int, aNext int, bNext int, cNext int, aheadStep int, add int, alpha float64)
@@ -518,6 +523,9 @@ func neonF32CombineRow(row *float32, weights *float32, rows *float32, n int, wei
 
 //go:noescape
 func neonF32CombineAndFlush(row *float32, weights *float32, rows *float32, n int, weightStep int, stride int, terms int, own float32, sign float32, scale float32, floor float32)
+
+//go:noescape
+func neonF32Flush(dst *float32, src *float32, n int, floor float32)
 
 //go:noescape
 func neonF32Widen(dst *float64, src *float32, dstStride int, srcStride int, rows int, n int)

@@ -1656,6 +1656,34 @@ summed:
 	BGT vector
 	RET
 
+TEXT ·neonF64Flush(SB), NOSPLIT, $0-32
+	MOVD dst+0(FP), R0
+	MOVD src+8(FP), R1
+	MOVD n+16(FP), R2
+	MOVD floor+24(FP), R15
+	VDUP R15, V0.D2
+	VDUP R15, V1.D2
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+vector:
+	FLDPQ 0(R1), (F4, F5)
+	WORD $0x4ee4d446 // fsub v6, v2, v4
+	WORD $0x4ee5d467 // fsub v7, v3, v5
+	WORD $0x4e64f4c6 // fmax v6, v6, v4
+	WORD $0x4e65f4e7 // fmax v7, v7, v5
+	WORD $0x6ee6e41e // fcmgt v30, v0, v6
+	VBSL V4.B16, V2.B16, V30.B16
+	VMOV V30.B16, V4.B16
+	WORD $0x6ee7e43f // fcmgt v31, v1, v7
+	VBSL V5.B16, V3.B16, V31.B16
+	VMOV V31.B16, V5.B16
+	FSTPQ (F4, F5), 0(R0)
+	ADD $32, R0
+	ADD $32, R1
+	SUBS $4, R2
+	BGT vector
+	RET
+
 TEXT ·neonF64WideLine(SB), NOSPLIT, $0-128
 	MOVD a+8(FP), R0
 	MOVD b+16(FP), R2
@@ -19523,6 +19551,34 @@ summed:
 	ADD $32, R0
 	ADD $32, R2
 	SUBS $8, R3
+	BGT vector
+	RET
+
+TEXT ·neonF32Flush(SB), NOSPLIT, $0-28
+	MOVD dst+0(FP), R0
+	MOVD src+8(FP), R1
+	MOVD n+16(FP), R2
+	MOVWU floor+24(FP), R15
+	VDUP R15, V0.S4
+	VDUP R15, V1.S4
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+vector:
+	FLDPQ 0(R1), (F4, F5)
+	WORD $0x4ea4d446 // fsub v6, v2, v4
+	WORD $0x4ea5d467 // fsub v7, v3, v5
+	WORD $0x4e24f4c6 // fmax v6, v6, v4
+	WORD $0x4e25f4e7 // fmax v7, v7, v5
+	WORD $0x6ea6e41e // fcmgt v30, v0, v6
+	VBSL V4.B16, V2.B16, V30.B16
+	VMOV V30.B16, V4.B16
+	WORD $0x6ea7e43f // fcmgt v31, v1, v7
+	VBSL V5.B16, V3.B16, V31.B16
+	VMOV V31.B16, V5.B16
+	FSTPQ (F4, F5), 0(R0)
+	ADD $32, R0
+	ADD $32, R1
+	SUBS $8, R2
 	BGT vector
 	RET
 

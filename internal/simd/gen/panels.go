@@ -14,6 +14,7 @@ func (t *target) panelRoutines() {
 	t.transposeRows()
 	t.combineRow("combineRow", false)
 	t.combineRow("combineAndFlush", true)
+	t.flush()
 	if t.size == 4 {
 		t.widen()
 	}
@@ -214,13 +215,38 @@ func (t *target) combineRow(field string, flush bool) {
 		t.binary(opMul, x, x, scale)
 		if flush {
 			t.zero(sum)
-			t.binary(opSub, y, sum, x)
-			t.binary(opMax, y, y, x)
-			t.selectLess(x, y, floor, sum, x)
+			t.zeroBelow(x, floor, sum, y)
 		}
 		t.store(at(row, 0), x)
 		t.advance(row, t.width)
 		t.advance(rows, t.width)
+		t.repeat(remaining, t.lanes(), "vector")
+	})
+}
+
+// zeroBelow emits x = 0 where |x| < floor. It multiplies nothing, so a subnormal x takes no longer.
+func (t *target) zeroBelow(x, floor, zero, scratch vector) {
+	t.binary(opSub, scratch, zero, x)
+	t.binary(opMax, scratch, scratch, x)
+	t.selectLess(x, scratch, floor, zero, x)
+}
+
+// flush emits simd.Flush for whole vectors.
+func (t *target) flush() {
+	const dst, src, remaining pointer = 0, 1, 2
+	const floor, zero, x, scratch vector = 0, 1, 2, 3
+	t.routine("flush", slices.Concat(parameters("*T", "dst", "src"), parameters("int", "n"), parameters("T", "floor")), func() {
+		for p, name := range []string{dst: "dst", src: "src", remaining: "n"} {
+			t.argument(pointer(p), name)
+		}
+		t.broadcastArgument(floor, "floor")
+		t.zero(zero)
+		t.label("vector")
+		t.load(x, at(src, 0))
+		t.zeroBelow(x, floor, zero, scratch)
+		t.store(at(dst, 0), x)
+		t.advance(dst, t.width)
+		t.advance(src, t.width)
 		t.repeat(remaining, t.lanes(), "vector")
 	})
 }
