@@ -99,7 +99,7 @@ func benchmarkApply[T num.Float](b *testing.B) {
 	}
 	for _, spec := range []string{
 		"linear", "poly", "poly:degree=2.7", "abspoly", "vovk", "vovkinf", "tanh", "exp", "expr:exp(t)", "rbf", "laplace",
-		"matern:nu=2.5", "arccos:order=2", "ntk", "ntk:depth=3",
+		"rbf:gamma=30", "rbf:gamma=240", "matern:nu=2.5", "arccos:order=2", "ntk", "ntk:depth=3",
 	} {
 		b.Run("kernel="+spec, func(b *testing.B) { apply(b, spec, 8, 1, false) })
 	}

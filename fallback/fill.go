@@ -14,15 +14,11 @@ func (p *plan[T]) output(dst num.View[T]) *simd.Output[T] {
 	return p.set.NewOutput(dst, dst.Rows*dst.Cols*p.precision.Bytes > cache)
 }
 
-// fillStripe is the widest stripe of Fill, in blocks. The task on the diagonal waits while the system
-// clears the pages of a whole stripe. With twice this, N = 8192 takes a tenth longer on two cores of an Emerald Rapids.
-const fillStripe = 8
-
 // Fill writes each tile, and its mirror image, while it is in the first cache. A task has
 // one run of tiles for the current row of its area, and one for each column's images.
 func (p *plan[T]) Fill(ctx context.Context, dst num.View[T]) error {
-	out, side := p.output(dst), min(p.widestSide(), fillStripe)
-	schedule, carry := newTriangle(p.columns.blocks(), backend.Share{Hi: dst.Rows}, side, p.threads), out.CarrySize()
+	out := p.output(dst)
+	schedule, carry := newTriangle(p.columns.blocks(), backend.Share{Hi: dst.Rows}, p.widestSide(), p.threads), out.CarrySize()
 	return p.each(ctx, schedule.tasks(), (1+schedule.side)*carry, func(w *worker[T], task int) error {
 		defer p.set.Fence()
 		a := schedule.staggered(task, p.threads)
