@@ -8,7 +8,7 @@ import (
 )
 
 // threadRate is how many vector instructions a thread runs in a second. In products
-// the Zen 5 of docs/performance.md reaches 6.5e9, and a shared Skylake at 2 GHz 1.6e9.
+// a Zen 5 reaches 6.5e9, and a shared Skylake at 2 GHz 1.6e9.
 const threadRate = 3e9
 
 // Cost counts vector instructions: one for each coordinate and each column of V,

@@ -2,7 +2,7 @@
 //
 // Points are packed once into blocks of 48. A tile of K is one matrix product
 // of two blocks, followed by vector passes for k while it is still in the first
-// cache. Threads share out squares of tiles from the upper triangle.
+// cache. Points that are bytes times a scale are multiplied as integers. Threads share out squares of tiles from the upper triangle.
 //
 // Programs reach it through package device. docs/backends.md has its design.
 package fallback
