@@ -18,7 +18,6 @@ import (
 type direct struct {
 	*problem
 	// K lies at the start of room, in the precision of its latest factor, and the other of these is nil.
-	// The system lends no pages to the half that float32 leaves alone.
 	wide   *dense.Symmetric[float64]
 	narrow *dense.Symmetric[float32]
 	room   []float64
@@ -33,12 +32,14 @@ func directBytes(n, columns int) float64 {
 }
 
 func newDirect(ctx context.Context, p *problem, columns int) (_ *direct, err error) {
-	d := &direct{problem: p, room: memory.Make[float64](p.n * p.n)}
+	d := &direct{problem: p}
 	d.kept, d.swaps = moveToEnd(p.n, p.held)
 	if p.k32 == nil || !repaysFloat32(p.n, columns) {
+		d.room = memory.Make[float64](p.n * p.n)
 		d.wide, err = hold(ctx, d, p.k)
 		return d, err
 	}
+	d.room, p.giveBack = memory.Lend(p.n * p.n) // so that the half which float32 leaves alone takes no pages
 	if d.narrow, err = hold(ctx, d, p.k32); err != nil {
 		return nil, err
 	}

@@ -78,8 +78,8 @@ type Trial struct {
 }
 
 // Fit fits y at the rows of x, of which the model keeps a copy. T is the
-// precision of K's entries; the solve is always in float64. With kernel.Precomputed,
-// x is K itself, as for FitPrecomputed.
+// precision of K's entries. The solution is always in float64, though Cholesky may refine it from a
+// float32 factor. With kernel.Precomputed, x is K itself, as for FitPrecomputed.
 func Fit[T float32 | float64](ctx context.Context, k kernel.Kernel, x gram.View[T], y Targets, s *Settings) (*Result[T], error) {
 	points, err := model.CheckInput(k, x, cmp.Or(s, &Settings{}).Threads)
 	if err != nil {

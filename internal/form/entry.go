@@ -134,16 +134,13 @@ func (d *Def) radial(x, y []float64) (float64, error) {
 
 // unitScale returns a power of two that brings the largest element of x near 1.
 func unitScale[T num.Float](x []T) float64 {
-	var largest T
+	var largest float64
 	for _, v := range x {
-		if v < 0 {
-			v = -v
-		}
-		if v > largest {
-			largest = v
+		if size := math.Abs(float64(v)); size > largest {
+			largest = size
 		}
 	}
-	_, exponent := math.Frexp(float64(largest))
+	_, exponent := math.Frexp(largest)
 	return math.Ldexp(1, -max(-1022, min(exponent, 1022)))
 }
 
