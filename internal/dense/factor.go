@@ -156,7 +156,7 @@ func factorBlock[T num.Float](set *simd.Set[T], x Strided[T], floor T) int {
 			for k := top; k < i; k++ {
 				pivot -= x.data[k*x.down+i] * x.data[k*x.down+i]
 			}
-			if !(pivot > 0) || math.IsInf(float64(pivot), 1) {
+			if pivot <= 0 || !num.Finite(float64(pivot)) {
 				x.data[i*x.down+i] = pivot
 				return i
 			}
