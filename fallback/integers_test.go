@@ -60,7 +60,7 @@ func testQuantise[T num.Float](t *testing.T) {
 		x, bytes := make([]T, 2+random.IntN(20)), make([]byte, 21)
 		for k := range x {
 			q := random.IntN(top + 1)
-			x[k] = T(T(q-random.IntN(2)*int(offset)/64*q)/first) / second
+			x[k] = T(q-random.IntN(2)*int(offset)/64*q) / first / second
 		}
 		found, ok := quantise(set, bytes, x, offset)
 		if !ok {

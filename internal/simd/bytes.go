@@ -33,7 +33,7 @@ type byteRoutines[T num.Float] struct {
 
 // A byteKernel computes count blocks of a BytePairs, in an even number of steps of one Group.
 type byteKernel[T num.Float] func(to, from, rowScales, columnScales *T, a, b, ahead *byte, rowTerms, columnTerms *int32,
-	steps, aStride, bStride, count, blockStep, aheadStep, factor int)
+	steps, aStride, bStride, count, blockStep, aheadStep int, factor int32)
 
 // Bytes returns the routines for bytes that this CPU can run with the Set, the fastest last. Only x86 has any.
 func (s *Set[T]) Bytes() (all []*Bytes[T]) {
@@ -104,7 +104,7 @@ func (s *Bytes[T]) Pair(p *BytePairs[T]) {
 			ahead, aheadStep = &p.Ahead[len(p.Ahead)*column/Edge], len(p.Ahead)*s.asm.columns/(Edge*count*steps/2)+1
 		}
 		kernel(&p.To[row*Edge+column], from, &p.RowScales[row], &p.ColumnScales[column], &p.A[4*(p.Row+row)], &p.B[s.Group*column], ahead,
-			&p.RowTerms[row], &p.ColumnTerms[column], steps, 4*p.AStride, s.Group*p.BStride, count, p.BlockStep, aheadStep, int(p.Factor))
+			&p.RowTerms[row], &p.ColumnTerms[column], steps, 4*p.AStride, s.Group*p.BStride, count, p.BlockStep, aheadStep, p.Factor)
 	}
 	count := p.Rows / s.asm.rows
 	for j := 0; j < Edge && count > 0; j += s.asm.columns {

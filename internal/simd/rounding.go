@@ -9,7 +9,7 @@ import (
 // roundingRoutines turn points into bytes. Only x86 has them.
 type roundingRoutines[T num.Float] struct {
 	largest func(dst *float64, x *T, n int)
-	round   func(dst *byte, x *T, done *int, n, offset int, factor, tolerance float64)
+	round   func(dst *byte, x *T, done *int, n int, factor, tolerance float64, offset int32)
 	moments func(dst *int32, x *byte, n int)
 }
 
@@ -31,7 +31,7 @@ func (s *Set[T]) Largest(x []T) float64 {
 func (s *Set[T]) Round(dst []byte, x []T, factor, tolerance float64, offset int32) (done int) {
 	dst = dst[:len(x)]
 	if n := len(x) &^ 3; s.words && n > 0 {
-		s.asm.round(&dst[0], &x[0], &done, n, int(offset), factor, tolerance)
+		s.asm.round(&dst[0], &x[0], &done, n, factor, tolerance, offset)
 	}
 	for ; done < len(x); done++ {
 		scaled := float64(float64(x[done]) * factor) //nolint:unconvert // Converting forbids a fused operation.

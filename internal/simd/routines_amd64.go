@@ -553,25 +553,25 @@ func avx2F64PairLineWeightedDifferences(to *float64, from *float64, a *float64, 
 func avx2F64Largest(dst *float64, x *float64, n int)
 
 //go:noescape
-func avx2F64Round(dst *byte, x *float64, done *int, n int, offset int, factor float64, tolerance float64)
+func avx2F64Round(dst *byte, x *float64, done *int, n int, factor float64, tolerance float64, offset int32)
 
 //go:noescape
 func avx2F64Moments(dst *int32, x *byte, n int)
 
 //go:noescape
-func avx2F64Bytes0block(to *float64, from *float64, rowScales *float64, columnScales *float64, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int)
+func avx2F64Bytes0block(to *float64, from *float64, rowScales *float64, columnScales *float64, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int32)
 
 //go:noescape
-func avx2F64Bytes0line(to *float64, from *float64, rowScales *float64, columnScales *float64, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int)
+func avx2F64Bytes0line(to *float64, from *float64, rowScales *float64, columnScales *float64, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int32)
 
 //go:noescape
 func avx2F64Bytes0signed(dst *byte, src *byte, n int)
 
 //go:noescape
-func avx2F64Bytes1block(to *float64, from *float64, rowScales *float64, columnScales *float64, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int)
+func avx2F64Bytes1block(to *float64, from *float64, rowScales *float64, columnScales *float64, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int32)
 
 //go:noescape
-func avx2F64Bytes1line(to *float64, from *float64, rowScales *float64, columnScales *float64, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int)
+func avx2F64Bytes1line(to *float64, from *float64, rowScales *float64, columnScales *float64, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int32)
 
 //go:noescape
 func avx2F64Bytes1signed(dst *byte, src *byte, n int)
@@ -859,25 +859,25 @@ func avx2F32PairLineWeightedDifferences(to *float32, from *float32, a *float32, 
 func avx2F32Largest(dst *float64, x *float32, n int)
 
 //go:noescape
-func avx2F32Round(dst *byte, x *float32, done *int, n int, offset int, factor float64, tolerance float64)
+func avx2F32Round(dst *byte, x *float32, done *int, n int, factor float64, tolerance float64, offset int32)
 
 //go:noescape
 func avx2F32Moments(dst *int32, x *byte, n int)
 
 //go:noescape
-func avx2F32Bytes0block(to *float32, from *float32, rowScales *float32, columnScales *float32, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int)
+func avx2F32Bytes0block(to *float32, from *float32, rowScales *float32, columnScales *float32, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int32)
 
 //go:noescape
-func avx2F32Bytes0line(to *float32, from *float32, rowScales *float32, columnScales *float32, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int)
+func avx2F32Bytes0line(to *float32, from *float32, rowScales *float32, columnScales *float32, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int32)
 
 //go:noescape
 func avx2F32Bytes0signed(dst *byte, src *byte, n int)
 
 //go:noescape
-func avx2F32Bytes1block(to *float32, from *float32, rowScales *float32, columnScales *float32, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int)
+func avx2F32Bytes1block(to *float32, from *float32, rowScales *float32, columnScales *float32, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int32)
 
 //go:noescape
-func avx2F32Bytes1line(to *float32, from *float32, rowScales *float32, columnScales *float32, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int)
+func avx2F32Bytes1line(to *float32, from *float32, rowScales *float32, columnScales *float32, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int32)
 
 //go:noescape
 func avx2F32Bytes1signed(dst *byte, src *byte, n int)
@@ -1126,25 +1126,25 @@ func avx512F64PairLineWeightedDifferences(to *float64, from *float64, a *float64
 func avx512F64Largest(dst *float64, x *float64, n int)
 
 //go:noescape
-func avx512F64Round(dst *byte, x *float64, done *int, n int, offset int, factor float64, tolerance float64)
+func avx512F64Round(dst *byte, x *float64, done *int, n int, factor float64, tolerance float64, offset int32)
 
 //go:noescape
 func avx512F64Moments(dst *int32, x *byte, n int)
 
 //go:noescape
-func avx512F64Bytes0block(to *float64, from *float64, rowScales *float64, columnScales *float64, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int)
+func avx512F64Bytes0block(to *float64, from *float64, rowScales *float64, columnScales *float64, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int32)
 
 //go:noescape
-func avx512F64Bytes0line(to *float64, from *float64, rowScales *float64, columnScales *float64, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int)
+func avx512F64Bytes0line(to *float64, from *float64, rowScales *float64, columnScales *float64, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int32)
 
 //go:noescape
 func avx512F64Bytes0signed(dst *byte, src *byte, n int)
 
 //go:noescape
-func avx512F64Bytes1block(to *float64, from *float64, rowScales *float64, columnScales *float64, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int)
+func avx512F64Bytes1block(to *float64, from *float64, rowScales *float64, columnScales *float64, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int32)
 
 //go:noescape
-func avx512F64Bytes1line(to *float64, from *float64, rowScales *float64, columnScales *float64, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int)
+func avx512F64Bytes1line(to *float64, from *float64, rowScales *float64, columnScales *float64, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int32)
 
 //go:noescape
 func avx512F64Bytes1signed(dst *byte, src *byte, n int)
@@ -1438,25 +1438,25 @@ func avx512F32PairLineWeightedDifferences(to *float32, from *float32, a *float32
 func avx512F32Largest(dst *float64, x *float32, n int)
 
 //go:noescape
-func avx512F32Round(dst *byte, x *float32, done *int, n int, offset int, factor float64, tolerance float64)
+func avx512F32Round(dst *byte, x *float32, done *int, n int, factor float64, tolerance float64, offset int32)
 
 //go:noescape
 func avx512F32Moments(dst *int32, x *byte, n int)
 
 //go:noescape
-func avx512F32Bytes0block(to *float32, from *float32, rowScales *float32, columnScales *float32, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int)
+func avx512F32Bytes0block(to *float32, from *float32, rowScales *float32, columnScales *float32, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int32)
 
 //go:noescape
-func avx512F32Bytes0line(to *float32, from *float32, rowScales *float32, columnScales *float32, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int)
+func avx512F32Bytes0line(to *float32, from *float32, rowScales *float32, columnScales *float32, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int32)
 
 //go:noescape
 func avx512F32Bytes0signed(dst *byte, src *byte, n int)
 
 //go:noescape
-func avx512F32Bytes1block(to *float32, from *float32, rowScales *float32, columnScales *float32, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int)
+func avx512F32Bytes1block(to *float32, from *float32, rowScales *float32, columnScales *float32, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int32)
 
 //go:noescape
-func avx512F32Bytes1line(to *float32, from *float32, rowScales *float32, columnScales *float32, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int)
+func avx512F32Bytes1line(to *float32, from *float32, rowScales *float32, columnScales *float32, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int32)
 
 //go:noescape
 func avx512F32Bytes1signed(dst *byte, src *byte, n int)

@@ -4073,17 +4073,17 @@ sixteen:
 	VZEROUPPER
 	RET
 
-// func avx2F64Round(dst *byte, x *float64, done *int, n int, offset int, factor float64, tolerance float64)
+// func avx2F64Round(dst *byte, x *float64, done *int, n int, factor float64, tolerance float64, offset int32)
 // Requires: AVX, AVX2
-TEXT ·avx2F64Round(SB), NOSPLIT, $0-56
+TEXT ·avx2F64Round(SB), NOSPLIT, $0-52
 	MOVQ         dst+0(FP), AX
 	MOVQ         x+8(FP), BX
 	MOVQ         n+24(FP), DX
 	VPCMPEQQ     Y15, Y15, Y15
 	VPSRLQ       $0x01, Y15, Y15
-	VBROADCASTSD factor+40(FP), Y14
-	VBROADCASTSD tolerance+48(FP), Y13
-	VBROADCASTSS offset+32(FP), X12
+	VBROADCASTSD factor+32(FP), Y14
+	VBROADCASTSD tolerance+40(FP), Y13
+	VBROADCASTSS offset+48(FP), X12
 	XORQ         CX, CX
 
 four:
@@ -4143,9 +4143,9 @@ eight:
 	VZEROUPPER
 	RET
 
-// func avx2F64Bytes0block(to *float64, from *float64, rowScales *float64, columnScales *float64, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int)
+// func avx2F64Bytes0block(to *float64, from *float64, rowScales *float64, columnScales *float64, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int32)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·avx2F64Bytes0block(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Bytes0block(SB), NOSPLIT, $0-124
 	MOVQ aStride+80(FP), CX
 	MOVQ bStride+88(FP), DX
 	MOVQ ahead+48(FP), DI
@@ -4613,9 +4613,9 @@ next:
 	VZEROUPPER
 	RET
 
-// func avx2F64Bytes0line(to *float64, from *float64, rowScales *float64, columnScales *float64, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int)
+// func avx2F64Bytes0line(to *float64, from *float64, rowScales *float64, columnScales *float64, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int32)
 // Requires: AVX, AVX2, FMA3
-TEXT ·avx2F64Bytes0line(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Bytes0line(SB), NOSPLIT, $0-124
 	MOVQ aStride+80(FP), CX
 	MOVQ bStride+88(FP), DX
 	MOVQ ahead+48(FP), DI
@@ -4893,9 +4893,9 @@ vector:
 	VZEROUPPER
 	RET
 
-// func avx2F64Bytes1block(to *float64, from *float64, rowScales *float64, columnScales *float64, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int)
+// func avx2F64Bytes1block(to *float64, from *float64, rowScales *float64, columnScales *float64, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int32)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·avx2F64Bytes1block(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Bytes1block(SB), NOSPLIT, $0-124
 	MOVQ aStride+80(FP), CX
 	MOVQ bStride+88(FP), DX
 	MOVQ ahead+48(FP), DI
@@ -5435,9 +5435,9 @@ next:
 	VZEROUPPER
 	RET
 
-// func avx2F64Bytes1line(to *float64, from *float64, rowScales *float64, columnScales *float64, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int)
+// func avx2F64Bytes1line(to *float64, from *float64, rowScales *float64, columnScales *float64, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int32)
 // Requires: AVX, AVX2, FMA3
-TEXT ·avx2F64Bytes1line(SB), NOSPLIT, $0-128
+TEXT ·avx2F64Bytes1line(SB), NOSPLIT, $0-124
 	MOVQ aStride+80(FP), CX
 	MOVQ bStride+88(FP), DX
 	MOVQ ahead+48(FP), DI
@@ -16001,17 +16001,17 @@ sixteen:
 	VZEROUPPER
 	RET
 
-// func avx2F32Round(dst *byte, x *float32, done *int, n int, offset int, factor float64, tolerance float64)
+// func avx2F32Round(dst *byte, x *float32, done *int, n int, factor float64, tolerance float64, offset int32)
 // Requires: AVX, AVX2
-TEXT ·avx2F32Round(SB), NOSPLIT, $0-56
+TEXT ·avx2F32Round(SB), NOSPLIT, $0-52
 	MOVQ         dst+0(FP), AX
 	MOVQ         x+8(FP), BX
 	MOVQ         n+24(FP), DX
 	VPCMPEQQ     Y15, Y15, Y15
 	VPSRLQ       $0x01, Y15, Y15
-	VBROADCASTSD factor+40(FP), Y14
-	VBROADCASTSD tolerance+48(FP), Y13
-	VBROADCASTSS offset+32(FP), X12
+	VBROADCASTSD factor+32(FP), Y14
+	VBROADCASTSD tolerance+40(FP), Y13
+	VBROADCASTSS offset+48(FP), X12
 	XORQ         CX, CX
 
 four:
@@ -16071,9 +16071,9 @@ eight:
 	VZEROUPPER
 	RET
 
-// func avx2F32Bytes0block(to *float32, from *float32, rowScales *float32, columnScales *float32, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int)
+// func avx2F32Bytes0block(to *float32, from *float32, rowScales *float32, columnScales *float32, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int32)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·avx2F32Bytes0block(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Bytes0block(SB), NOSPLIT, $0-124
 	MOVQ aStride+80(FP), CX
 	MOVQ bStride+88(FP), DX
 	MOVQ ahead+48(FP), DI
@@ -16385,9 +16385,9 @@ next:
 	VZEROUPPER
 	RET
 
-// func avx2F32Bytes0line(to *float32, from *float32, rowScales *float32, columnScales *float32, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int)
+// func avx2F32Bytes0line(to *float32, from *float32, rowScales *float32, columnScales *float32, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int32)
 // Requires: AVX, AVX2, FMA3
-TEXT ·avx2F32Bytes0line(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Bytes0line(SB), NOSPLIT, $0-124
 	MOVQ aStride+80(FP), CX
 	MOVQ bStride+88(FP), DX
 	MOVQ ahead+48(FP), DI
@@ -16587,9 +16587,9 @@ vector:
 	VZEROUPPER
 	RET
 
-// func avx2F32Bytes1block(to *float32, from *float32, rowScales *float32, columnScales *float32, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int)
+// func avx2F32Bytes1block(to *float32, from *float32, rowScales *float32, columnScales *float32, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int32)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·avx2F32Bytes1block(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Bytes1block(SB), NOSPLIT, $0-124
 	MOVQ aStride+80(FP), CX
 	MOVQ bStride+88(FP), DX
 	MOVQ ahead+48(FP), DI
@@ -16973,9 +16973,9 @@ next:
 	VZEROUPPER
 	RET
 
-// func avx2F32Bytes1line(to *float32, from *float32, rowScales *float32, columnScales *float32, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int)
+// func avx2F32Bytes1line(to *float32, from *float32, rowScales *float32, columnScales *float32, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int32)
 // Requires: AVX, AVX2, FMA3
-TEXT ·avx2F32Bytes1line(SB), NOSPLIT, $0-128
+TEXT ·avx2F32Bytes1line(SB), NOSPLIT, $0-124
 	MOVQ aStride+80(FP), CX
 	MOVQ bStride+88(FP), DX
 	MOVQ ahead+48(FP), DI
@@ -26294,17 +26294,17 @@ sixteen:
 	VZEROUPPER
 	RET
 
-// func avx512F64Round(dst *byte, x *float64, done *int, n int, offset int, factor float64, tolerance float64)
+// func avx512F64Round(dst *byte, x *float64, done *int, n int, factor float64, tolerance float64, offset int32)
 // Requires: AVX, AVX2
-TEXT ·avx512F64Round(SB), NOSPLIT, $0-56
+TEXT ·avx512F64Round(SB), NOSPLIT, $0-52
 	MOVQ         dst+0(FP), AX
 	MOVQ         x+8(FP), BX
 	MOVQ         n+24(FP), DX
 	VPCMPEQQ     Y15, Y15, Y15
 	VPSRLQ       $0x01, Y15, Y15
-	VBROADCASTSD factor+40(FP), Y14
-	VBROADCASTSD tolerance+48(FP), Y13
-	VBROADCASTSS offset+32(FP), X12
+	VBROADCASTSD factor+32(FP), Y14
+	VBROADCASTSD tolerance+40(FP), Y13
+	VBROADCASTSS offset+48(FP), X12
 	XORQ         CX, CX
 
 four:
@@ -26364,9 +26364,9 @@ eight:
 	VZEROUPPER
 	RET
 
-// func avx512F64Bytes0block(to *float64, from *float64, rowScales *float64, columnScales *float64, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int)
+// func avx512F64Bytes0block(to *float64, from *float64, rowScales *float64, columnScales *float64, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int32)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
-TEXT ·avx512F64Bytes0block(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Bytes0block(SB), NOSPLIT, $0-124
 	MOVQ aStride+80(FP), CX
 	MOVQ bStride+88(FP), DX
 	MOVQ ahead+48(FP), DI
@@ -27230,9 +27230,9 @@ next:
 	VZEROUPPER
 	RET
 
-// func avx512F64Bytes0line(to *float64, from *float64, rowScales *float64, columnScales *float64, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int)
+// func avx512F64Bytes0line(to *float64, from *float64, rowScales *float64, columnScales *float64, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int32)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F
-TEXT ·avx512F64Bytes0line(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Bytes0line(SB), NOSPLIT, $0-124
 	MOVQ aStride+80(FP), CX
 	MOVQ bStride+88(FP), DX
 	MOVQ ahead+48(FP), DI
@@ -27408,9 +27408,9 @@ vector:
 	VZEROUPPER
 	RET
 
-// func avx512F64Bytes1block(to *float64, from *float64, rowScales *float64, columnScales *float64, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int)
+// func avx512F64Bytes1block(to *float64, from *float64, rowScales *float64, columnScales *float64, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int32)
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
-TEXT ·avx512F64Bytes1block(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Bytes1block(SB), NOSPLIT, $0-124
 	MOVQ aStride+80(FP), CX
 	MOVQ bStride+88(FP), DX
 	MOVQ ahead+48(FP), DI
@@ -28226,9 +28226,9 @@ next:
 	VZEROUPPER
 	RET
 
-// func avx512F64Bytes1line(to *float64, from *float64, rowScales *float64, columnScales *float64, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int)
+// func avx512F64Bytes1line(to *float64, from *float64, rowScales *float64, columnScales *float64, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int32)
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI
-TEXT ·avx512F64Bytes1line(SB), NOSPLIT, $0-128
+TEXT ·avx512F64Bytes1line(SB), NOSPLIT, $0-124
 	MOVQ aStride+80(FP), CX
 	MOVQ bStride+88(FP), DX
 	MOVQ ahead+48(FP), DI
@@ -42238,17 +42238,17 @@ sixteen:
 	VZEROUPPER
 	RET
 
-// func avx512F32Round(dst *byte, x *float32, done *int, n int, offset int, factor float64, tolerance float64)
+// func avx512F32Round(dst *byte, x *float32, done *int, n int, factor float64, tolerance float64, offset int32)
 // Requires: AVX, AVX2
-TEXT ·avx512F32Round(SB), NOSPLIT, $0-56
+TEXT ·avx512F32Round(SB), NOSPLIT, $0-52
 	MOVQ         dst+0(FP), AX
 	MOVQ         x+8(FP), BX
 	MOVQ         n+24(FP), DX
 	VPCMPEQQ     Y15, Y15, Y15
 	VPSRLQ       $0x01, Y15, Y15
-	VBROADCASTSD factor+40(FP), Y14
-	VBROADCASTSD tolerance+48(FP), Y13
-	VBROADCASTSS offset+32(FP), X12
+	VBROADCASTSD factor+32(FP), Y14
+	VBROADCASTSD tolerance+40(FP), Y13
+	VBROADCASTSS offset+48(FP), X12
 	XORQ         CX, CX
 
 four:
@@ -42308,9 +42308,9 @@ eight:
 	VZEROUPPER
 	RET
 
-// func avx512F32Bytes0block(to *float32, from *float32, rowScales *float32, columnScales *float32, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int)
+// func avx512F32Bytes0block(to *float32, from *float32, rowScales *float32, columnScales *float32, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int32)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
-TEXT ·avx512F32Bytes0block(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Bytes0block(SB), NOSPLIT, $0-124
 	MOVQ aStride+80(FP), CX
 	MOVQ bStride+88(FP), DX
 	MOVQ ahead+48(FP), DI
@@ -42862,9 +42862,9 @@ next:
 	VZEROUPPER
 	RET
 
-// func avx512F32Bytes0line(to *float32, from *float32, rowScales *float32, columnScales *float32, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int)
+// func avx512F32Bytes0line(to *float32, from *float32, rowScales *float32, columnScales *float32, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int32)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F
-TEXT ·avx512F32Bytes0line(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Bytes0line(SB), NOSPLIT, $0-124
 	MOVQ aStride+80(FP), CX
 	MOVQ bStride+88(FP), DX
 	MOVQ ahead+48(FP), DI
@@ -43001,9 +43001,9 @@ vector:
 	VZEROUPPER
 	RET
 
-// func avx512F32Bytes1block(to *float32, from *float32, rowScales *float32, columnScales *float32, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int)
+// func avx512F32Bytes1block(to *float32, from *float32, rowScales *float32, columnScales *float32, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int32)
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
-TEXT ·avx512F32Bytes1block(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Bytes1block(SB), NOSPLIT, $0-124
 	MOVQ aStride+80(FP), CX
 	MOVQ bStride+88(FP), DX
 	MOVQ ahead+48(FP), DI
@@ -43507,9 +43507,9 @@ next:
 	VZEROUPPER
 	RET
 
-// func avx512F32Bytes1line(to *float32, from *float32, rowScales *float32, columnScales *float32, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int)
+// func avx512F32Bytes1line(to *float32, from *float32, rowScales *float32, columnScales *float32, a *byte, b *byte, ahead *byte, rowTerms *int32, columnTerms *int32, steps int, aStride int, bStride int, count int, blockStep int, aheadStep int, factor int32)
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI
-TEXT ·avx512F32Bytes1line(SB), NOSPLIT, $0-128
+TEXT ·avx512F32Bytes1line(SB), NOSPLIT, $0-124
 	MOVQ aStride+80(FP), CX
 	MOVQ bStride+88(FP), DX
 	MOVQ ahead+48(FP), DI

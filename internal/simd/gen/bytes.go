@@ -87,7 +87,7 @@ func (m byteMachine) kernel(field string, rows, vectors int) {
 	}
 	m.routine(field, slices.Concat(
 		parameters("*T", "to", "from", "rowScales", "columnScales"), parameters("*byte", "a", "b", "ahead"), parameters("*int32", "rowTerms", "columnTerms"),
-		parameters("int", "steps", "aStride", "bStride", "count", "blockStep", "aheadStep", "factor"),
+		parameters("int", "steps", "aStride", "bStride", "count", "blockStep", "aheadStep"), parameters("int32", "factor"),
 	), func() {
 		for p, name := range []string{aStride: "aStride", bStride: "bStride", ahead: "ahead", count: "count", block: "b"} {
 			if name != "" {

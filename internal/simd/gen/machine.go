@@ -86,7 +86,7 @@ const (
 	opZipHigh
 )
 
-// parameter is a name and a Go type: "T" and "*T", or any other of eight bytes.
+// parameter is a name and a Go type: "T" and "*T", or any other of eight bytes, or on x86 "int32".
 type parameter struct{ name, kind string }
 
 // target is an instruction set at one precision.

@@ -45,7 +45,8 @@ func (m byteMachine) rounding() {
 	})
 
 	m.routine("round", slices.Concat(
-		parameters("*byte", "dst"), parameters("*T", "x"), parameters("*int", "done"), parameters("int", "n", "offset"), parameters("float64", "factor", "tolerance"),
+		parameters("*byte", "dst"), parameters("*T", "x"), parameters("*int", "done"), parameters("int", "n"),
+		parameters("float64", "factor", "tolerance"), parameters("int32", "offset"),
 	), func() {
 		factor, tolerance, offset := reg.Y14, reg.Y13, reg.X12
 		start()
