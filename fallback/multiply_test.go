@@ -52,3 +52,19 @@ func testWideAreas[T num.Float](t *testing.T) {
 		}
 	}
 }
+
+// The rounding of entries counts in a fit's residual, so it matters far below τ too. Most dot
+// products on the sphere are small, and so are their errors, unless the sums start from the norms.
+func TestDistancesAreRoundedLittle(t *testing.T) {
+	const n = 100
+	job := sphereJob[float32](t, "expr:r^2", n, 60)
+	k, squares := filled(t, planOf(t, job)), 0.0
+	for at, entry := range k.Data {
+		exact := 0.0
+		for c, v := range job.X.Row(at / n) {
+			exact += num.Square(float64(v) - float64(job.X.Row(at % n)[c]))
+		}
+		squares += num.Square(float64(entry) - exact)
+	}
+	testkit.Near(t, "the root mean square error, in roundoffs", math.Sqrt(squares)/n/num.Roundoff32, 0, 2.5)
+}

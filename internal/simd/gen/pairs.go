@@ -12,7 +12,7 @@ type summand int
 
 const (
 	products       summand = iota // a·b
-	expansion                     // −a·b, from a weight for the row and one for the column
+	expansion                     // a·b, to be taken from the weights of the row and the column
 	square                        // (a−b)²
 	weightedSquare                // w·(a−b)², with a weight w for each step of depth
 )
@@ -142,45 +142,40 @@ func (s pairSums) ofColumns(dst pointer, name string) {
 	}
 }
 
-// weights calls use with the weights of each sum's row and column. It takes two spare registers, and pairA and pairB.
-func (s pairSums) weights(use func(sum, ofRow, ofColumn vector)) {
+// addWeights adds those of each sum's row and column. Starting from them would save an addition,
+// but the sums would then be large all along, and twice as noisy.
+func (s pairSums) addWeights() {
+	ofRow, both := s.spare(), s.spare()+1
 	s.argument(pairA, "ofRow")
 	if s.rows > 1 {
 		s.add(pairA, pairInput)
 	}
 	s.ofColumns(pairB, "ofColumn")
 	for i := range s.rows {
-		s.broadcast(s.spare(), at(pairA, i*s.size))
+		s.broadcast(ofRow, at(pairA, i*s.size))
 		for j := range s.vectors {
-			s.load(s.spare()+1, at(pairB, j*s.width))
-			use(s.sum(i, j), s.spare(), s.spare()+1)
+			s.load(both, at(pairB, j*s.width))
+			s.binary(opAdd, both, both, ofRow)
+			s.binary(opSub, s.sum(i, j), both, s.sum(i, j))
 		}
 	}
 }
 
-// start sets the sums. An expansion that is one run long starts from its weights, which saves an addition.
+// start clears the sums, and prefetches those of the earlier runs.
 func (s pairSums) start() {
 	if s.of == weightedSquare {
 		s.argument(pairAhead, "ahead")
 	}
+	s.each(func(sum vector, _ int) { s.zero(sum) })
 	s.argument(pairScratch, "from")
-	s.jumpIfZero(pairScratch, "first")
+	s.jumpIfZero(pairScratch, "started")
 	s.add(pairScratch, pairOutput)
 	s.each(func(_ vector, offset int) {
-		if offset%64 == 0 && s.rows > 1 {
+		if offset%64 == 0 {
 			s.prefetch(at(pairScratch, offset))
 		}
 	})
-	if s.of != expansion {
-		s.label("first")
-	}
-	s.each(func(sum vector, _ int) { s.zero(sum) })
-	if s.of == expansion {
-		s.jump("started")
-		s.label("first")
-		s.weights(func(sum, ofRow, ofColumn vector) { s.binary(opAdd, sum, ofRow, ofColumn) })
-		s.label("started")
-	}
+	s.label("started")
 }
 
 // step adds the terms of the coordinate that lies u steps on.
@@ -210,10 +205,8 @@ func (s pairSums) step(u int) {
 				s.load(term, place(pairB, pairBStride, j*s.width))
 			}
 			switch s.of {
-			case products:
+			case products, expansion:
 				s.fma(sum, element, operand, sum)
-			case expansion:
-				s.machine.(pairer).subtractProduct(sum, element, operand)
 			case square:
 				s.binary(opSub, term, operand, element)
 				s.fma(sum, term, term, sum)
@@ -241,15 +234,12 @@ func (s pairSums) finish() {
 	s.add(pairScratch, pairOutput)
 	s.each(func(sum vector, offset int) {
 		s.load(old, at(pairScratch, offset))
-		s.binary(map[bool]operation{false: opAdd, true: opSub}[s.of == expansion], sum, sum, old)
+		s.binary(opAdd, sum, sum, old)
 	})
-	if s.of == expansion {
-		s.weights(func(sum, ofRow, ofColumn vector) {
-			s.binary(opAdd, ofColumn, ofRow, ofColumn)
-			s.binary(opAdd, sum, sum, ofColumn)
-		})
-	}
 	s.label("store")
+	if s.of == expansion {
+		s.addWeights()
+	}
 	s.argument(pairScratch, "to")
 	s.add(pairScratch, pairOutput)
 	s.each(func(sum vector, offset int) { s.store(at(pairScratch, offset), sum) })
@@ -293,7 +283,6 @@ func (s pairSums) lowerLowest() {
 // A pairer has the instructions that only the pair kernels use.
 type pairer interface {
 	addScaled(dst, src pointer, scale int) // dst += scale·src
-	subtractProduct(dst, a, b vector)      // dst −= a·b, rounded once
 	// storeLeast stores the least lane of src. It spoils src and scratch, both below 16.
 	storeLeast(to address, src, scratch vector)
 }
@@ -330,16 +319,6 @@ func (m *x86) addScaled(dst, src pointer, scale int) {
 	x86Code.LEAQ(m.memory(address{dst, src, scale, 0}), x86Pointers[dst])
 }
 
-func (m *x86) subtractProduct(dst, a, b vector) {
-	m.pick(x86Code.VFNMADD231PS, x86Code.VFNMADD231PD)(m.vector(b), m.vector(a), m.vector(dst))
-}
-
 func (m *neon) addScaled(dst, src pointer, scale int) {
 	m.emit("MOVD %s, R%d", m.base(address{dst, src, scale, 0}), dst)
-}
-
-func (m *neon) subtractProduct(dst, a, b vector) {
-	for h := range 2 {
-		m.emit("VFMLS %s, %s, %s", m.elements(half(b, h)), m.elements(half(a, h)), m.elements(half(dst, h)))
-	}
 }
