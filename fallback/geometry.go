@@ -117,16 +117,17 @@ func (g *geometry[T]) squaredDistance(x, y []T, lanes *[simd.MaxLanes]T) float64
 		unit := T(g.axes.Units[0])
 		return g.axes.Weights[0] * g.set.Separation(x, y, unit, unit, lanes)
 	}
-	total := 0.0
-	for lo := 0; lo < len(x); lo += g.run {
+	const run = 8 // terms that are summed plainly
+	var total num.Compensated
+	for lo := 0; lo < len(x); lo += run {
 		sum := 0.0
-		for k := lo; k < min(lo+g.run, len(x)); k++ {
+		for k := lo; k < min(lo+run, len(x)); k++ {
 			difference := g.axes.Units[k]*float64(x[k]) - g.axes.Units[k]*float64(y[k])
 			sum += g.axes.Weights[k] * difference * difference
 		}
-		total += sum
+		total.Add(sum)
 	}
-	return total
+	return total.Total
 }
 
 // moderate reports whether the product of two such sizes keeps its digits, with room to spare.

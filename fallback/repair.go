@@ -2,6 +2,8 @@ package fallback
 
 import (
 	"math"
+
+	"github.com/kgpu/kgpu/internal/simd"
 )
 
 // repair recomputes from differences those squared distances, or signed gaps,
@@ -54,6 +56,32 @@ func (m *tileMaker[T]) repair(w *worker[T], at *region, lowest T) {
 	}
 }
 
+// hasTail reports whether k is Radial, and its distances are of a kind that repair never sees, since they do not cancel.
+func (m *tileMaker[T]) hasTail() bool {
+	return m.def.Radial() && (m.measure == differenceDistance || m.bytes != nil && m.measured.sum == simd.Expansion)
+}
+
+// repairTail recomputes the nearest pairs of such a K(Y,X) for as long as all its entries are
+// tiny, since the rounding of a long sum then shows in k. The first tile of a task usually ends that.
+func (m *tileMaker[T]) repairTail(w *worker[T], at *region) {
+	t := tileOf(at, w.tile)
+	lowest := float64(m.set.Least(t, w.least)) * m.unit
+	if nearest := lowest * (1 + m.expansion.DotError); nearest < w.nearest {
+		w.nearest, w.tailLimit = nearest, m.expansion.TailLimit(nearest)
+	}
+	if lowest >= w.tailLimit {
+		return
+	}
+	limit := T(w.tailLimit / m.unit)
+	for j, least := range w.least[:m.width(at)] {
+		for i := 0; least <= limit && i < t.Rows; i++ {
+			if entry := &t.Data[i*t.Cols+j]; *entry <= limit {
+				*entry = m.fromDifferences(w, at.row+i, at.block*edge+j, *entry)
+			}
+		}
+	}
+}
+
 // doubtful returns the open interval of computed measures that a limit sends for repair.
 func (g *geometry[T]) doubtful(limit T) (above, below T) {
 	switch g.measure {
@@ -82,7 +110,7 @@ func (m *tileMaker[T]) fromDifferences(w *worker[T], i, j int, rough T) T {
 	}
 	x, y := m.original(m.rows, i, &w.originals[0]), m.original(m.columns, j, &w.originals[1])
 	if !m.def.Angular() {
-		return T(m.squaredDistance(x, y, &w.lanes))
+		return T(m.squaredDistance(x, y, &w.lanes) / m.unit)
 	}
 	p, q, sign := m.rows.inverse[i], m.columns.inverse[j], math.Copysign(1, float64(rough))
 	if p == 0 || q == 0 {

@@ -18,11 +18,12 @@ type tileMaker[T num.Float] struct {
 	program          *program[T] // nil if every entry is left to the plain definition
 	measured, dotted factors[T]  // of the measure, or of x·y if there is none; and of x·y
 	all              summary     // of the rows and the columns together
+	unit             float64     // r² over the measure of a tile, if the program applies that factor; otherwise 1
 	weighted         bool        // k has angular weights
 }
 
 func newTileMaker[T num.Float](g *geometry[T], rows, columns *points[T]) *tileMaker[T] {
-	m := &tileMaker[T]{geometry: g, rows: rows, columns: columns, weighted: g.def.HasAngularWeights()}
+	m := &tileMaker[T]{geometry: g, rows: rows, columns: columns, unit: 1, weighted: g.def.HasAngularWeights()}
 	m.measured, m.dotted = m.factors()
 	y, x := rows.extent(), columns.extent()
 	m.all = y
@@ -35,7 +36,7 @@ func newTileMaker[T num.Float](g *geometry[T], rows, columns *points[T]) *tileMa
 	default:
 		m.program = compile[T](g.def, on, e.Unstable)
 		if m.measure == differenceDistance && g.axisWeights == nil && m.program.absorb(g.axes.Weights[0]) {
-			m.measured.alpha = 1
+			m.measured.alpha, m.unit = 1, g.axes.Weights[0]
 		}
 	}
 	return m
@@ -132,6 +133,9 @@ func (m *tileMaker[T]) arguments(ctx context.Context, w *worker[T], at *region) 
 		if both {
 			repeatLastColumn(tileOf(at, w.second), width)
 		}
+	}
+	if m.rows.cross && w.tailLimit > 0 && m.hasTail() {
+		m.repairTail(w, at)
 	}
 	return nil
 }

@@ -26,6 +26,7 @@ type worker[T num.Float] struct {
 	lanes        [simd.MaxLanes]T
 	wide         *worker[float64] // for a program that needs more digits than T has
 	nearest      float64          // an upper bound on the least r² in the tiles that the task has computed
+	tailLimit    float64          // the r² below which repairTail takes a pair, or −Inf once it has nothing to do
 }
 
 const workerSize = 3*tileSize + simd.MaxLanes
@@ -80,7 +81,7 @@ func (p *plan[T]) each(ctx context.Context, tasks, buffer int, do func(w *worker
 			workers[thread] = p.worker()
 		}
 		w := workers[thread]
-		w.buffer, w.nearest = resized(w.buffer, buffer), math.Inf(1)
+		w.buffer, w.nearest, w.tailLimit = resized(w.buffer, buffer), math.Inf(1), math.Inf(1)
 		if err := do(w, task); err != nil {
 			return err
 		}

@@ -142,9 +142,9 @@ var families = []family{
 			polynomial = add(polynomial, div(square(z), number(3)))
 		}
 		return ofDistance(mul(polynomial, decay(z)), 2*v["nu"], form.Repair{
-			// |dk/dz²| ≤ k/2, and k(z + w) ≤ 2·k(z)·e^(−w/2).
+			// |dk/dz²| is at most k/2 and at most k/2z, and k(z + w) ≤ 2·k(z)·e^(−w/2).
 			Safe: smooth(func(excess, nearest float64) float64 {
-				safe := math.Sqrt(nearest) + 2*math.Log(excess)
+				safe := min(excess/2, math.Sqrt(nearest)+2*math.Log(excess))
 				return safe * safe
 			}),
 			Widen: addDistances,

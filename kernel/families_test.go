@@ -121,6 +121,28 @@ func TestEveryRepairRuleIsSafe(t *testing.T) {
 	}
 }
 
+func TestTailLimitIsSafeAndSparesNearPairs(t *testing.T) {
+	p := num.PrecisionOf[float32]()
+	for _, k := range stationary(t, 1e-3, 0.5, 2.5, 8, 300, 1e9) {
+		def := definition(t, k)
+		at := func(q float64) float64 { return def.Formula.At(0, math.Sqrt(q)) }
+		for _, roundings := range []float64{4, 30, 80} {
+			e := def.ExpansionWith(p, 1, roundings*p.Roundoff)
+			if limit := e.TailLimit(0.5); limit > 0 {
+				t.Errorf("%s repairs up to %g, though its largest entry is near 1", k, limit)
+			}
+			for _, nearest := range []float64{0, 1, 5, 30, 300, 1e4, 1e12} {
+				for _, beyond := range []float64{1, 1.1, 2, 10, 1e3} {
+					q := beyond * max(e.TailLimit(nearest), nearest, 0.1)
+					if change := at(q) - at(q*(1+e.DotError)); !(change <= 1.001*p.Budget()*at(nearest)) {
+						t.Errorf("%s with %g roundings: k(%g) is %g, and k(%g) may be off by %g", k, roundings, nearest, at(nearest), q, change)
+					}
+				}
+			}
+		}
+	}
+}
+
 // In R³ the eigenvalue of degree n is ½∫ k(θ)·Pₙ(cos θ)·sin θ dθ, with Legendre's Pₙ.
 func TestEverySpectrumMatchesQuadratureOfEval(t *testing.T) {
 	legendre := []func(c float64) float64{

@@ -41,6 +41,7 @@ func (s suite[T]) run(t *testing.T) {
 	t.Run("shares", s.shares)
 	t.Run("storage", s.storage)
 	t.Run("hard", s.hard)
+	t.Run("distant", s.distant)
 	t.Run("integers", s.integers)
 	t.Run("lines", s.lines)
 	t.Run("formulas", s.formulas)

@@ -74,17 +74,6 @@ func (s suite[T]) hard(t *testing.T) {
 			s.checkSquare(t, spec, plain, build[T](len(x), 1, func(i, _ int) float64 { return x[i] }), 1)
 		})
 	}
-	// Every entry is small, so the error must be too.
-	for _, spec := range pick(s.small, []string{"rbf"}, stationaryNames()) {
-		t.Run("distant/"+spec, func(t *testing.T) {
-			type layout struct{ spread, distance float64 }
-			for _, l := range pick(s.small, []layout{{300, 3}}, []layout{{300, 3}, {1e4, 5}}) {
-				job := s.job(t, spec, build[T](n, d, func(i, j int) float64 { return wave(i, j) * pick(j == 0, l.spread, 1) }))
-				y := build[T](6, d, func(i, j int) float64 { return float64(job.X.Row(i)[j]) + pick(j == 1, l.distance, 0) })
-				checkCross(t, s.plan(t, job), y, expect(job.Kernel, plain, y, job.X), 1)
-			}
-		})
-	}
 	// Equal terms make rounding errors add up instead of cancelling.
 	for _, spec := range pick(s.small, nil, []string{"rbf:gamma=0.01", "laplace:gamma=0.1", "ntk"}) {
 		t.Run("constant coordinates/"+spec, func(t *testing.T) {

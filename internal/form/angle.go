@@ -64,13 +64,13 @@ func (d *Def) angular(x, y []float64) float64 {
 	ny, sy := scaledNorm(y)
 	apart, opposed := 2.0, 2.0 // ‖x̂∓ŷ‖²; a zero vector is at right angles to all
 	if nx > 0 && ny > 0 {
-		var minus, plus compensated
+		var minus, plus num.Compensated
 		for i := range x {
 			a, b := x[i]*sx/nx, y[i]*sy/ny
-			minus.add((a - b) * (a - b))
-			plus.add((a + b) * (a + b))
+			minus.Add((a - b) * (a - b))
+			plus.Add((a + b) * (a + b))
 		}
-		apart, opposed = minus.total, plus.total
+		apart, opposed = minus.Total, plus.Total
 	}
 	v := d.OfAngle(min(apart/2, opposed/2, 1), opposed < apart)
 	for range d.NormPower() {

@@ -147,21 +147,12 @@ func unitScale[T num.Float](x []T) float64 {
 // scaledNorm returns ‖x‖ as norm/scale, with no overflow or underflow.
 func scaledNorm[T num.Float](x []T) (norm, scale float64) {
 	scale = unitScale(x)
-	var sum compensated
+	var sum num.Compensated
 	for _, v := range x {
 		s := float64(v) * scale
-		sum.add(s * s)
+		sum.Add(s * s)
 	}
-	return math.Sqrt(sum.total), scale
-}
-
-// compensated is Kahan's sum, whose error does not grow with its length.
-type compensated struct{ total, lost float64 }
-
-func (c *compensated) add(v float64) {
-	v -= c.lost
-	next := c.total + v
-	c.total, c.lost = next, (next-c.total)-v
+	return math.Sqrt(sum.Total), scale
 }
 
 // DotSlack bounds the rounding error of a d-term product x·y, over ‖x‖‖y‖.
@@ -170,14 +161,14 @@ func DotSlack(d int, u float64) float64 { return float64(d+2) * 2 * u }
 // dot returns x·y as t·2^exponent.
 func dot(x, y []float64, u float64) (t Rounded, exponent int) {
 	sx, sy := unitScale(x), unitScale(y)
-	var sum compensated
+	var sum num.Compensated
 	var magnitude float64
 	for i := range x {
 		term := (x[i] * sx) * (y[i] * sy)
-		sum.add(term)
+		sum.Add(term)
 		magnitude += math.Abs(term)
 	}
-	return Rounded{sum.total, DotSlack(len(x), u) * magnitude}, -math.Ilogb(sx) - math.Ilogb(sy)
+	return Rounded{sum.Total, DotSlack(len(x), u) * magnitude}, -math.Ilogb(sx) - math.Ilogb(sy)
 }
 
 // distance returns Scale·‖(x−y)∘AxisScales‖ as r·2^exponent.

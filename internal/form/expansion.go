@@ -77,6 +77,22 @@ func (e *Expansion) Widen(limit, nearest float64) float64 {
 	return e.def.Repair.Widen(limit, nearest)
 }
 
+// TailLimit is Limit for a Radial kernel whose r² does not cancel, and so has the relative error DotError, in a
+// matrix that has an entry at r² = nearest. That error matters only in k's tail: e^(−r²) multiplies it by r².
+// The result is −Inf if no pair needs repair.
+func (e *Expansion) TailLimit(nearest float64) float64 {
+	// The error in k, which is DotError·r²·|dk/dr²|, rises up to about r² = 1 and then falls.
+	limit := math.Inf(-1)
+	for q := max(1, nearest); ; q = limit {
+		delta := e.DotError * q
+		safe := e.def.Repair.Safe(delta/e.budget, nearest)
+		if !(safe > q) {
+			return limit
+		}
+		limit = safe + delta + (safe-nearest)/8 // which ends the search in a few steps
+	}
+}
+
 // normRun is how many terms SquaredNorm adds, in four chains, before it starts afresh.
 const normRun = 64
 

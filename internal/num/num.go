@@ -80,6 +80,19 @@ func (p *Precision) Budget() float64 { return p.Tolerance / 2 }
 // Finite reports whether x is neither NaN nor infinite: for those, x − x is NaN.
 func Finite[T Float](x T) bool { return x-x == 0 }
 
+// Compensated is Kahan's sum, whose error does not grow with its length.
+type Compensated struct {
+	Total float64
+	lost  float64
+}
+
+// Add adds v to the total.
+func (c *Compensated) Add(v float64) {
+	v -= c.lost
+	next := c.Total + v
+	c.Total, c.lost = next, (next-c.Total)-v
+}
+
 // Square returns x².
 func Square(x float64) float64 { return x * x }
 

@@ -1,6 +1,10 @@
 package simd
 
-import "unsafe"
+import (
+	"unsafe"
+
+	"github.com/kgpu/kgpu/internal/num"
+)
 
 // Transpose sets dst[j·stride + i] to tile[i·Edge + j] for a whole square tile.
 func (s *Set[T]) Transpose(dst []T, stride int, tile []T) {
@@ -62,22 +66,26 @@ func (s *Set[T]) Sum(x []T, lanes *[MaxLanes]T) (sum T) {
 	return sum
 }
 
-// Separation returns ‖p·x − q·y‖². Each product is rounded on its own, so that
-// exchanging the two changes nothing, and only short sums are kept in T.
-// lanes is scratch space.
-func (s *Set[T]) Separation(x, y []T, p, q T, lanes *[MaxLanes]T) (sum float64) {
-	y = y[:len(x)]
-	for s.asm != nil && len(x) >= 2*s.Lanes {
-		n := min(len(x)&^(s.Lanes-1), 64*s.Lanes)
-		s.asm.separation(&lanes[0], &x[0], &y[0], n, p, q)
+// Separation returns ‖p·x − q·y‖², within a few roundings however long the points are. Each product
+// is rounded on its own, so that exchanging the two changes nothing. lanes is scratch space.
+func (s *Set[T]) Separation(x, y []T, p, q T, lanes *[MaxLanes]T) float64 {
+	const run = 8 // terms that are summed plainly
+	var total num.Compensated
+	if y = y[:len(x)]; s.asm != nil && len(x) >= 2*s.Lanes {
+		vectors := len(x) / s.Lanes
+		s.asm.separation(&lanes[0], &x[0], &y[0], vectors/4, vectors%4, p, q)
 		for _, v := range lanes[:s.Lanes] {
-			sum += float64(v)
+			total.Total += float64(v)
 		}
-		x, y = x[n:], y[n:]
+		x, y = x[vectors*s.Lanes:], y[vectors*s.Lanes:]
 	}
-	for i := range x {
-		difference := float64(T(p*x[i]) - T(q*y[i])) //nolint:unconvert // Converting forbids a fused operation.
-		sum += difference * difference
+	for lo := 0; lo < len(x); lo += run {
+		sum := 0.0
+		for i := lo; i < min(lo+run, len(x)); i++ {
+			difference := float64(T(p*x[i]) - T(q*y[i])) //nolint:unconvert // Converting forbids a fused operation.
+			sum += difference * difference
+		}
+		total.Add(sum)
 	}
-	return sum
+	return total.Total
 }

@@ -48,6 +48,7 @@ func avx2F64() *routines[float64] {
 	r.distances = avx2F64Distances
 	r.gaps = avx2F64Gaps
 	r.chords = avx2F64Chords
+	r.least = avx2F64Least
 	r.weigh = avx2F64Weigh
 	r.across[1].kernel = avx2F64Across1kernel
 	r.across[1].steps = 192
@@ -173,6 +174,7 @@ func avx2F32() *routines[float32] {
 	r.distances = avx2F32Distances
 	r.gaps = avx2F32Gaps
 	r.chords = avx2F32Chords
+	r.least = avx2F32Least
 	r.weigh = avx2F32Weigh
 	r.across[1].kernel = avx2F32Across1kernel
 	r.across[1].steps = 192
@@ -282,6 +284,7 @@ func avx512F64() *routines[float64] {
 	r.distances = avx512F64Distances
 	r.gaps = avx512F64Gaps
 	r.chords = avx512F64Chords
+	r.least = avx512F64Least
 	r.weigh = avx512F64Weigh
 	r.across[1].kernel = avx512F64Across1kernel
 	r.across[1].steps = 96
@@ -411,6 +414,7 @@ func avx512F32() *routines[float32] {
 	r.distances = avx512F32Distances
 	r.gaps = avx512F32Gaps
 	r.chords = avx512F32Chords
+	r.least = avx512F32Least
 	r.weigh = avx512F32Weigh
 	r.across[1].kernel = avx512F32Across1kernel
 	r.across[1].steps = 96
@@ -586,6 +590,9 @@ func avx2F64Gaps(tile *float64, ofRow *float64, ofColumn *float64, least *float6
 func avx2F64Chords(tile *float64, ofRow *float64, ofColumn *float64, least *float64, rows int, rowBytes int)
 
 //go:noescape
+func avx2F64Least(tile *float64, ofRow *float64, ofColumn *float64, least *float64, rows int, rowBytes int)
+
+//go:noescape
 func avx2F64Weigh(tile *float64, ofRow *float64, ofColumn *float64, least *float64, rows int, rowBytes int)
 
 //go:noescape
@@ -646,7 +653,7 @@ func avx2F64Prefetch(a *float64, stride int, rows int, bytes int)
 func avx2F64Sum(lanes *float64, x *float64, n int)
 
 //go:noescape
-func avx2F64Separation(lanes *float64, x *float64, y *float64, n int, p float64, q float64)
+func avx2F64Separation(lanes *float64, x *float64, y *float64, fours int, rest int, p float64, q float64)
 
 //go:noescape
 func avx2F64PassesAdd(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
@@ -892,6 +899,9 @@ func avx2F32Gaps(tile *float32, ofRow *float32, ofColumn *float32, least *float3
 func avx2F32Chords(tile *float32, ofRow *float32, ofColumn *float32, least *float32, rows int, rowBytes int)
 
 //go:noescape
+func avx2F32Least(tile *float32, ofRow *float32, ofColumn *float32, least *float32, rows int, rowBytes int)
+
+//go:noescape
 func avx2F32Weigh(tile *float32, ofRow *float32, ofColumn *float32, least *float32, rows int, rowBytes int)
 
 //go:noescape
@@ -952,7 +962,7 @@ func avx2F32Prefetch(a *float32, stride int, rows int, bytes int)
 func avx2F32Sum(lanes *float32, x *float32, n int)
 
 //go:noescape
-func avx2F32Separation(lanes *float32, x *float32, y *float32, n int, p float32, q float32)
+func avx2F32Separation(lanes *float32, x *float32, y *float32, fours int, rest int, p float32, q float32)
 
 //go:noescape
 func avx2F32PassesAdd(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)
@@ -1159,6 +1169,9 @@ func avx512F64Gaps(tile *float64, ofRow *float64, ofColumn *float64, least *floa
 func avx512F64Chords(tile *float64, ofRow *float64, ofColumn *float64, least *float64, rows int, rowBytes int)
 
 //go:noescape
+func avx512F64Least(tile *float64, ofRow *float64, ofColumn *float64, least *float64, rows int, rowBytes int)
+
+//go:noescape
 func avx512F64Weigh(tile *float64, ofRow *float64, ofColumn *float64, least *float64, rows int, rowBytes int)
 
 //go:noescape
@@ -1225,7 +1238,7 @@ func avx512F64Prefetch(a *float64, stride int, rows int, bytes int)
 func avx512F64Sum(lanes *float64, x *float64, n int)
 
 //go:noescape
-func avx512F64Separation(lanes *float64, x *float64, y *float64, n int, p float64, q float64)
+func avx512F64Separation(lanes *float64, x *float64, y *float64, fours int, rest int, p float64, q float64)
 
 //go:noescape
 func avx512F64PassesAdd(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
@@ -1471,6 +1484,9 @@ func avx512F32Gaps(tile *float32, ofRow *float32, ofColumn *float32, least *floa
 func avx512F32Chords(tile *float32, ofRow *float32, ofColumn *float32, least *float32, rows int, rowBytes int)
 
 //go:noescape
+func avx512F32Least(tile *float32, ofRow *float32, ofColumn *float32, least *float32, rows int, rowBytes int)
+
+//go:noescape
 func avx512F32Weigh(tile *float32, ofRow *float32, ofColumn *float32, least *float32, rows int, rowBytes int)
 
 //go:noescape
@@ -1537,7 +1553,7 @@ func avx512F32Prefetch(a *float32, stride int, rows int, bytes int)
 func avx512F32Sum(lanes *float32, x *float32, n int)
 
 //go:noescape
-func avx512F32Separation(lanes *float32, x *float32, y *float32, n int, p float32, q float32)
+func avx512F32Separation(lanes *float32, x *float32, y *float32, fours int, rest int, p float32, q float32)
 
 //go:noescape
 func avx512F32PassesAdd(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)

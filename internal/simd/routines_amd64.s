@@ -5927,6 +5927,61 @@ row:
 	VZEROUPPER
 	RET
 
+// func avx2F64Least(tile *float64, ofRow *float64, ofColumn *float64, least *float64, rows int, rowBytes int)
+// Requires: AVX
+TEXT ·avx2F64Least(SB), NOSPLIT, $0-48
+	MOVQ         ofColumn+16(FP), CX
+	MOVQ         least+24(FP), DX
+	LEAQ         ·constants64+0(SB), R13
+	VBROADCASTSD 24(R13), Y10
+	MOVQ         tile+0(FP), R9
+	MOVQ         rowBytes+40(FP), R12
+	MOVQ         R12, R11
+
+panel:
+	MOVQ         R9, AX
+	MOVQ         rows+32(FP), R10
+	MOVQ         ofRow+8(FP), BX
+	VMOVUPS      (CX), Y0
+	LEAQ         ·constants64+0(SB), R13
+	VBROADCASTSD 24(R13), Y3
+	VMOVUPS      32(CX), Y1
+	LEAQ         ·constants64+0(SB), R13
+	VBROADCASTSD 24(R13), Y4
+	VMOVUPS      64(CX), Y2
+	LEAQ         ·constants64+0(SB), R13
+	VBROADCASTSD 24(R13), Y5
+
+row:
+	VBROADCASTSD (BX), Y9
+	ADDQ         $+8, BX
+	VMOVUPS      (AX), Y6
+	VMINPD       Y6, Y3, Y3
+	VMOVUPS      Y6, (AX)
+	VMOVUPS      32(AX), Y7
+	VMINPD       Y7, Y4, Y4
+	VMOVUPS      Y7, 32(AX)
+	VMOVUPS      64(AX), Y8
+	VMINPD       Y8, Y5, Y5
+	VMOVUPS      Y8, 64(AX)
+	ADDQ         R12, AX
+	SUBQ         $+1, R10
+	JG           row
+	VMOVUPS      Y3, (DX)
+	VMINPD       Y3, Y10, Y10
+	VMOVUPS      Y4, 32(DX)
+	VMINPD       Y4, Y10, Y10
+	VMOVUPS      Y5, 64(DX)
+	VMINPD       Y5, Y10, Y10
+	ADDQ         $+96, CX
+	ADDQ         $+96, DX
+	ADDQ         $+96, R9
+	SUBQ         $+96, R11
+	JG           panel
+	VMOVUPS      Y10, (DX)
+	VZEROUPPER
+	RET
+
 // func avx2F64Weigh(tile *float64, ofRow *float64, ofColumn *float64, least *float64, rows int, rowBytes int)
 // Requires: AVX
 TEXT ·avx2F64Weigh(SB), NOSPLIT, $0-48
@@ -7661,29 +7716,76 @@ loop:
 	VZEROUPPER
 	RET
 
-// func avx2F64Separation(lanes *float64, x *float64, y *float64, n int, p float64, q float64)
+// func avx2F64Separation(lanes *float64, x *float64, y *float64, fours int, rest int, p float64, q float64)
 // Requires: AVX, FMA3
-TEXT ·avx2F64Separation(SB), NOSPLIT, $0-48
+TEXT ·avx2F64Separation(SB), NOSPLIT, $0-56
 	MOVQ         lanes+0(FP), AX
 	MOVQ         x+8(FP), BX
 	MOVQ         y+16(FP), CX
-	MOVQ         n+24(FP), DX
-	VBROADCASTSD p+32(FP), Y1
-	VBROADCASTSD q+40(FP), Y2
+	MOVQ         fours+24(FP), DX
+	MOVQ         rest+32(FP), SI
+	VBROADCASTSD p+40(FP), Y2
+	VBROADCASTSD q+48(FP), Y3
 	VXORPD       Y0, Y0, Y0
+	VXORPD       Y1, Y1, Y1
+	TESTQ        DX, DX
+	JZ           singles
 
-loop:
-	VMOVUPS     (BX), Y3
-	VMOVUPS     (CX), Y4
-	VMULPD      Y1, Y3, Y3
+four:
+	VXORPD      Y6, Y6, Y6
+	VMOVUPS     (BX), Y4
+	VMOVUPS     (CX), Y5
 	VMULPD      Y2, Y4, Y4
-	VSUBPD      Y4, Y3, Y3
-	VFMADD231PD Y3, Y3, Y0
+	VMULPD      Y3, Y5, Y5
+	VSUBPD      Y5, Y4, Y4
+	VFMADD231PD Y4, Y4, Y6
+	VMOVUPS     32(BX), Y4
+	VMOVUPS     32(CX), Y5
+	VMULPD      Y2, Y4, Y4
+	VMULPD      Y3, Y5, Y5
+	VSUBPD      Y5, Y4, Y4
+	VFMADD231PD Y4, Y4, Y6
+	VMOVUPS     64(BX), Y4
+	VMOVUPS     64(CX), Y5
+	VMULPD      Y2, Y4, Y4
+	VMULPD      Y3, Y5, Y5
+	VSUBPD      Y5, Y4, Y4
+	VFMADD231PD Y4, Y4, Y6
+	VMOVUPS     96(BX), Y4
+	VMOVUPS     96(CX), Y5
+	VMULPD      Y2, Y4, Y4
+	VMULPD      Y3, Y5, Y5
+	VSUBPD      Y5, Y4, Y4
+	VFMADD231PD Y4, Y4, Y6
+	ADDQ        $+128, BX
+	ADDQ        $+128, CX
+	VADDPD      Y1, Y6, Y6
+	VADDPD      Y6, Y0, Y7
+	VSUBPD      Y7, Y0, Y1
+	VADDPD      Y6, Y1, Y1
+	VORPD       Y7, Y7, Y0
+	SUBQ        $+1, DX
+	JG          four
+
+singles:
+	TESTQ SI, SI
+	JZ    done
+
+single:
+	VMOVUPS     (BX), Y4
+	VMOVUPS     (CX), Y5
+	VMULPD      Y2, Y4, Y4
+	VMULPD      Y3, Y5, Y5
+	VSUBPD      Y5, Y4, Y4
+	VFMADD231PD Y4, Y4, Y1
 	ADDQ        $+32, BX
 	ADDQ        $+32, CX
-	SUBQ        $+4, DX
-	JG          loop
-	VMOVUPS     Y0, (AX)
+	SUBQ        $+1, SI
+	JG          single
+
+done:
+	VADDPD  Y1, Y0, Y0
+	VMOVUPS Y0, (AX)
 	VZEROUPPER
 	RET
 
@@ -17346,6 +17448,61 @@ row:
 	VZEROUPPER
 	RET
 
+// func avx2F32Least(tile *float32, ofRow *float32, ofColumn *float32, least *float32, rows int, rowBytes int)
+// Requires: AVX
+TEXT ·avx2F32Least(SB), NOSPLIT, $0-48
+	MOVQ         ofColumn+16(FP), CX
+	MOVQ         least+24(FP), DX
+	LEAQ         ·constants32+0(SB), R13
+	VBROADCASTSS 12(R13), Y10
+	MOVQ         tile+0(FP), R9
+	MOVQ         rowBytes+40(FP), R12
+	MOVQ         R12, R11
+
+panel:
+	MOVQ         R9, AX
+	MOVQ         rows+32(FP), R10
+	MOVQ         ofRow+8(FP), BX
+	VMOVUPS      (CX), Y0
+	LEAQ         ·constants32+0(SB), R13
+	VBROADCASTSS 12(R13), Y3
+	VMOVUPS      32(CX), Y1
+	LEAQ         ·constants32+0(SB), R13
+	VBROADCASTSS 12(R13), Y4
+	VMOVUPS      64(CX), Y2
+	LEAQ         ·constants32+0(SB), R13
+	VBROADCASTSS 12(R13), Y5
+
+row:
+	VBROADCASTSS (BX), Y9
+	ADDQ         $+4, BX
+	VMOVUPS      (AX), Y6
+	VMINPS       Y6, Y3, Y3
+	VMOVUPS      Y6, (AX)
+	VMOVUPS      32(AX), Y7
+	VMINPS       Y7, Y4, Y4
+	VMOVUPS      Y7, 32(AX)
+	VMOVUPS      64(AX), Y8
+	VMINPS       Y8, Y5, Y5
+	VMOVUPS      Y8, 64(AX)
+	ADDQ         R12, AX
+	SUBQ         $+1, R10
+	JG           row
+	VMOVUPS      Y3, (DX)
+	VMINPS       Y3, Y10, Y10
+	VMOVUPS      Y4, 32(DX)
+	VMINPS       Y4, Y10, Y10
+	VMOVUPS      Y5, 64(DX)
+	VMINPS       Y5, Y10, Y10
+	ADDQ         $+96, CX
+	ADDQ         $+96, DX
+	ADDQ         $+96, R9
+	SUBQ         $+96, R11
+	JG           panel
+	VMOVUPS      Y10, (DX)
+	VZEROUPPER
+	RET
+
 // func avx2F32Weigh(tile *float32, ofRow *float32, ofColumn *float32, least *float32, rows int, rowBytes int)
 // Requires: AVX
 TEXT ·avx2F32Weigh(SB), NOSPLIT, $0-48
@@ -19101,29 +19258,76 @@ loop:
 	VZEROUPPER
 	RET
 
-// func avx2F32Separation(lanes *float32, x *float32, y *float32, n int, p float32, q float32)
+// func avx2F32Separation(lanes *float32, x *float32, y *float32, fours int, rest int, p float32, q float32)
 // Requires: AVX, FMA3
-TEXT ·avx2F32Separation(SB), NOSPLIT, $0-40
+TEXT ·avx2F32Separation(SB), NOSPLIT, $0-48
 	MOVQ         lanes+0(FP), AX
 	MOVQ         x+8(FP), BX
 	MOVQ         y+16(FP), CX
-	MOVQ         n+24(FP), DX
-	VBROADCASTSS p+32(FP), Y1
-	VBROADCASTSS q+36(FP), Y2
+	MOVQ         fours+24(FP), DX
+	MOVQ         rest+32(FP), SI
+	VBROADCASTSS p+40(FP), Y2
+	VBROADCASTSS q+44(FP), Y3
 	VXORPS       Y0, Y0, Y0
+	VXORPS       Y1, Y1, Y1
+	TESTQ        DX, DX
+	JZ           singles
 
-loop:
-	VMOVUPS     (BX), Y3
-	VMOVUPS     (CX), Y4
-	VMULPS      Y1, Y3, Y3
+four:
+	VXORPS      Y6, Y6, Y6
+	VMOVUPS     (BX), Y4
+	VMOVUPS     (CX), Y5
 	VMULPS      Y2, Y4, Y4
-	VSUBPS      Y4, Y3, Y3
-	VFMADD231PS Y3, Y3, Y0
+	VMULPS      Y3, Y5, Y5
+	VSUBPS      Y5, Y4, Y4
+	VFMADD231PS Y4, Y4, Y6
+	VMOVUPS     32(BX), Y4
+	VMOVUPS     32(CX), Y5
+	VMULPS      Y2, Y4, Y4
+	VMULPS      Y3, Y5, Y5
+	VSUBPS      Y5, Y4, Y4
+	VFMADD231PS Y4, Y4, Y6
+	VMOVUPS     64(BX), Y4
+	VMOVUPS     64(CX), Y5
+	VMULPS      Y2, Y4, Y4
+	VMULPS      Y3, Y5, Y5
+	VSUBPS      Y5, Y4, Y4
+	VFMADD231PS Y4, Y4, Y6
+	VMOVUPS     96(BX), Y4
+	VMOVUPS     96(CX), Y5
+	VMULPS      Y2, Y4, Y4
+	VMULPS      Y3, Y5, Y5
+	VSUBPS      Y5, Y4, Y4
+	VFMADD231PS Y4, Y4, Y6
+	ADDQ        $+128, BX
+	ADDQ        $+128, CX
+	VADDPS      Y1, Y6, Y6
+	VADDPS      Y6, Y0, Y7
+	VSUBPS      Y7, Y0, Y1
+	VADDPS      Y6, Y1, Y1
+	VORPS       Y7, Y7, Y0
+	SUBQ        $+1, DX
+	JG          four
+
+singles:
+	TESTQ SI, SI
+	JZ    done
+
+single:
+	VMOVUPS     (BX), Y4
+	VMOVUPS     (CX), Y5
+	VMULPS      Y2, Y4, Y4
+	VMULPS      Y3, Y5, Y5
+	VSUBPS      Y5, Y4, Y4
+	VFMADD231PS Y4, Y4, Y1
 	ADDQ        $+32, BX
 	ADDQ        $+32, CX
-	SUBQ        $+8, DX
-	JG          loop
-	VMOVUPS     Y0, (AX)
+	SUBQ        $+1, SI
+	JG          single
+
+done:
+	VADDPS  Y1, Y0, Y0
+	VMOVUPS Y0, (AX)
 	VZEROUPPER
 	RET
 
@@ -28476,6 +28680,61 @@ row:
 	VZEROUPPER
 	RET
 
+// func avx512F64Least(tile *float64, ofRow *float64, ofColumn *float64, least *float64, rows int, rowBytes int)
+// Requires: AVX, AVX512F
+TEXT ·avx512F64Least(SB), NOSPLIT, $0-48
+	MOVQ         ofColumn+16(FP), CX
+	MOVQ         least+24(FP), DX
+	LEAQ         ·constants64+0(SB), R13
+	VBROADCASTSD 24(R13), Z10
+	MOVQ         tile+0(FP), R9
+	MOVQ         rowBytes+40(FP), R12
+	MOVQ         R12, R11
+
+panel:
+	MOVQ         R9, AX
+	MOVQ         rows+32(FP), R10
+	MOVQ         ofRow+8(FP), BX
+	VMOVUPS      (CX), Z0
+	LEAQ         ·constants64+0(SB), R13
+	VBROADCASTSD 24(R13), Z3
+	VMOVUPS      64(CX), Z1
+	LEAQ         ·constants64+0(SB), R13
+	VBROADCASTSD 24(R13), Z4
+	VMOVUPS      128(CX), Z2
+	LEAQ         ·constants64+0(SB), R13
+	VBROADCASTSD 24(R13), Z5
+
+row:
+	VBROADCASTSD (BX), Z9
+	ADDQ         $+8, BX
+	VMOVUPS      (AX), Z6
+	VMINPD       Z6, Z3, Z3
+	VMOVUPS      Z6, (AX)
+	VMOVUPS      64(AX), Z7
+	VMINPD       Z7, Z4, Z4
+	VMOVUPS      Z7, 64(AX)
+	VMOVUPS      128(AX), Z8
+	VMINPD       Z8, Z5, Z5
+	VMOVUPS      Z8, 128(AX)
+	ADDQ         R12, AX
+	SUBQ         $+1, R10
+	JG           row
+	VMOVUPS      Z3, (DX)
+	VMINPD       Z3, Z10, Z10
+	VMOVUPS      Z4, 64(DX)
+	VMINPD       Z4, Z10, Z10
+	VMOVUPS      Z5, 128(DX)
+	VMINPD       Z5, Z10, Z10
+	ADDQ         $+192, CX
+	ADDQ         $+192, DX
+	ADDQ         $+192, R9
+	SUBQ         $+192, R11
+	JG           panel
+	VMOVUPS      Z10, (DX)
+	VZEROUPPER
+	RET
+
 // func avx512F64Weigh(tile *float64, ofRow *float64, ofColumn *float64, least *float64, rows int, rowBytes int)
 // Requires: AVX, AVX512F
 TEXT ·avx512F64Weigh(SB), NOSPLIT, $0-48
@@ -31347,29 +31606,76 @@ loop:
 	VZEROUPPER
 	RET
 
-// func avx512F64Separation(lanes *float64, x *float64, y *float64, n int, p float64, q float64)
+// func avx512F64Separation(lanes *float64, x *float64, y *float64, fours int, rest int, p float64, q float64)
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512F64Separation(SB), NOSPLIT, $0-48
+TEXT ·avx512F64Separation(SB), NOSPLIT, $0-56
 	MOVQ         lanes+0(FP), AX
 	MOVQ         x+8(FP), BX
 	MOVQ         y+16(FP), CX
-	MOVQ         n+24(FP), DX
-	VBROADCASTSD p+32(FP), Z1
-	VBROADCASTSD q+40(FP), Z2
+	MOVQ         fours+24(FP), DX
+	MOVQ         rest+32(FP), SI
+	VBROADCASTSD p+40(FP), Z2
+	VBROADCASTSD q+48(FP), Z3
 	VXORPD       Z0, Z0, Z0
+	VXORPD       Z1, Z1, Z1
+	TESTQ        DX, DX
+	JZ           singles
 
-loop:
-	VMOVUPS     (BX), Z3
-	VMOVUPS     (CX), Z4
-	VMULPD      Z1, Z3, Z3
+four:
+	VXORPD      Z6, Z6, Z6
+	VMOVUPS     (BX), Z4
+	VMOVUPS     (CX), Z5
 	VMULPD      Z2, Z4, Z4
-	VSUBPD      Z4, Z3, Z3
-	VFMADD231PD Z3, Z3, Z0
+	VMULPD      Z3, Z5, Z5
+	VSUBPD      Z5, Z4, Z4
+	VFMADD231PD Z4, Z4, Z6
+	VMOVUPS     64(BX), Z4
+	VMOVUPS     64(CX), Z5
+	VMULPD      Z2, Z4, Z4
+	VMULPD      Z3, Z5, Z5
+	VSUBPD      Z5, Z4, Z4
+	VFMADD231PD Z4, Z4, Z6
+	VMOVUPS     128(BX), Z4
+	VMOVUPS     128(CX), Z5
+	VMULPD      Z2, Z4, Z4
+	VMULPD      Z3, Z5, Z5
+	VSUBPD      Z5, Z4, Z4
+	VFMADD231PD Z4, Z4, Z6
+	VMOVUPS     192(BX), Z4
+	VMOVUPS     192(CX), Z5
+	VMULPD      Z2, Z4, Z4
+	VMULPD      Z3, Z5, Z5
+	VSUBPD      Z5, Z4, Z4
+	VFMADD231PD Z4, Z4, Z6
+	ADDQ        $+256, BX
+	ADDQ        $+256, CX
+	VADDPD      Z1, Z6, Z6
+	VADDPD      Z6, Z0, Z7
+	VSUBPD      Z7, Z0, Z1
+	VADDPD      Z6, Z1, Z1
+	VORPD       Z7, Z7, Z0
+	SUBQ        $+1, DX
+	JG          four
+
+singles:
+	TESTQ SI, SI
+	JZ    done
+
+single:
+	VMOVUPS     (BX), Z4
+	VMOVUPS     (CX), Z5
+	VMULPD      Z2, Z4, Z4
+	VMULPD      Z3, Z5, Z5
+	VSUBPD      Z5, Z4, Z4
+	VFMADD231PD Z4, Z4, Z1
 	ADDQ        $+64, BX
 	ADDQ        $+64, CX
-	SUBQ        $+8, DX
-	JG          loop
-	VMOVUPS     Z0, (AX)
+	SUBQ        $+1, SI
+	JG          single
+
+done:
+	VADDPD  Z1, Z0, Z0
+	VMOVUPS Z0, (AX)
 	VZEROUPPER
 	RET
 
@@ -43655,6 +43961,61 @@ row:
 	VZEROUPPER
 	RET
 
+// func avx512F32Least(tile *float32, ofRow *float32, ofColumn *float32, least *float32, rows int, rowBytes int)
+// Requires: AVX, AVX512F
+TEXT ·avx512F32Least(SB), NOSPLIT, $0-48
+	MOVQ         ofColumn+16(FP), CX
+	MOVQ         least+24(FP), DX
+	LEAQ         ·constants32+0(SB), R13
+	VBROADCASTSS 12(R13), Z10
+	MOVQ         tile+0(FP), R9
+	MOVQ         rowBytes+40(FP), R12
+	MOVQ         R12, R11
+
+panel:
+	MOVQ         R9, AX
+	MOVQ         rows+32(FP), R10
+	MOVQ         ofRow+8(FP), BX
+	VMOVUPS      (CX), Z0
+	LEAQ         ·constants32+0(SB), R13
+	VBROADCASTSS 12(R13), Z3
+	VMOVUPS      64(CX), Z1
+	LEAQ         ·constants32+0(SB), R13
+	VBROADCASTSS 12(R13), Z4
+	VMOVUPS      128(CX), Z2
+	LEAQ         ·constants32+0(SB), R13
+	VBROADCASTSS 12(R13), Z5
+
+row:
+	VBROADCASTSS (BX), Z9
+	ADDQ         $+4, BX
+	VMOVUPS      (AX), Z6
+	VMINPS       Z6, Z3, Z3
+	VMOVUPS      Z6, (AX)
+	VMOVUPS      64(AX), Z7
+	VMINPS       Z7, Z4, Z4
+	VMOVUPS      Z7, 64(AX)
+	VMOVUPS      128(AX), Z8
+	VMINPS       Z8, Z5, Z5
+	VMOVUPS      Z8, 128(AX)
+	ADDQ         R12, AX
+	SUBQ         $+1, R10
+	JG           row
+	VMOVUPS      Z3, (DX)
+	VMINPS       Z3, Z10, Z10
+	VMOVUPS      Z4, 64(DX)
+	VMINPS       Z4, Z10, Z10
+	VMOVUPS      Z5, 128(DX)
+	VMINPS       Z5, Z10, Z10
+	ADDQ         $+192, CX
+	ADDQ         $+192, DX
+	ADDQ         $+192, R9
+	SUBQ         $+192, R11
+	JG           panel
+	VMOVUPS      Z10, (DX)
+	VZEROUPPER
+	RET
+
 // func avx512F32Weigh(tile *float32, ofRow *float32, ofColumn *float32, least *float32, rows int, rowBytes int)
 // Requires: AVX, AVX512F
 TEXT ·avx512F32Weigh(SB), NOSPLIT, $0-48
@@ -46468,29 +46829,76 @@ loop:
 	VZEROUPPER
 	RET
 
-// func avx512F32Separation(lanes *float32, x *float32, y *float32, n int, p float32, q float32)
+// func avx512F32Separation(lanes *float32, x *float32, y *float32, fours int, rest int, p float32, q float32)
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·avx512F32Separation(SB), NOSPLIT, $0-40
+TEXT ·avx512F32Separation(SB), NOSPLIT, $0-48
 	MOVQ         lanes+0(FP), AX
 	MOVQ         x+8(FP), BX
 	MOVQ         y+16(FP), CX
-	MOVQ         n+24(FP), DX
-	VBROADCASTSS p+32(FP), Z1
-	VBROADCASTSS q+36(FP), Z2
+	MOVQ         fours+24(FP), DX
+	MOVQ         rest+32(FP), SI
+	VBROADCASTSS p+40(FP), Z2
+	VBROADCASTSS q+44(FP), Z3
 	VXORPS       Z0, Z0, Z0
+	VXORPS       Z1, Z1, Z1
+	TESTQ        DX, DX
+	JZ           singles
 
-loop:
-	VMOVUPS     (BX), Z3
-	VMOVUPS     (CX), Z4
-	VMULPS      Z1, Z3, Z3
+four:
+	VXORPS      Z6, Z6, Z6
+	VMOVUPS     (BX), Z4
+	VMOVUPS     (CX), Z5
 	VMULPS      Z2, Z4, Z4
-	VSUBPS      Z4, Z3, Z3
-	VFMADD231PS Z3, Z3, Z0
+	VMULPS      Z3, Z5, Z5
+	VSUBPS      Z5, Z4, Z4
+	VFMADD231PS Z4, Z4, Z6
+	VMOVUPS     64(BX), Z4
+	VMOVUPS     64(CX), Z5
+	VMULPS      Z2, Z4, Z4
+	VMULPS      Z3, Z5, Z5
+	VSUBPS      Z5, Z4, Z4
+	VFMADD231PS Z4, Z4, Z6
+	VMOVUPS     128(BX), Z4
+	VMOVUPS     128(CX), Z5
+	VMULPS      Z2, Z4, Z4
+	VMULPS      Z3, Z5, Z5
+	VSUBPS      Z5, Z4, Z4
+	VFMADD231PS Z4, Z4, Z6
+	VMOVUPS     192(BX), Z4
+	VMOVUPS     192(CX), Z5
+	VMULPS      Z2, Z4, Z4
+	VMULPS      Z3, Z5, Z5
+	VSUBPS      Z5, Z4, Z4
+	VFMADD231PS Z4, Z4, Z6
+	ADDQ        $+256, BX
+	ADDQ        $+256, CX
+	VADDPS      Z1, Z6, Z6
+	VADDPS      Z6, Z0, Z7
+	VSUBPS      Z7, Z0, Z1
+	VADDPS      Z6, Z1, Z1
+	VORPS       Z7, Z7, Z0
+	SUBQ        $+1, DX
+	JG          four
+
+singles:
+	TESTQ SI, SI
+	JZ    done
+
+single:
+	VMOVUPS     (BX), Z4
+	VMOVUPS     (CX), Z5
+	VMULPS      Z2, Z4, Z4
+	VMULPS      Z3, Z5, Z5
+	VSUBPS      Z5, Z4, Z4
+	VFMADD231PS Z4, Z4, Z1
 	ADDQ        $+64, BX
 	ADDQ        $+64, CX
-	SUBQ        $+16, DX
-	JG          loop
-	VMOVUPS     Z0, (AX)
+	SUBQ        $+1, SI
+	JG          single
+
+done:
+	VADDPS  Z1, Z0, Z0
+	VMOVUPS Z0, (AX)
 	VZEROUPPER
 	RET
 

@@ -35,6 +35,7 @@ func neonF64() *routines[float64] {
 	r.distances = neonF64Distances
 	r.gaps = neonF64Gaps
 	r.chords = neonF64Chords
+	r.least = neonF64Least
 	r.weigh = neonF64Weigh
 	r.across[1].kernel = neonF64Across1kernel
 	r.across[1].steps = 192
@@ -147,6 +148,7 @@ func neonF32() *routines[float32] {
 	r.distances = neonF32Distances
 	r.gaps = neonF32Gaps
 	r.chords = neonF32Chords
+	r.least = neonF32Least
 	r.weigh = neonF32Weigh
 	r.across[1].kernel = neonF32Across1kernel
 	r.across[1].steps = 192
@@ -291,6 +293,9 @@ func neonF64Gaps(tile *float64, ofRow *float64, ofColumn *float64, least *float6
 func neonF64Chords(tile *float64, ofRow *float64, ofColumn *float64, least *float64, rows int, rowBytes int)
 
 //go:noescape
+func neonF64Least(tile *float64, ofRow *float64, ofColumn *float64, least *float64, rows int, rowBytes int)
+
+//go:noescape
 func neonF64Weigh(tile *float64, ofRow *float64, ofColumn *float64, least *float64, rows int, rowBytes int)
 
 //go:noescape
@@ -351,7 +356,7 @@ func neonF64Prefetch(a *float64, stride int, rows int, bytes int)
 func neonF64Sum(lanes *float64, x *float64, n int)
 
 //go:noescape
-func neonF64Separation(lanes *float64, x *float64, y *float64, n int, p float64, q float64)
+func neonF64Separation(lanes *float64, x *float64, y *float64, fours int, rest int, p float64, q float64)
 
 //go:noescape
 func neonF64PassesAdd(dst *float64, a *float64, b *float64, n int, flush int, p float64, q float64, r float64)
@@ -570,6 +575,9 @@ func neonF32Gaps(tile *float32, ofRow *float32, ofColumn *float32, least *float3
 func neonF32Chords(tile *float32, ofRow *float32, ofColumn *float32, least *float32, rows int, rowBytes int)
 
 //go:noescape
+func neonF32Least(tile *float32, ofRow *float32, ofColumn *float32, least *float32, rows int, rowBytes int)
+
+//go:noescape
 func neonF32Weigh(tile *float32, ofRow *float32, ofColumn *float32, least *float32, rows int, rowBytes int)
 
 //go:noescape
@@ -630,7 +638,7 @@ func neonF32Prefetch(a *float32, stride int, rows int, bytes int)
 func neonF32Sum(lanes *float32, x *float32, n int)
 
 //go:noescape
-func neonF32Separation(lanes *float32, x *float32, y *float32, n int, p float32, q float32)
+func neonF32Separation(lanes *float32, x *float32, y *float32, fours int, rest int, p float32, q float32)
 
 //go:noescape
 func neonF32PassesAdd(dst *float32, a *float32, b *float32, n int, flush int, p float32, q float32, r float32)

@@ -6408,6 +6408,71 @@ row:
 	FSTPQ (F20, F21), 0(R3)
 	RET
 
+TEXT ·neonF64Least(SB), NOSPLIT, $0-48
+	MOVD ofColumn+16(FP), R2
+	MOVD least+24(FP), R3
+	MOVD $·constants64(SB), R11
+	ADD $24, R11, R15
+	VLD1R (R15), [V20.D2]
+	VMOV V20.B16, V21.B16
+	MOVD tile+0(FP), R7
+	MOVD rowBytes+40(FP), R10
+	MOVD R10, R9
+panel:
+	MOVD R7, R0
+	MOVD rows+32(FP), R8
+	MOVD ofRow+8(FP), R1
+	FLDPQ 0(R2), (F0, F1)
+	MOVD $·constants64(SB), R11
+	ADD $24, R11, R15
+	VLD1R (R15), [V6.D2]
+	VMOV V6.B16, V7.B16
+	FLDPQ 32(R2), (F2, F3)
+	MOVD $·constants64(SB), R11
+	ADD $24, R11, R15
+	VLD1R (R15), [V8.D2]
+	VMOV V8.B16, V9.B16
+	FLDPQ 64(R2), (F4, F5)
+	MOVD $·constants64(SB), R11
+	ADD $24, R11, R15
+	VLD1R (R15), [V10.D2]
+	VMOV V10.B16, V11.B16
+row:
+	VLD1R (R1), [V18.D2]
+	VMOV V18.B16, V19.B16
+	ADD $8, R1
+	FLDPQ 0(R0), (F12, F13)
+	WORD $0x4eecf4c6 // fmin v6, v6, v12
+	WORD $0x4eedf4e7 // fmin v7, v7, v13
+	FSTPQ (F12, F13), 0(R0)
+	FLDPQ 32(R0), (F14, F15)
+	WORD $0x4eeef508 // fmin v8, v8, v14
+	WORD $0x4eeff529 // fmin v9, v9, v15
+	FSTPQ (F14, F15), 32(R0)
+	FLDPQ 64(R0), (F16, F17)
+	WORD $0x4ef0f54a // fmin v10, v10, v16
+	WORD $0x4ef1f56b // fmin v11, v11, v17
+	FSTPQ (F16, F17), 64(R0)
+	ADD R10, R0
+	SUBS $1, R8
+	BGT row
+	FSTPQ (F6, F7), 0(R3)
+	WORD $0x4ee6f694 // fmin v20, v20, v6
+	WORD $0x4ee7f6b5 // fmin v21, v21, v7
+	FSTPQ (F8, F9), 32(R3)
+	WORD $0x4ee8f694 // fmin v20, v20, v8
+	WORD $0x4ee9f6b5 // fmin v21, v21, v9
+	FSTPQ (F10, F11), 64(R3)
+	WORD $0x4eeaf694 // fmin v20, v20, v10
+	WORD $0x4eebf6b5 // fmin v21, v21, v11
+	ADD $96, R2
+	ADD $96, R3
+	ADD $96, R7
+	SUBS $96, R9
+	BGT panel
+	FSTPQ (F20, F21), 0(R3)
+	RET
+
 TEXT ·neonF64Weigh(SB), NOSPLIT, $0-48
 	MOVD ofColumn+16(FP), R2
 	MOVD least+24(FP), R3
@@ -8566,34 +8631,100 @@ loop:
 	FSTPQ (F0, F1), 0(R0)
 	RET
 
-TEXT ·neonF64Separation(SB), NOSPLIT, $0-48
+TEXT ·neonF64Separation(SB), NOSPLIT, $0-56
 	MOVD lanes+0(FP), R0
 	MOVD x+8(FP), R1
 	MOVD y+16(FP), R2
-	MOVD n+24(FP), R3
-	MOVD p+32(FP), R15
-	VDUP R15, V2.D2
-	VDUP R15, V3.D2
-	MOVD q+40(FP), R15
+	MOVD fours+24(FP), R3
+	MOVD rest+32(FP), R4
+	MOVD p+40(FP), R15
 	VDUP R15, V4.D2
 	VDUP R15, V5.D2
+	MOVD q+48(FP), R15
+	VDUP R15, V6.D2
+	VDUP R15, V7.D2
 	VEOR V0.B16, V0.B16, V0.B16
 	VEOR V1.B16, V1.B16, V1.B16
-loop:
-	FLDPQ 0(R1), (F6, F7)
-	FLDPQ 0(R2), (F8, F9)
-	WORD $0x6e62dcc6 // fmul v6, v6, v2
-	WORD $0x6e63dce7 // fmul v7, v7, v3
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	CBZ R3, singles
+four:
+	VEOR V12.B16, V12.B16, V12.B16
+	VEOR V13.B16, V13.B16, V13.B16
+	FLDPQ 0(R1), (F8, F9)
+	FLDPQ 0(R2), (F10, F11)
 	WORD $0x6e64dd08 // fmul v8, v8, v4
 	WORD $0x6e65dd29 // fmul v9, v9, v5
-	WORD $0x4ee8d4c6 // fsub v6, v6, v8
-	WORD $0x4ee9d4e7 // fsub v7, v7, v9
-	VFMLA V6.D2, V6.D2, V0.D2
-	VFMLA V7.D2, V7.D2, V1.D2
+	WORD $0x6e66dd4a // fmul v10, v10, v6
+	WORD $0x6e67dd6b // fmul v11, v11, v7
+	WORD $0x4eead508 // fsub v8, v8, v10
+	WORD $0x4eebd529 // fsub v9, v9, v11
+	VFMLA V8.D2, V8.D2, V12.D2
+	VFMLA V9.D2, V9.D2, V13.D2
+	FLDPQ 32(R1), (F8, F9)
+	FLDPQ 32(R2), (F10, F11)
+	WORD $0x6e64dd08 // fmul v8, v8, v4
+	WORD $0x6e65dd29 // fmul v9, v9, v5
+	WORD $0x6e66dd4a // fmul v10, v10, v6
+	WORD $0x6e67dd6b // fmul v11, v11, v7
+	WORD $0x4eead508 // fsub v8, v8, v10
+	WORD $0x4eebd529 // fsub v9, v9, v11
+	VFMLA V8.D2, V8.D2, V12.D2
+	VFMLA V9.D2, V9.D2, V13.D2
+	FLDPQ 64(R1), (F8, F9)
+	FLDPQ 64(R2), (F10, F11)
+	WORD $0x6e64dd08 // fmul v8, v8, v4
+	WORD $0x6e65dd29 // fmul v9, v9, v5
+	WORD $0x6e66dd4a // fmul v10, v10, v6
+	WORD $0x6e67dd6b // fmul v11, v11, v7
+	WORD $0x4eead508 // fsub v8, v8, v10
+	WORD $0x4eebd529 // fsub v9, v9, v11
+	VFMLA V8.D2, V8.D2, V12.D2
+	VFMLA V9.D2, V9.D2, V13.D2
+	FLDPQ 96(R1), (F8, F9)
+	FLDPQ 96(R2), (F10, F11)
+	WORD $0x6e64dd08 // fmul v8, v8, v4
+	WORD $0x6e65dd29 // fmul v9, v9, v5
+	WORD $0x6e66dd4a // fmul v10, v10, v6
+	WORD $0x6e67dd6b // fmul v11, v11, v7
+	WORD $0x4eead508 // fsub v8, v8, v10
+	WORD $0x4eebd529 // fsub v9, v9, v11
+	VFMLA V8.D2, V8.D2, V12.D2
+	VFMLA V9.D2, V9.D2, V13.D2
+	ADD $128, R1
+	ADD $128, R2
+	WORD $0x4e62d58c // fadd v12, v12, v2
+	WORD $0x4e63d5ad // fadd v13, v13, v3
+	WORD $0x4e6cd40e // fadd v14, v0, v12
+	WORD $0x4e6dd42f // fadd v15, v1, v13
+	WORD $0x4eeed402 // fsub v2, v0, v14
+	WORD $0x4eefd423 // fsub v3, v1, v15
+	WORD $0x4e6cd442 // fadd v2, v2, v12
+	WORD $0x4e6dd463 // fadd v3, v3, v13
+	VORR V14.B16, V14.B16, V0.B16
+	VORR V15.B16, V15.B16, V1.B16
+	SUBS $1, R3
+	BGT four
+singles:
+	CBZ R4, done
+single:
+	FLDPQ 0(R1), (F8, F9)
+	FLDPQ 0(R2), (F10, F11)
+	WORD $0x6e64dd08 // fmul v8, v8, v4
+	WORD $0x6e65dd29 // fmul v9, v9, v5
+	WORD $0x6e66dd4a // fmul v10, v10, v6
+	WORD $0x6e67dd6b // fmul v11, v11, v7
+	WORD $0x4eead508 // fsub v8, v8, v10
+	WORD $0x4eebd529 // fsub v9, v9, v11
+	VFMLA V8.D2, V8.D2, V2.D2
+	VFMLA V9.D2, V9.D2, V3.D2
 	ADD $32, R1
 	ADD $32, R2
-	SUBS $4, R3
-	BGT loop
+	SUBS $1, R4
+	BGT single
+done:
+	WORD $0x4e62d400 // fadd v0, v0, v2
+	WORD $0x4e63d421 // fadd v1, v1, v3
 	FSTPQ (F0, F1), 0(R0)
 	RET
 
@@ -23320,6 +23451,71 @@ row:
 	FSTPQ (F20, F21), 0(R3)
 	RET
 
+TEXT ·neonF32Least(SB), NOSPLIT, $0-48
+	MOVD ofColumn+16(FP), R2
+	MOVD least+24(FP), R3
+	MOVD $·constants32(SB), R11
+	ADD $12, R11, R15
+	VLD1R (R15), [V20.S4]
+	VMOV V20.B16, V21.B16
+	MOVD tile+0(FP), R7
+	MOVD rowBytes+40(FP), R10
+	MOVD R10, R9
+panel:
+	MOVD R7, R0
+	MOVD rows+32(FP), R8
+	MOVD ofRow+8(FP), R1
+	FLDPQ 0(R2), (F0, F1)
+	MOVD $·constants32(SB), R11
+	ADD $12, R11, R15
+	VLD1R (R15), [V6.S4]
+	VMOV V6.B16, V7.B16
+	FLDPQ 32(R2), (F2, F3)
+	MOVD $·constants32(SB), R11
+	ADD $12, R11, R15
+	VLD1R (R15), [V8.S4]
+	VMOV V8.B16, V9.B16
+	FLDPQ 64(R2), (F4, F5)
+	MOVD $·constants32(SB), R11
+	ADD $12, R11, R15
+	VLD1R (R15), [V10.S4]
+	VMOV V10.B16, V11.B16
+row:
+	VLD1R (R1), [V18.S4]
+	VMOV V18.B16, V19.B16
+	ADD $4, R1
+	FLDPQ 0(R0), (F12, F13)
+	WORD $0x4eacf4c6 // fmin v6, v6, v12
+	WORD $0x4eadf4e7 // fmin v7, v7, v13
+	FSTPQ (F12, F13), 0(R0)
+	FLDPQ 32(R0), (F14, F15)
+	WORD $0x4eaef508 // fmin v8, v8, v14
+	WORD $0x4eaff529 // fmin v9, v9, v15
+	FSTPQ (F14, F15), 32(R0)
+	FLDPQ 64(R0), (F16, F17)
+	WORD $0x4eb0f54a // fmin v10, v10, v16
+	WORD $0x4eb1f56b // fmin v11, v11, v17
+	FSTPQ (F16, F17), 64(R0)
+	ADD R10, R0
+	SUBS $1, R8
+	BGT row
+	FSTPQ (F6, F7), 0(R3)
+	WORD $0x4ea6f694 // fmin v20, v20, v6
+	WORD $0x4ea7f6b5 // fmin v21, v21, v7
+	FSTPQ (F8, F9), 32(R3)
+	WORD $0x4ea8f694 // fmin v20, v20, v8
+	WORD $0x4ea9f6b5 // fmin v21, v21, v9
+	FSTPQ (F10, F11), 64(R3)
+	WORD $0x4eaaf694 // fmin v20, v20, v10
+	WORD $0x4eabf6b5 // fmin v21, v21, v11
+	ADD $96, R2
+	ADD $96, R3
+	ADD $96, R7
+	SUBS $96, R9
+	BGT panel
+	FSTPQ (F20, F21), 0(R3)
+	RET
+
 TEXT ·neonF32Weigh(SB), NOSPLIT, $0-48
 	MOVD ofColumn+16(FP), R2
 	MOVD least+24(FP), R3
@@ -25546,34 +25742,100 @@ loop:
 	FSTPQ (F0, F1), 0(R0)
 	RET
 
-TEXT ·neonF32Separation(SB), NOSPLIT, $0-40
+TEXT ·neonF32Separation(SB), NOSPLIT, $0-48
 	MOVD lanes+0(FP), R0
 	MOVD x+8(FP), R1
 	MOVD y+16(FP), R2
-	MOVD n+24(FP), R3
-	MOVWU p+32(FP), R15
-	VDUP R15, V2.S4
-	VDUP R15, V3.S4
-	MOVWU q+36(FP), R15
+	MOVD fours+24(FP), R3
+	MOVD rest+32(FP), R4
+	MOVWU p+40(FP), R15
 	VDUP R15, V4.S4
 	VDUP R15, V5.S4
+	MOVWU q+44(FP), R15
+	VDUP R15, V6.S4
+	VDUP R15, V7.S4
 	VEOR V0.B16, V0.B16, V0.B16
 	VEOR V1.B16, V1.B16, V1.B16
-loop:
-	FLDPQ 0(R1), (F6, F7)
-	FLDPQ 0(R2), (F8, F9)
-	WORD $0x6e22dcc6 // fmul v6, v6, v2
-	WORD $0x6e23dce7 // fmul v7, v7, v3
+	VEOR V2.B16, V2.B16, V2.B16
+	VEOR V3.B16, V3.B16, V3.B16
+	CBZ R3, singles
+four:
+	VEOR V12.B16, V12.B16, V12.B16
+	VEOR V13.B16, V13.B16, V13.B16
+	FLDPQ 0(R1), (F8, F9)
+	FLDPQ 0(R2), (F10, F11)
 	WORD $0x6e24dd08 // fmul v8, v8, v4
 	WORD $0x6e25dd29 // fmul v9, v9, v5
-	WORD $0x4ea8d4c6 // fsub v6, v6, v8
-	WORD $0x4ea9d4e7 // fsub v7, v7, v9
-	VFMLA V6.S4, V6.S4, V0.S4
-	VFMLA V7.S4, V7.S4, V1.S4
+	WORD $0x6e26dd4a // fmul v10, v10, v6
+	WORD $0x6e27dd6b // fmul v11, v11, v7
+	WORD $0x4eaad508 // fsub v8, v8, v10
+	WORD $0x4eabd529 // fsub v9, v9, v11
+	VFMLA V8.S4, V8.S4, V12.S4
+	VFMLA V9.S4, V9.S4, V13.S4
+	FLDPQ 32(R1), (F8, F9)
+	FLDPQ 32(R2), (F10, F11)
+	WORD $0x6e24dd08 // fmul v8, v8, v4
+	WORD $0x6e25dd29 // fmul v9, v9, v5
+	WORD $0x6e26dd4a // fmul v10, v10, v6
+	WORD $0x6e27dd6b // fmul v11, v11, v7
+	WORD $0x4eaad508 // fsub v8, v8, v10
+	WORD $0x4eabd529 // fsub v9, v9, v11
+	VFMLA V8.S4, V8.S4, V12.S4
+	VFMLA V9.S4, V9.S4, V13.S4
+	FLDPQ 64(R1), (F8, F9)
+	FLDPQ 64(R2), (F10, F11)
+	WORD $0x6e24dd08 // fmul v8, v8, v4
+	WORD $0x6e25dd29 // fmul v9, v9, v5
+	WORD $0x6e26dd4a // fmul v10, v10, v6
+	WORD $0x6e27dd6b // fmul v11, v11, v7
+	WORD $0x4eaad508 // fsub v8, v8, v10
+	WORD $0x4eabd529 // fsub v9, v9, v11
+	VFMLA V8.S4, V8.S4, V12.S4
+	VFMLA V9.S4, V9.S4, V13.S4
+	FLDPQ 96(R1), (F8, F9)
+	FLDPQ 96(R2), (F10, F11)
+	WORD $0x6e24dd08 // fmul v8, v8, v4
+	WORD $0x6e25dd29 // fmul v9, v9, v5
+	WORD $0x6e26dd4a // fmul v10, v10, v6
+	WORD $0x6e27dd6b // fmul v11, v11, v7
+	WORD $0x4eaad508 // fsub v8, v8, v10
+	WORD $0x4eabd529 // fsub v9, v9, v11
+	VFMLA V8.S4, V8.S4, V12.S4
+	VFMLA V9.S4, V9.S4, V13.S4
+	ADD $128, R1
+	ADD $128, R2
+	WORD $0x4e22d58c // fadd v12, v12, v2
+	WORD $0x4e23d5ad // fadd v13, v13, v3
+	WORD $0x4e2cd40e // fadd v14, v0, v12
+	WORD $0x4e2dd42f // fadd v15, v1, v13
+	WORD $0x4eaed402 // fsub v2, v0, v14
+	WORD $0x4eafd423 // fsub v3, v1, v15
+	WORD $0x4e2cd442 // fadd v2, v2, v12
+	WORD $0x4e2dd463 // fadd v3, v3, v13
+	VORR V14.B16, V14.B16, V0.B16
+	VORR V15.B16, V15.B16, V1.B16
+	SUBS $1, R3
+	BGT four
+singles:
+	CBZ R4, done
+single:
+	FLDPQ 0(R1), (F8, F9)
+	FLDPQ 0(R2), (F10, F11)
+	WORD $0x6e24dd08 // fmul v8, v8, v4
+	WORD $0x6e25dd29 // fmul v9, v9, v5
+	WORD $0x6e26dd4a // fmul v10, v10, v6
+	WORD $0x6e27dd6b // fmul v11, v11, v7
+	WORD $0x4eaad508 // fsub v8, v8, v10
+	WORD $0x4eabd529 // fsub v9, v9, v11
+	VFMLA V8.S4, V8.S4, V2.S4
+	VFMLA V9.S4, V9.S4, V3.S4
 	ADD $32, R1
 	ADD $32, R2
-	SUBS $8, R3
-	BGT loop
+	SUBS $1, R4
+	BGT single
+done:
+	WORD $0x4e22d400 // fadd v0, v0, v2
+	WORD $0x4e23d421 // fadd v1, v1, v3
 	FSTPQ (F0, F1), 0(R0)
 	RET
 

@@ -47,8 +47,8 @@ type routines[T num.Float] struct {
 	bytes               [2]byteRoutines[T] // without VNNI, and with it
 	roundingRoutines[T]
 
-	distances, gaps, chords, weigh sweep[T]
-	passes                         [passCount]pass[T]
+	distances, gaps, chords, least, weigh sweep[T]
+	passes                                [passCount]pass[T]
 
 	transpose  func(dst, tile *T, dstStride, rows int)
 	paste      func(dst, tile *T, dstStride, rows int)
@@ -56,7 +56,7 @@ type routines[T num.Float] struct {
 	fence      func()
 	prefetch   func(a *T, stride, rows, bytes int)
 	sum        func(lanes, x *T, n int)
-	separation func(lanes, x, y *T, n int, p, q T)
+	separation func(lanes, x, y *T, fours, rest int, p, q T)
 	sift       func(marks, tile, rowBase, rowBar, columnBase, columnBar *T, rows, stride int)
 	peak       func(n int)
 	probes     [Units]func(n int) // but for the Multiplier, which has peak

@@ -87,6 +87,13 @@ func testTileRoutines[T num.Float](t *testing.T, s *Set[T]) {
 			extra[0] += s.Chords(tile, extra[1:])
 			clear(extra[1+tile.Cols:])
 		},
+		"Least": func(s *Set[T], tile Tile[T], extra []T) {
+			for i, v := range tile.Data {
+				tile.Data[i] = v*v + 1
+			}
+			extra[0] += s.Least(tile, extra[1:])
+			clear(extra[1+tile.Cols:])
+		},
 		"Weigh":     func(s *Set[T], tile Tile[T], _ []T) { s.Weigh(tile, ofRow, ofColumn) },
 		"Transpose": func(s *Set[T], tile Tile[T], extra []T) { s.Transpose(extra[1:], Edge+1, tile.Data) },
 		"Stream": func(s *Set[T], tile Tile[T], extra []T) {

@@ -81,6 +81,14 @@ func (s *Set[T]) Chords(t Tile[T], least []T) T {
 	})
 }
 
+// Least reports the least entries of a tile that has no negative ones, as Distances does.
+func (s *Set[T]) Least(t Tile[T], least []T) T {
+	if s.asm != nil {
+		return s.sweep(s.asm.least, t, t.Data, t.Data, least)
+	}
+	return plainSweep(t, least, func(_, _ int, old T) (entry, tracked T) { return old, old })
+}
+
 // Weigh multiplies each entry by the product of its row's and column's weights.
 func (s *Set[T]) Weigh(t Tile[T], ofRow, ofColumn []T) {
 	if s.asm != nil {

@@ -80,10 +80,10 @@ static constexpr double TINY = DOUBLE ? 0x1p-950 : 0x1p-90;  // a smaller sum of
 INLINE Pair exactPair(const Operands &o, int row, int col) {
   const i64 exact = o.stride - (i64)(o.depth + 1) * TILE;
   const real *x = o.rows + exact + row, *y = o.cols + exact + col;
-  double dot = 0, minus = 0, plus = 0;
+  double dot = 0, minus = 0, plus = 0, lost = 0;
   bool distinct = false;
   _Pragma("unroll 1") for (int done = 0; done < o.depth; done += STEP, x += STEP * TILE, y += STEP * TILE) {
-    real runDot = 0, runMinus = 0, runPlus = 0;
+    real runDot = 0, runMinus = DOUBLE ? lost : 0, runPlus = 0;
     UNROLL for (int k = 0; k < STEP; k++) {
       real a = x[k * TILE], b = y[k * TILE];
       runDot = fma(a, b, runDot);
@@ -91,7 +91,9 @@ INLINE Pair exactPair(const Operands &o, int row, int col) {
       runPlus = fma(a + b, a + b, runPlus);
       distinct |= a != b;
     }
-    dot += runDot, minus += runMinus, plus += runPlus;
+    const double next = minus + runMinus;
+    lost = (minus - next) + runMinus;  // Kahan's sum, since the tail of k magnifies the error of a long one
+    dot += runDot, minus = next, plus += runPlus;
   }
   if (relative() && distinct && minus < TINY) minus = __longlong_as_double(-1);  // NaN
   const double gap = dot == 0 ? 1 : 0.5 * (dot < 0 ? plus : minus);  // a zero vector is at right angles to all

@@ -173,28 +173,48 @@ func (t *target) sum() {
 	})
 }
 
-// separation emits the lane-wise sum of (p·x − q·y)².
+// separation emits the lane-wise sum of (p·x − q·y)², over some groups of four vectors and then
+// some single ones. The groups are added by Kahan's method.
 func (t *target) separation() {
-	const lanes, x, y, remaining pointer = 0, 1, 2, 3
-	const total, p, q, a, b vector = 0, 1, 2, 3, 4
-	t.routine("separation", slices.Concat(parameters("*T", "lanes", "x", "y"), parameters("int", "n"), parameters("T", "p", "q")), func() {
-		t.argument(lanes, "lanes")
-		t.argument(x, "x")
-		t.argument(y, "y")
-		t.argument(remaining, "n")
+	const lanes, x, y, fours, rest pointer = 0, 1, 2, 3, 4
+	const total, lost, p, q, a, b, sum, next vector = 0, 1, 2, 3, 4, 5, 6, 7
+	accumulate := func(to vector, vectors int) {
+		for i := range vectors {
+			t.load(a, at(x, i*t.width))
+			t.load(b, at(y, i*t.width))
+			t.binary(opMul, a, a, p)
+			t.binary(opMul, b, b, q)
+			t.binary(opSub, a, a, b)
+			t.fma(to, a, a, to)
+		}
+		t.advance(x, vectors*t.width)
+		t.advance(y, vectors*t.width)
+	}
+	t.routine("separation", slices.Concat(parameters("*T", "lanes", "x", "y"), parameters("int", "fours", "rest"), parameters("T", "p", "q")), func() {
+		for to, name := range []string{lanes: "lanes", x: "x", y: "y", fours: "fours", rest: "rest"} {
+			t.argument(pointer(to), name)
+		}
 		t.broadcastArgument(p, "p")
 		t.broadcastArgument(q, "q")
 		t.zero(total)
-		t.label("loop")
-		t.load(a, at(x, 0))
-		t.load(b, at(y, 0))
-		t.binary(opMul, a, a, p)
-		t.binary(opMul, b, b, q)
-		t.binary(opSub, a, a, b)
-		t.fma(total, a, a, total)
-		t.advance(x, t.width)
-		t.advance(y, t.width)
-		t.repeat(remaining, t.lanes(), "loop")
+		t.zero(lost)
+		t.jumpIfZero(fours, "singles")
+		t.label("four")
+		t.zero(sum)
+		accumulate(sum, 4)
+		t.binary(opAdd, sum, sum, lost)
+		t.binary(opAdd, next, total, sum)
+		t.binary(opSub, lost, total, next)
+		t.binary(opAdd, lost, lost, sum)
+		t.binary(opOr, total, next, next)
+		t.repeat(fours, 1, "four")
+		t.label("singles")
+		t.jumpIfZero(rest, "done")
+		t.label("single")
+		accumulate(lost, 1)
+		t.repeat(rest, 1, "single")
+		t.label("done")
+		t.binary(opAdd, total, total, lost)
 		t.store(at(lanes, 0), total)
 	})
 }

@@ -41,6 +41,7 @@ func (t *target) tileRoutines() {
 		t.selectLess(entry, entry, one, entry, row)
 		return spare
 	})
+	t.sweep("least", true, func() {}, func(entry, _, _ vector) vector { return entry })
 	t.sweep("weigh", false, func() {}, func(entry, row, column vector) vector {
 		t.binary(opMul, spare, row, column)
 		t.binary(opMul, entry, entry, spare)
