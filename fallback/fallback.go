@@ -138,6 +138,7 @@ func (p *plan[T]) against(ctx context.Context, y num.View[T]) (*tileMaker[T], er
 		return nil, err
 	}
 	rows.cross = true
+	m.columns.restored.allowance.Add(int64(float64(y.Rows) * float64(m.columns.raw.Rows) * m.unpackingCycles() / m.repairCycles()))
 	return newTileMaker(m.geometry, rows, m.columns), nil
 }
 
@@ -145,7 +146,7 @@ func (p *plan[T]) generalised(ctx context.Context) (*tileMaker[T], error) {
 	p.generalising.Lock()
 	defer p.generalising.Unlock()
 	if p.general == nil {
-		raw, err := p.Points()
+		raw, err := p.restore(p.columns)
 		if err != nil {
 			return nil, err
 		}

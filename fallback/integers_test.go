@@ -1,6 +1,7 @@
 package fallback
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -118,15 +119,44 @@ func expectOriginals[T num.Float](t *testing.T, p *plan[T], x num.View[T], unpac
 	}
 }
 
-func TestUnequalCoordinatesWithOneByteAreCopied(t *testing.T) {
+func TestPointsThatBytesDoNotGiveBackAreCopied(t *testing.T) {
 	needIntegerTiles[float64](t)
-	x := conformance.IntegerPoints[float64](conformance.IntegerKinds()[0], 9, 40, 1)
-	x.Row(4)[7] = math.Nextafter(1, 0)
-	p := planOf(t, jobOn(t, "rbf", x))
-	if p.bytes == nil {
-		t.Fatal("the points do not take integer tiles, so this test shows nothing")
+	for _, spoil := range []func(x num.View[float64]){
+		func(x num.View[float64]) { x.Row(4)[7] = math.Nextafter(1, 0) },
+		func(x num.View[float64]) { // a coordinate that underflows when it is divided by the scale
+			for k := range x.Row(4) {
+				x.Row(4)[k] = 1e6 * float64(k+1)
+			}
+			x.Row(4)[7] = 1e-320
+		},
+	} {
+		x := conformance.IntegerPoints[float64](conformance.IntegerKinds()[0], 9, 40, 1)
+		spoil(x)
+		p := planOf(t, jobOn(t, "linear", x))
+		if p.bytes == nil {
+			t.Fatal("the points do not take integer tiles, so this test shows nothing")
+		}
+		expectOriginals(t, p, x, false)
 	}
-	expectOriginals(t, p, x, false)
+}
+
+// Each point of Y is about as far from all of X, in the tail of k, so that most pairs are repaired.
+func TestFrequentRepairsRestoreThePoints(t *testing.T) {
+	needIntegerTiles[float32](t)
+	kind := conformance.IntegerKinds()[0]
+	x := conformance.IntegerPoints[float32](kind, 200, 400, 1).Slice(5, 200)
+	y := conformance.IntegerPoints[float32](kind, 50, 400, 2).Slice(5, 50)
+	for gamma, want := range map[float64]bool{0.001: false, 0.2: true} {
+		p := planOf(t, jobOn(t, fmt.Sprint("rbf:gamma=", gamma), x))
+		first, second := num.NewView[float32](y.Rows, x.Rows), num.NewView[float32](y.Rows, x.Rows)
+		if err := errors.Join(p.Cross(t.Context(), first, y), p.Cross(t.Context(), second, y)); err != nil || !slices.Equal(first.Data, second.Data) {
+			t.Errorf("two calls differ, or fail: %v", err)
+		}
+		if got := p.columns.restored.points.Load() != nil; got != want {
+			t.Errorf("with gamma %g, the points are restored: %v", gamma, got)
+		}
+		expectOriginals(t, p, x, true)
+	}
 }
 
 // Whole numbers need no repair however close they lie. Scaled ones would, and then do better centred.
@@ -142,6 +172,30 @@ func TestIntegerTilesOnCloseAndDistantPoints(t *testing.T) {
 			t.Errorf("over %v: integer tiles %v, summand %d", divisor, p.bytes != nil, p.measured.sum)
 		}
 	}
+}
+
+// In integer tiles they would be left to the plain definition, whereas the general path centres them.
+func TestTinyScalesStayInFloatingPoint(t *testing.T) {
+	needIntegerTiles[float32](t)
+	x := conformance.IntegerPoints[float32](conformance.IntegerKinds()[2], 9, 40, 1)
+	for k := range x.Row(7) {
+		x.Row(7)[k] *= 1e-25
+	}
+	p := planOf(t, jobOn(t, "rbf:gamma=1e-6", x))
+	if p.bytes != nil || p.all.extreme {
+		t.Errorf("integer tiles: %v; extreme: %v", p.bytes != nil, p.all.extreme)
+	}
+}
+
+// The sums of the runs are exact, but float32 cannot add thousands of them.
+func TestVeryLongIntegerPoints(t *testing.T) {
+	const d = 4_000_000
+	x := num.View[float32]{Rows: 2, Cols: d, Stride: d, Data: slices.Concat(slices.Repeat([]float32{51}, d), slices.Repeat([]float32{194}, d))}
+	k := num.NewView[float32](2, 2)
+	if err := planOf(t, jobOn(t, "expr:r", x)).Fill(t.Context(), k); err != nil {
+		t.Fatal(err)
+	}
+	testkit.Near(t, "r", float64(k.Row(0)[1]), 143*2000, 1e-5*143*2000)
 }
 
 // Every routine sums the same integers, so all give the same bits, in tiles of any shape and over several slabs.

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"math"
+	"sync"
+	"sync/atomic"
 
 	"github.com/kgpu/kgpu/internal/memory"
 	"github.com/kgpu/kgpu/internal/num"
@@ -19,7 +21,14 @@ type recipe struct {
 	nudges  *[256]int8 // nil if all are 0
 }
 
-var errNoRecipe = errors.New("unequal coordinates have the same byte")
+// A restoration is the points made again from their recipes, for products with other points that need them often.
+type restoration[T num.Float] struct {
+	allowance atomic.Int64 // how many more points the repairs of such products may unpack, one at a time
+	making    sync.Mutex
+	points    atomic.Pointer[num.View[T]]
+}
+
+var errNoRecipe = errors.New("the bytes do not tell the coordinates apart")
 
 // keep makes p independent of the caller's memory.
 func (g *geometry[T]) keep(ctx context.Context, threads int, p *points[T]) error {
@@ -35,6 +44,7 @@ func (g *geometry[T]) keep(ctx context.Context, threads int, p *points[T]) error
 		})
 		if !errors.Is(err, errNoRecipe) {
 			p.recipes, p.sample, p.raw.Data = recipes, sampleOf(x), nil
+			p.restored.allowance.Store(int64(x.Rows)) // which takes as long as restoring them
 			return err
 		}
 	}
@@ -77,6 +87,9 @@ func (g *geometry[T]) recipeOf(x []T, q []byte) (recipe, error) {
 			continue
 		}
 		whole := float64(int32(b) - g.offset)
+		if whole == 0 { // v underflowed when it was divided by the scale
+			return recipe{}, errNoRecipe
+		}
 		if r.divisor == 0 { // Most are round numbers, such as 255, and then need no nudges.
 			r.divisor = whole / float64(v)
 			if round := math.Round(r.divisor); math.Abs(round-r.divisor) <= 2*g.precision.Roundoff*round {
@@ -119,6 +132,9 @@ func (g *geometry[T]) original(p *points[T], i int, buffer *[]T) []T {
 	if p.recipes == nil {
 		return p.raw.Row(i)
 	}
+	if x := p.restored.points.Load(); x != nil {
+		return x.Row(i)
+	}
 	*buffer = resized(*buffer, g.d)
 	r, packed, group := p.recipes[i], g.packedPoint(p, i), g.bytes.Group
 	for k := range *buffer {
@@ -137,6 +153,9 @@ func (g *geometry[T]) originals(p *points[T]) (num.View[T], error) {
 	if p.recipes == nil {
 		return p.raw, nil
 	}
+	if x := p.restored.points.Load(); x != nil {
+		return *x, nil
+	}
 	if err := memory.Require(float64(p.raw.Rows)*float64(g.d*g.precision.Bytes), "unpacking %d points of %d coordinates", p.raw.Rows, g.d); err != nil {
 		return num.View[T]{}, err
 	}
@@ -145,4 +164,22 @@ func (g *geometry[T]) originals(p *points[T]) (num.View[T], error) {
 		g.original(p, i, new(x.Row(i)))
 	}
 	return x, nil
+}
+
+// restore is originals, but p keeps the result.
+func (g *geometry[T]) restore(p *points[T]) (num.View[T], error) {
+	p.restored.making.Lock()
+	defer p.restored.making.Unlock()
+	x, err := g.originals(p)
+	if err == nil {
+		p.restored.points.Store(&x)
+	}
+	return x, err
+}
+
+// countUnpacking records that a repair is about to read a point of p, and restores them all if that uses up the allowance.
+func (g *geometry[T]) countUnpacking(p *points[T]) {
+	if p.recipes != nil && p.restored.points.Load() == nil && p.restored.allowance.Add(-1) == 0 {
+		_, _ = g.restore(p) // If there is no room, repairs go on unpacking, which gives the same bits.
+	}
 }

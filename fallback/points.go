@@ -13,11 +13,12 @@ import (
 
 // points is a set of points, prepared for one geometry.
 type points[T num.Float] struct {
-	raw     num.View[T] // with no Data if there are recipes
-	recipes []recipe
-	sample  num.View[T] // raw, or a few of its points if there are recipes
-	index   []int       // which rows of X these are, if they are a selection
-	cross   bool        // they are Y, not rows of X
+	raw      num.View[T] // with no Data if there are recipes
+	recipes  []recipe
+	restored restoration[T]
+	sample   num.View[T] // raw, or a few of its points if there are recipes
+	index    []int       // which rows of X these are, if they are a selection
+	cross    bool        // they are Y, not rows of X
 
 	// A packed block has coordinate k of point i at k·stride + i. The stride is edge, unless there are fewer
 	// points in all. Columns of a tile past the last point then read the next coordinates, and are overwritten.

@@ -108,6 +108,9 @@ func (m *tileMaker[T]) fromDifferences(w *worker[T], i, j int, rough T) T {
 	if !m.rows.cross && m.rows.id(i) == j && (!m.def.Angular() || m.rows.inverse[i] != 0) {
 		return 0
 	}
+	if m.rows.cross {
+		m.countUnpacking(m.columns)
+	}
 	x, y := m.original(m.rows, i, &w.originals[0]), m.original(m.columns, j, &w.originals[1])
 	if !m.def.Angular() {
 		return T(m.squaredDistance(x, y, &w.lanes) / m.unit)

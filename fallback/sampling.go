@@ -111,11 +111,14 @@ func (g *geometry[T]) integersPay(p *points[T]) bool {
 	return !g.integerRepairsExceed(g.cycles(float64(g.d)*(1-1/g.bytes.Gain)), p)
 }
 
-// recipesPay reports whether repairs are so few that they may start by unpacking their points, which
-// makes them about sixteen times as slow. They may then add a quarter to the time of the tiles.
+// recipesPay reports whether repairs are so few that they may start by unpacking their points.
 func (g *geometry[T]) recipesPay(p *points[T]) bool {
-	return !g.integerRepairsExceed(g.cycles(g.instructions())/4/16, p)
+	return !g.integerRepairsExceed(g.unpackingCycles(), p)
 }
+
+// unpackingCycles is the most that repairs may cost for each pair if they are to unpack their points,
+// which makes them about sixteen times as slow. They then add a quarter to the time of the tiles.
+func (g *geometry[T]) unpackingCycles() float64 { return g.cycles(g.instructions()) / 4 / 16 }
 
 func (g *geometry[T]) integerRepairsExceed(cycles float64, p *points[T]) bool {
 	if g.measure == nothing || g.exactDistances(p, p) {

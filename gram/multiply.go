@@ -77,6 +77,7 @@ func MultiplyAt[T float32 | float64](ctx context.Context, dst *mat.Dense, k kern
 		}
 		return multipliedBy(low), nil
 	}
+	r.job.LastingX = !overlaps(dst, r.job.X)
 	m, err := r.direct(ctx)
 	if err != nil {
 		return nil, err

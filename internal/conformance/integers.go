@@ -68,6 +68,7 @@ func (s suite[T]) integers(t *testing.T) {
 		return
 	}
 	t.Run("misfits", s.misfits)
+	t.Run("scales", s.integerScales)
 	// With every byte at its extreme, q·q′ passes 2³¹ after 33,025 coordinates and 2³² after 66,051, and 255·128·d passes 2³¹ after 65,793.
 	for _, d := range []int{1536, 1537, 33_026, 66_052} {
 		for _, kind := range kinds[1:3] {
@@ -95,6 +96,25 @@ func (s suite[T]) misfits(t *testing.T) {
 				s.checkAll(t, spec, plain, x, y.Slice(n-5, n), 1)
 				s.checkAll(t, spec, plain, y, x.Slice(n-5, n), 1)
 			})
+		}
+	}
+}
+
+// integerScales has integer points whose scales do harm: by their rounding, or by their range.
+func (s suite[T]) integerScales(t *testing.T) {
+	const n, d = 40, 64
+	p, pixels := num.PrecisionOf[T](), IntegerPoints[T](IntegerKinds()[2], n+5, d, 1).Slice(5, n+5)
+	// Each point has a copy, and the length scale is so short that r² between them must be exactly zero.
+	twins := build[T](n, d, func(i, j int) float64 { return float64(pixels.Row(i / 2)[j]) / (255 + float64(i/2)/7) })
+	for gamma := 1.0; gamma < 1/p.Roundoff; gamma *= 4 {
+		t.Run(fmt.Sprint("twins/", gamma), func(t *testing.T) {
+			s.checkSquare(t, fmt.Sprint("rbf:gamma=", gamma*p.Tolerance/p.Roundoff/64), plain, twins, 1)
+		})
+	}
+	for _, power := range []float64{-0.7, 0.48} {
+		x := build[T](n, d, func(i, j int) float64 { return float64(pixels.Row(i)[j]) * pick(i%3 == 0, 1, math.Pow(p.Max, power)) })
+		for _, spec := range []string{"laplace:gamma=0.001", "arccos:order=0", fmt.Sprint("laplace:gamma=", math.Pow(p.Max, -power)/1000)} {
+			t.Run(fmt.Sprint(power, "/", short(spec)), func(t *testing.T) { s.checkAll(t, spec, plain, x, x.Slice(1, 4), 1) })
 		}
 	}
 }
