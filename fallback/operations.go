@@ -20,7 +20,7 @@ func Operations[T num.Float](def *form.Def, set *simd.Set[T], dims int) (total s
 		total[simd.AnyUnit]++
 	}
 	on := form.Arguments{Dims: dims, T: 1, R: 2, Precision: num.PrecisionOf[T]()}
-	if p := compile[T](def, on, form.Instability{}); p != nil {
+	if p := compile[T](def, on, form.Instability{}, true); p != nil {
 		for _, s := range p.steps {
 			total = total.Plus(1, set.Operations(s.pass))
 		}

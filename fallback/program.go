@@ -18,6 +18,7 @@ type program[T num.Float] struct {
 	call        func(float64) float64 // a caller's function, in place of steps
 	wide        *program[float64]     // or the same work with more digits
 	wideSet     *simd.Set[float64]
+	flushes     bool    // a subnormal result may be 0
 	allFinite   bool    // every result is finite
 	operations  float64 // roughly, in vector instructions for one vector of entries
 }
@@ -89,7 +90,7 @@ func widenedProgram[T num.Float](wide *program[float64], set string) *program[T]
 		return nil
 	}
 	const conversions = 16 // operations for runWide to convert a vector of entries, there and back
-	return &program[T]{wide: wide, wideSet: simd.Named[float64](set), allFinite: wide.allFinite, operations: 2*wide.operations + conversions}
+	return &program[T]{wide: wide, wideSet: simd.Named[float64](set), flushes: wide.flushes, allFinite: wide.allFinite, operations: 2*wide.operations + conversions}
 }
 
 // negativeZeros change nothing that is added to them, not even the sign of a zero.
@@ -108,13 +109,13 @@ func (p *program[T]) runWide(set *simd.Set[T], w *worker[T], entries int) {
 	tile := widen(w.wide.tile, w.tile)
 	widen(w.wide.second, w.second)
 	p.wide.run(p.wideSet, w.wide, entries)
-	set.Narrow(w.tile, entries, tile, 1, true)
+	set.Narrow(w.tile, entries, tile, 1, p.flushes)
 }
 
 // compile returns the program for a kernel, or nil if a constant does not fit T.
 // It gives NaN in the unstable zones.
-func compile[T num.Float](def *form.Def, on form.Arguments, unstable form.Instability) *program[T] {
-	p := &program[T]{allFinite: def.Angular()}
+func compile[T num.Float](def *form.Def, on form.Arguments, unstable form.Instability, flushes bool) *program[T] {
+	p := &program[T]{flushes: flushes, allFinite: def.Angular()}
 	switch {
 	case def.Dot != nil:
 		p.call, p.operations = def.Dot, 400
@@ -205,7 +206,7 @@ func (p *program[T]) allocate(code []instruction, enclosed bool) {
 		in := code[v]
 		in.a, in.b = home[in.a], home[in.b]
 		p.add(in, home[v])
-		if s := &p.steps[len(p.steps)-1]; mayFlush(in, enclosed || v == last) {
+		if s := &p.steps[len(p.steps)-1]; p.flushes && mayFlush(in, enclosed || v == last) {
 			s.pass = s.pass.Flushing()
 		}
 	}

@@ -43,6 +43,23 @@ func testTies[T num.Float](t *testing.T) {
 	testkit.Near(t, "the entry of a close pair", float64(filled(t, planOf(t, job)).Row(0)[1]), math.Pow(float64(job.X.Data[1]), 0.01), 1e-6)
 }
 
+func TestTiesGetNoValueThatTheyLack(t *testing.T) {
+	points := func(coordinates ...float64) num.View[float64] {
+		return num.View[float64]{Rows: len(coordinates) / 2, Cols: 2, Stride: 2, Data: coordinates}
+	}
+	for formula, x := range map[string]num.View[float64]{
+		"sqrt(tanh(t)-0.5)": points(1, 0, 0, 1, 1e8, 1e8), // The short rows may not borrow the rounding of the long one.
+		"acos(t)":           points(1, 0, 0, 1, 1.001, 0),
+	} {
+		if err := planOf(t, jobOn(t, "expr:"+formula, x)).Fill(t.Context(), num.NewView[float64](3, 3)); err == nil {
+			t.Errorf("%s is given a value outside its domain", formula)
+		}
+	}
+	// This cancels at t = 0 too.
+	k := filled(t, planOf(t, jobOn(t, "expr:(exp(t+1e-12*r+1e-12)-1)/(t+1e-12)", points(1, 0, 0, 1))))
+	testkit.Near(t, "the entry of orthogonal rows", k.Row(0)[1], 1+math.Sqrt2, 1e-11)
+}
+
 // The angle of opposite points is a zero with a sign, which wider arithmetic must keep.
 func TestOppositePointsInADeepNetwork(t *testing.T) {
 	job := sphereJob[float32](t, "ntk:depth=50", 3, 2)

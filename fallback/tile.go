@@ -29,12 +29,13 @@ func newTileMaker[T num.Float](g *geometry[T], rows, columns *points[T]) *tileMa
 	m.all = y
 	m.all.include(&x)
 	on := form.Arguments{Dims: g.d, T: y.norm * x.norm, R: y.radius + x.radius, Precision: g.precision}
+	flushes := form.MayFlush(g.def, rows.sample, columns.sample)
 	switch e := form.EvaluationOf(g.def, on, rows.sample, columns.sample); {
 	case e.Plain, g.outOfRange:
 	case e.Wide:
-		m.program = widenedProgram[T](compile[float64](g.def, on, e.Unstable), g.set.Name)
+		m.program = widenedProgram[T](compile[float64](g.def, on, e.Unstable, flushes), g.set.Name)
 	default:
-		m.program = compile[T](g.def, on, e.Unstable)
+		m.program = compile[T](g.def, on, e.Unstable, flushes)
 		if m.measure == differenceDistance && g.axisWeights == nil && m.program.absorb(g.axes.Weights[0]) {
 			m.measured.alpha, m.unit = 1, g.axes.Weights[0]
 		}

@@ -29,3 +29,25 @@ func TestAHugeVarianceBringsBackEntriesThatUnderflow(t *testing.T) {
 		m.Close()
 	}
 }
+
+// K is the variance times a tridiagonal matrix, nearly, whose entries beside the diagonal are subnormal.
+func TestATinyKKeepsItsEigenvalues(t *testing.T) {
+	x, near, far := gram.View[float32]{Rows: 3, Cols: 1, Data: []float32{0, 1.5, 3}}, math.Exp(-2.25), math.Exp(-9)
+	want := 1 + far/2 + math.Hypot(far/2, math.Sqrt2*near)
+	for _, variance := range []float64{1e-37, 2e-38} {
+		top, err := gram.Eigen(t.Context(), kernel.RBF(1).WithVariance(variance), x, 1, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		testkit.Near(t, "λ₁ over the variance", top.Values[0]/variance, want, 1e-5)
+	}
+}
+
+func TestAProductOfTinyEntriesIsNotLost(t *testing.T) {
+	x, y := gram.View[float32]{Rows: 1, Cols: 1, Data: []float32{1}}, gram.View[float32]{Rows: 1, Cols: 1, Data: []float32{0x1p-32}}
+	got := mat.NewDense(1, 1, nil)
+	if _, err := gram.MultiplyAt(t.Context(), got, kernel.MustParse("poly:degree=4,gamma=1,coef0=0"), x, y, mat.NewDense(1, 1, []float64{0x1p128}), nil); err != nil {
+		t.Fatal(err)
+	}
+	testkit.Near(t, "the product", got.At(0, 0), 1, 1e-5)
+}

@@ -16,6 +16,7 @@ func (s suite[T]) formulas(t *testing.T) {
 	p := num.PrecisionOf[T]()
 	tiny, huge := math.Pow(p.Max, -0.7), math.Pow(p.Max, 0.32)
 	small, mixed := []float64{1e-7, 2e-7, 3e-7, 5e-7}, []float64{1e-4, -3e-3, 0.02, 0.5, 2}
+	underflowing := math.Pow(p.LeastNormal(), 0.25) // for t²
 	near := []float64{1e-9, 3e-9, 8e-9}
 	versine := func(t, _ float64) float64 { return 2 * math.Pow(math.Sin(t/2)/t, 2) }
 	cases := []struct {
@@ -42,6 +43,8 @@ func (s suite[T]) formulas(t *testing.T) {
 		{"expr:1/(t-sin(t))", ofArguments(func(t, _ float64) float64 { return 6 / (t * t * t) }), nil, []float64{1e-5, 3e-5}},
 		{"expr:sin(t)/cos(t)", ofArguments(func(t, _ float64) float64 { return math.Tan(t) }), nil, []float64{0.5, 1.25, -2, 6}},
 		{"expr:(t+1)^7-t^7-7*t^6", ofArguments(func(t, _ float64) float64 { return 1 + t*(7+t*(21+t*(35+t*(35+21*t)))) }), nil, []float64{30, 100, -1}},
+		{"expr:exp(1e-9)-1", ofArguments(func(_, _ float64) float64 { return math.Expm1(1e-9) }), nil, mixed},
+		{"expr:(1+t)/sqrt(1+t^-2)", ofArguments(func(t, _ float64) float64 { return t }), nil, []float64{0.9 * underflowing, 8 * underflowing}},
 		{"expr:sqrt(t)", func(x, y float64) float64 { return math.Sqrt(x) * math.Sqrt(y) }, nil, []float64{tiny, 2 * tiny}},
 		{"abspoly:degree=0.5", func(x, y float64) float64 { return math.Sqrt(x) * math.Sqrt(y) }, nil, []float64{tiny, 2 * tiny}},
 	}

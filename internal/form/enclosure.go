@@ -246,7 +246,11 @@ func greater(a, b enclosure) enclosure {
 // constantPower encloses aⁿ, whether by multiplying or as exp(n·log a).
 func constantPower(a enclosure, n float64, p *num.Precision) enclosure {
 	if n < 0 {
-		return quotient(enclosure{lo: 1, hi: 1}, constantPower(a, -n, p), p)
+		power := constantPower(a, -n, p)
+		if power.least() < p.LeastNormal() { // it may be flushed to 0
+			power.abs += p.LeastNormal()
+		}
+		return quotient(enclosure{lo: 1, hi: 1}, power, p)
 	}
 	u, whole := p.Roundoff, n == math.Trunc(n)
 	if !whole {

@@ -38,7 +38,10 @@ func EvaluationOf[T num.Float](d *Def, on Arguments, y, x num.View[T]) Evaluatio
 	case d.Radial() && flushesEntries(d, y, x):
 		return Evaluation{Plain: true}
 	}
-	size := sync.OnceValue(func() float64 { return sampleSize(d, y, x) })
+	size := sync.OnceValue(func() float64 { return sampleSize(d, y, x, math.Inf(1)) })
+	if !d.NeedsDot() && !d.NeedsDistance() && d.Instability(p, 0, 0, size).Zones != nil {
+		return Evaluation{Plain: true} // A constant that cancels has no variable for a zone to be of.
+	}
 	instability := func(p *num.Precision) Instability {
 		u := d.Instability(p, on.T, on.R, size)
 		u.AtZero = exemption(d, u, p, on, y, x, size)
@@ -94,7 +97,7 @@ func flushesEntries[T num.Float](d *Def, y, x num.View[T]) bool {
 		return false
 	}
 	enough := d.Variance * p.LeastNormal() / p.Budget()
-	if sampleSize(d, y, x) >= enough {
+	if sampleSize(d, y, x, enough) >= enough {
 		return false
 	}
 	for j := range x.Rows { // With a short length scale only near neighbours have large entries.
@@ -105,11 +108,21 @@ func flushesEntries[T num.Float](d *Def, y, x num.View[T]) bool {
 	return true
 }
 
+// MayFlush reports whether K(Y,X) is so far above the subnormal numbers that a back end may give 0 for
+// those. They are slow to make and to use, but a K that is tiny as a whole needs them for its eigenvalues.
+func MayFlush[T num.Float](d *Def, y, x num.View[T]) bool {
+	if d.Angular() || d.Radial() && d.Variance >= 1 { // Their vector code gives 0 below about that size anyway.
+		return true
+	}
+	enough := math.Sqrt(num.PrecisionOf[T]().Tiny)
+	return !d.CallsGo() && sampleSize(d, y, x, enough) >= enough
+}
+
 // sampleSize returns the largest magnitude among a few entries of K(Y,X), which
-// bounds max|K| from below. Every other pair is on the diagonal if Y is X.
-func sampleSize[T num.Float](d *Def, y, x num.View[T]) (largest float64) {
+// bounds max|K| from below. Every other pair is on the diagonal if Y is X. It stops at one that is enough.
+func sampleSize[T num.Float](d *Def, y, x num.View[T], enough float64) (largest float64) {
 	const pairs = 32
-	for s := range pairs {
+	for s := 0; s < pairs && largest < enough; s++ {
 		other := s
 		if s%2 == 1 {
 			other = (2*s + 7) % pairs

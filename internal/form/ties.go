@@ -25,9 +25,10 @@ func exemption[T num.Float](d *Def, u Instability, p *num.Precision, on Argument
 		return Exemption{}
 	}
 	if !d.NeedsDot() || !d.NeedsDistance() {
-		zero := Rounded{Slack: DotSlack(on.Dims, on.Precision.Roundoff) * on.T}
-		k, err := d.checked(zero, 0, Rounded{}, on.Precision)
-		return Exemption{Known: err == nil && FitsConstant(k, on.Precision), Value: k}
+		// The longest pair has the most rounding, and so is the nearest to a pole. A short pair may not use that to reach the domain.
+		_, ofLongest := d.checked(Rounded{Slack: DotSlack(on.Dims, on.Precision.Roundoff) * on.T}, 0, Rounded{}, on.Precision)
+		k, err := d.checked(Rounded{}, 0, Rounded{}, on.Precision)
+		return Exemption{Known: err == nil && ofLongest == nil && FitsConstant(k, on.Precision), Value: k}
 	}
 	const pieces = 64 // of the other variable's range, since a bound on the whole of it is too loose
 	whole := d.wholeBox(p, on.T, on.R)
