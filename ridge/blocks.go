@@ -115,7 +115,11 @@ func whitening(cpu dense.CPU, square *mat.Dense, share float64) (mix *mat.Dense,
 func eigen(cpu dense.CPU, a *mat.Dense) ([]float64, *mat.Dense) {
 	ctx := context.Background() // it is too small to be worth interrupting
 	vectors, own := zerosLike(a), mat.DenseCopyOf(a)
-	cpu.Flush(own, dense.Negligible(math.Abs(mat.Trace(own))))
+	least := math.Inf(1)
+	for i := range own.RawMatrix().Rows {
+		least = min(least, math.Abs(own.At(i, i)))
+	}
+	cpu.Flush(own, dense.Negligible(least))
 	e, err := symeig.Solver{CPU: cpu}.Decompose(ctx, own)
 	if err != nil || e.Vectors(ctx, vectors, num.Range(0, len(e.Values))) != nil {
 		return nil, nil

@@ -32,14 +32,12 @@ func directBytes(n, columns int) float64 {
 }
 
 func newDirect(ctx context.Context, p *problem, columns int) (_ *direct, err error) {
-	d := &direct{problem: p}
+	d := &direct{problem: p, room: memory.Make[float64](p.n * p.n)}
 	d.kept, d.swaps = moveToEnd(p.n, p.held)
-	if p.k32 == nil || !repaysFloat32(p.n, columns) {
-		d.room = memory.Make[float64](p.n * p.n)
+	if p.k32 == nil || !p.repaysFloat32(columns) || d.kept < pilotOrder(p.n) { // A pilot may not flush held-out rows.
 		d.wide, err = hold(ctx, d, p.k)
 		return d, err
 	}
-	d.room, p.giveBack = memory.Lend(p.n * p.n) // so that the half which float32 leaves alone takes no pages
 	if d.narrow, err = hold(ctx, d, p.k32); err != nil {
 		return nil, err
 	}

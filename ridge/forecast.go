@@ -55,7 +55,7 @@ func forecast[T num.Float](ctx context.Context, p *problem, stop *dryrun.Stop, k
 
 // forecastDirect completes the Stop of Cholesky, which has counted float64 factors so far. It takes the fit's own pilot.
 func forecastDirect[T num.Float](ctx context.Context, p *problem, stop *dryrun.Stop, k kernel.Kernel, x num.View[T], columns int) error {
-	if !num.IsFloat32[T]() || !repaysFloat32(p.n, columns) {
+	if !num.IsFloat32[T]() || !p.repaysFloat32(columns) {
 		return stop
 	}
 	ctx, m, s := dryrun.Live(ctx), pilotOrder(p.n), p.gramSettings()
@@ -78,8 +78,8 @@ func forecastDirect[T num.Float](ctx context.Context, p *problem, stop *dryrun.S
 			share++
 		}
 	}
-	if share /= float64(len(p.Ridges)); share == 1 {
-		stop.Bytes -= dense.CholeskyBytes(n) / 2
+	if share /= float64(len(p.Ridges)); share > 0 { // The room for float64 stays, since the pilot may have misled.
+		stop.Bytes += refinementBytes(p.n, columns)
 	}
 	// A float32 factor takes half the time, and then two steps that each pass over K and twice over the factor.
 	mixed := share * float64(p.factorisations())

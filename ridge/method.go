@@ -30,7 +30,7 @@ const (
 	// else CG if the product is of low rank, else Cholesky if K fits in Memory, else CG. With a Checkpoint it is CG, and
 	// so it is on a cluster's device, except for Variance, whose many solves share a factor.
 	Auto Method = iota
-	// Cholesky factors K + R·I on the host, in 8N² bytes. It uses half of those if a factor in float32 will do.
+	// Cholesky factors K + R·I on the host, in 8N² bytes.
 	Cholesky
 	// CG is preconditioned block conjugate gradients. It needs only products
 	// with K, so it is the one that spreads over GPUs and a cluster's ranks.

@@ -39,9 +39,14 @@ const (
 	likelihoodShare = 1.0 / 3
 )
 
-// repaysFloat32 reports whether a float32 factor of order n can save time. It saves n³/12 multiply-adds, and
-// refinement adds between 1 and 2.5 times n² for each column. A small matrix takes a millisecond either way.
-func repaysFloat32(n, columns int) bool { return n >= 600 && 20*columns <= n }
+// repaysFloat32 reports whether a float32 factor can save time, and refinement has room. It saves N³/12 multiply-adds,
+// and refinement adds between 1 and 2.5 times N² for each column. A small matrix takes a millisecond either way.
+func (p *problem) repaysFloat32(columns int) bool {
+	return p.n >= 600 && 20*columns <= p.n && directBytes(p.n, columns)+refinementBytes(p.n, columns) <= float64(p.Memory)
+}
+
+// refinementBytes is the memory of a refinement's three blocks, and of the copy that a solve makes in float32.
+func refinementBytes(n, columns int) float64 { return (3*8 + 4) * float64(n) * float64(columns) }
 
 // pilotOrder returns the order of the block that shows how a float32 factor of order n will do.
 // Its factor takes at most a 200th of the work.

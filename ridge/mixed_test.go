@@ -168,3 +168,54 @@ func TestDryRunKnowsTheFactor(t *testing.T) {
 		t.Errorf("a float32 factor is to take %g multiply-adds, and a float64 one %g", work[0], work[1])
 	}
 }
+
+func TestFloat32FactorIsRefusedWhereItIsUnsound(t *testing.T) {
+	const n = mixedOrder
+	// identityBut returns the solver for I, with its last two rows and columns replaced.
+	identityBut := func(a, b, c float32, ridge float64) *direct {
+		entries := num.NewView[float32](n, n)
+		for i := range n {
+			entries.Row(i)[i] = 1
+		}
+		copy(entries.Row(n - 2)[n-2:], []float32{a, b})
+		copy(entries.Row(n - 1)[n-2:], []float32{b, c})
+		return directFor(t, "precomputed", entries, testkit.Gaussian(n, 1, 2), ridge)
+	}
+	if len(identityBut(1, 0, 1e-3, 1e-20).mixed) != 1 || len(identityBut(1, 0, 1e-12, 1e-20).mixed) != 0 {
+		t.Error("the range of the diagonal is misjudged")
+	}
+	for gap, want := range map[float32]bool{0x1p-10: true, 0x1p-22: false} {
+		if f, err := soundFactor(t.Context(), identityBut(1, 1-gap, 1, 0).narrow, n, 0, nil); (f != nil) != want || err != nil {
+			t.Errorf("a pivot of %g is sound: %v, %v", 2*gap, f != nil, err)
+		}
+	}
+}
+
+func TestFloat32FactorAnswersForItsShareOfTheLikelihood(t *testing.T) {
+	x, y := narrowPoints(2), dense.New(mixedOrder, 1)
+	for _, ridge := range []float64{0.1, 0.01, 1e-3, 5e-4, 3e-4, 2e-4, 1e-4} {
+		d := directFor(t, "rbf", x, y, ridge)
+		d.mixed = []float64{ridge}
+		s, err := d.solve(t.Context(), ridge, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if _, allowed := d.likelihoodOf(s); !(s.logDetError/2 <= likelihoodShare*allowed) {
+			t.Errorf("ridge %g: log det is kept with an error of %g, where %g is allowed in all", ridge, s.logDetError, allowed)
+		}
+		s.logDetError = 1e3
+		if _, bound, sure, err := d.likelihood(t.Context(), s, ridge); sure || !(bound >= 500) || err != nil {
+			t.Errorf("ridge %g: an error of 1000 in log det gives the bound %g: %v", ridge, bound, err)
+		}
+	}
+}
+
+func TestRefinementNeedsRoom(t *testing.T) {
+	const columns = 30
+	p := &problem{n: mixedOrder}
+	for spare, want := range map[float64]bool{1: false, 28*mixedOrder*columns + 1: true} {
+		if p.Memory = int64(directBytes(p.n, columns) + spare); p.repaysFloat32(columns) != want {
+			t.Errorf("with %g bytes to spare, float32 is tried: %v", spare, !want)
+		}
+	}
+}

@@ -34,7 +34,6 @@ type problem struct {
 	k32       gram.Operator[float32] // k before it was widened, if it was
 	diagonal  []float64              // of K
 	reference rounding.Reference
-	giveBack  func() // the memory of the direct solver, whose factors are then of no more use
 
 	certified *lowrank.Certified // if k is held as one
 	// If the factor was not asked for by name, openDirect returns K by the direct product, in
@@ -50,7 +49,7 @@ func newProblem(ctx context.Context, n int, s *Settings) (*problem, error) {
 	if ctx == nil {
 		return nil, fault.ErrNoContext
 	}
-	p := &problem{Settings: *cmp.Or(s, &Settings{}), n: n, giveBack: func() {}}
+	p := &problem{Settings: *cmp.Or(s, &Settings{}), n: n}
 	if err := p.check(); err != nil {
 		return nil, err
 	}
@@ -100,9 +99,8 @@ func (p *problem) preferProducts() {
 	}
 }
 
-// close frees each K that openSolver opened, and the solver's memory.
+// close frees each K that openSolver opened.
 func (p *problem) close() {
-	p.giveBack()
 	for _, k := range []gram.Operator[float64]{p.k, p.direct} {
 		if k != nil {
 			k.Close()

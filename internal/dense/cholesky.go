@@ -48,12 +48,13 @@ func (f *Cholesky[T]) LogDet() float64 {
 // Beside returns f with solves that set an entry to 0 if it is below the Floor of what it would be
 // for a right-hand side of the given size. In float32 they always do, by the size of each column.
 func (f *Cholesky[T]) Beside(size float64) *Cholesky[T] {
-	root := 1.0
+	least, most := math.Inf(1), 0.0
 	for i := range f.order {
-		root = max(root, f.Root(i))
+		least, most = min(least, f.Root(i)), max(most, f.Root(i))
 	}
+	// An entry that is dropped would have been divided by roots, which may be far smaller than the largest.
 	flushing := *f
-	flushing.floor = T(Floor(size / root / root))
+	flushing.floor = T(Floor(size / max(1, most) / max(1, most) * num.Square(min(1, least/most))))
 	return &flushing
 }
 
@@ -137,11 +138,12 @@ func (e *PivotError) Error() string { return fmt.Sprintf("pivot %d is not positi
 
 // Factor factors the leading n×n block of A + shift·I, which in float32 must be one that FitsFloat32. With a *PivotError it
 // returns the factor of the rows before that pivot. progress, unless nil, is called with the work done so far.
-// Entries of U that are negligible beside its diagonal may be 0.
+// Entries of U, and of that block, that are negligible beside its diagonal may be set to 0.
 func (m *Symmetric[T]) Factor(ctx context.Context, n int, shift float64, progress func(done, total int64)) (*Cholesky[T], error) {
 	if err := m.restore(ctx); err != nil {
 		return nil, err
 	}
+	m.flush(n)
 	m.spoilt = n
 	a, f := m.data.part(0, 0, n, n), &Cholesky[T]{u: m.data, scale: 1, cpu: m.own}
 	least, _ := Extremes(m.diagonal[:n], shift)

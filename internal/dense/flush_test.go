@@ -64,6 +64,13 @@ func TestTinyMatricesKeepTheirDigits(t *testing.T) {
 	}
 }
 
+func TestFlushColumnsJudgesEachColumnByItself(t *testing.T) {
+	a := mat.NewDense(2, 2, []float64{1, 1e-200, 1e-200, 1e-210})
+	if FlushColumns(a); !slices.Equal(a.RawMatrix().Data, []float64{1, 1e-200, 0, 1e-210}) {
+		t.Errorf("got %v", a.RawMatrix().Data)
+	}
+}
+
 func TestSymmSkipsOnlyWhatIsNegligible(t *testing.T) {
 	const n = symmTile + 30
 	a, identity := markov(n, 0.05), New(n, 2)

@@ -21,8 +21,7 @@ type Symmetric[T num.Float] struct {
 	spoilt   int // the order of the leading block whose upper triangle no longer holds A
 }
 
-// Hold takes over a, which must hold both triangles of a symmetric matrix. It may set
-// entries to 0 that are below the Floor of every entry on the diagonal.
+// Hold takes over a, which must hold both triangles of a symmetric matrix.
 func (cpu CPU) Hold(a *mat.Dense) *Symmetric[float64] { return Hold(cpu, ViewOf(a)) }
 
 // Hold is that of a CPU, for either precision.
@@ -31,9 +30,14 @@ func Hold[T num.Float](cpu CPU, a num.View[T]) *Symmetric[T] {
 	for i := range a.Rows {
 		m.diagonal[i] = float64(a.Row(i)[i])
 	}
-	least, _ := Extremes(m.diagonal, 0)
-	m.own.flushIfCommon(m.data, T(min(riskOf[T](), negligible*least)))
 	return m
+}
+
+// flush sets to 0 those entries of the leading n×n block that are negligible beside all of its diagonal. It
+// leaves the other rows alone: a held-out row's class may be decided by entries that are all tiny.
+func (m *Symmetric[T]) flush(n int) {
+	least, _ := Extremes(m.diagonal[:n], 0)
+	m.own.flushIfCommon(m.data.part(0, 0, n, n), T(min(riskOf[T](), negligible*least)))
 }
 
 // Diagonal returns the diagonal of A, which must not be changed.

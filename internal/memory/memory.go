@@ -106,21 +106,6 @@ func Make[T num.Float | byte](n int) []T {
 	return s
 }
 
-// Lend is Make for memory that the caller gives back, and must not use afterwards. Where it can, it takes a large
-// slice straight from the system. Go would clear all of one that it had used before, on one thread, and these
-// pages are cleared by the threads that first write to them, or never.
-func Lend(n int) (s []float64, giveBack func()) {
-	const large = 32 << 20
-	if 8*n >= large {
-		if pages, unmap := mapPages(8 * n); pages != nil {
-			s = unsafe.Slice((*float64)(unsafe.Pointer(&pages[0])), n)
-			Advise(s)
-			return s, sync.OnceFunc(unmap)
-		}
-	}
-	return Make[float64](n), func() {}
-}
-
 // Advise asks for huge pages under those parts of s that are not yet in use.
 func Advise[T num.Float | byte](s []T) {
 	bytes := unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*int(unsafe.Sizeof(T(0))))

@@ -24,12 +24,3 @@ func addressSpace() uint64 {
 func adviseHuge(pages []byte) {
 	_ = unix.Madvise(pages, unix.MADV_HUGEPAGE) // only a hint
 }
-
-// mapPages returns so many bytes of zeros from outside the heap, or nil.
-func mapPages(bytes int) (pages []byte, unmap func()) {
-	pages, err := unix.Mmap(-1, 0, bytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
-	if err != nil {
-		return nil, nil
-	}
-	return pages, func() { _ = unix.Munmap(pages) } // which fails only for pages that are not mapped
-}

@@ -7,5 +7,3 @@ import "math"
 func addressSpace() uint64 { return math.MaxUint64 }
 
 func adviseHuge([]byte) {}
-
-func mapPages(int) (pages []byte, unmap func()) { return nil, nil }

@@ -23,14 +23,3 @@ func TestTouchReachesEveryPageOfItsSliceAlone(t *testing.T) {
 		}
 	}
 }
-
-func TestLendGivesZeros(t *testing.T) {
-	for _, n := range []int{3, 5 << 20, 5 << 20} {
-		s, giveBack := Lend(n)
-		if len(s) != n || s[0] != 0 || s[n-1] != 0 {
-			t.Errorf("%d numbers were asked for, and %d run from %v to %v", n, len(s), s[0], s[len(s)-1])
-		}
-		s[0], s[n-1] = 1, 1
-		giveBack()
-	}
-}
