@@ -146,7 +146,7 @@ func openOperator[T num.Float](ctx context.Context, p *problem, k kernel.Kernel,
 	return nil
 }
 
-// usualSteps is what conjugate gradients are expected to take. The fit of Fashion-MNIST in docs/recipes.md takes 81.
+// usualSteps is what conjugate gradients are expected to take. The fit of Fashion-MNIST in docs/recipes.md takes 80.
 const usualSteps = 100
 
 // use describes the work of p.Method, which takes so many bytes, and of a low-rank product
