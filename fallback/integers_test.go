@@ -189,6 +189,9 @@ func TestTinyScalesStayInFloatingPoint(t *testing.T) {
 
 // The sums of the runs are exact, but float32 cannot add thousands of them.
 func TestVeryLongIntegerPoints(t *testing.T) {
+	if testing.Short() {
+		t.Skip("-short leaves out points of millions of coordinates")
+	}
 	const d = 4_000_000
 	x := num.View[float32]{Rows: 2, Cols: d, Stride: d, Data: slices.Concat(slices.Repeat([]float32{51}, d), slices.Repeat([]float32{194}, d))}
 	k := num.NewView[float32](2, 2)
