@@ -126,7 +126,7 @@ func (v longVectors) orthonormalize(ctx context.Context) error {
 		if furthest <= orthonormal {
 			return nil
 		}
-		r, err := v.cpu.Hold(products).Factor(ctx, k, 0, nil)
+		r, err := dense.Hold(v.cpu, dense.ViewOf(products)).Factor(ctx, k, 0, nil)
 		if err != nil {
 			return cmp.Or(ctx.Err(), errIterate)
 		}

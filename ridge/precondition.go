@@ -100,7 +100,7 @@ func (a *approximation) preconditioner(ctx context.Context, n int, ridge float64
 	if err != nil {
 		return nil, err
 	}
-	m.core, err = a.cpu.Hold(core).Factor(ctx, a.l.Rank(), 1, nil)
+	m.core, err = dense.Hold(a.cpu, dense.ViewOf(core)).Factor(ctx, a.l.Rank(), 1, nil)
 	if pivot := (*dense.PivotError)(nil); errors.As(err, &pivot) {
 		return &preconditioner{approximation: a}, nil
 	}

@@ -57,7 +57,7 @@ func (s *primal) factorGram(ctx context.Context, ridge float64, held []bool, lim
 			return nil, nil, fault.Input("the kernel overflows on these points: scale them down")
 		}
 		dense.Mirror(dense.ViewOf(s.storage))
-		s.matrix, s.partial = s.cpu.Hold(s.storage), held != nil
+		s.matrix, s.partial = dense.Hold(s.cpu, dense.ViewOf(s.storage)), held != nil
 	}
 	if f, obstacle, err = s.factor(ctx, s.matrix, s.features, ridge); err != nil {
 		return nil, nil, err

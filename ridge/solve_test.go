@@ -211,7 +211,7 @@ func TestTheDevicesInstructionsReachCholesky(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	factor, err := dense.On("go", 1).Hold(k).Factor(t.Context(), 150, 1, nil)
+	factor, err := dense.Hold(dense.On("go", 1), dense.ViewOf(k)).Factor(t.Context(), 150, 1, nil)
 	if err != nil || factor.Solve(t.Context(), y) != nil || !mat.Equal(result.Model.Coefficients, y) {
 		t.Errorf("the coefficients do not have the bits of plain Go (%v)", err)
 	}

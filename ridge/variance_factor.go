@@ -48,7 +48,7 @@ func (q *query) byFactor(ctx context.Context, p *problem) ([]float64, error) {
 	}
 	small := mat.DenseCopyOf(dense.Block(square, 0, rank, 0, rank))
 	trace := l.NormError + dense.SquareRounding(n)*mat.Trace(small)
-	core, err := p.cpu.Serial().Hold(small).Factor(ctx, rank, q.ridge, nil)
+	core, err := dense.Hold(p.cpu.Serial(), dense.ViewOf(small)).Factor(ctx, rank, q.ridge, nil)
 	if _, ok := errors.AsType[*dense.PivotError](err); ok {
 		return nil, noVariance(q.ridge, errSingular)
 	} else if err != nil {

@@ -31,7 +31,7 @@ func (s *search) byFactoring(ctx context.Context, t tolerances, lowest float64) 
 		s.entries.RawRowView(i)[i] += tolerance
 	}
 	d := &Definiteness{Verdict: Pass, Reason: "K + tolerance·I has a Cholesky factor, so no eigenvalue lies below −tolerance"}
-	held, shift := s.cpu().Hold(s.entries), 0.0
+	held, shift := dense.Hold(s.cpu(), dense.ViewOf(s.entries)), 0.0
 	factor, err := held.Factor(ctx, n, shift, nil)
 	indefinite := func() bool { return errors.As(err, new(*dense.PivotError)) }
 	if indefinite() && !t.even() { // lowest may be the rounding of the largest rows

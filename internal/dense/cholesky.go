@@ -26,8 +26,8 @@ type Cholesky[T num.Float] struct {
 }
 
 // Triangle returns the factor whose U is the upper triangle of the square matrix u.
-func (cpu CPU) Triangle(u *mat.Dense) *Cholesky[float64] {
-	return &Cholesky[float64]{u: stridedOf(u), scale: 1, order: u.RawMatrix().Rows, cpu: cpu.core()}
+func Triangle(cpu CPU, u *mat.Dense) *Cholesky[float64] {
+	return &Cholesky[float64]{u: stridedOf(u), scale: 1, order: u.RawMatrix().Rows, cpu: core[float64](cpu)}
 }
 
 // Order returns the number of rows of U.

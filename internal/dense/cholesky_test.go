@@ -66,7 +66,7 @@ func TestSizesAroundBlockEdges(t *testing.T) {
 	}
 	for _, n := range sizes {
 		const rho = 0.99
-		f, _ := solve(t, On("", 3).Hold(markov(n, rho)), markov(n, rho), n, 3, 0)
+		f, _ := solve(t, Hold(On("", 3), ViewOf(markov(n, rho))), markov(n, rho), n, 3, 0)
 		if got, want := f.LogDet(), float64(n-1)*math.Log(1-rho*rho); !(math.Abs(got-want) <= 1e-9) {
 			t.Errorf("n=%d: log det %v, want %v", n, got, want)
 		}
@@ -77,13 +77,13 @@ func TestIllConditionedSolveIsBackwardStable(t *testing.T) {
 	const n = 300
 	a := mat.NewDense(n, n, nil)
 	a.Apply(func(i, j int, _ float64) float64 { return math.Exp(-math.Pow(float64(i-j)/n, 2)) }, a)
-	solve(t, On("", 2).Hold(mat.DenseCopyOf(a)), a, n, 400, 1e-12)
+	solve(t, Hold(On("", 2), ViewOf(mat.DenseCopyOf(a))), a, n, 400, 1e-12)
 }
 
 func TestMatrixSurvivesItsFactors(t *testing.T) {
 	const n = 410
 	a := markov(n, 0.9)
-	m := On("", 2).Hold(mat.DenseCopyOf(a))
+	m := Hold(On("", 2), ViewOf(mat.DenseCopyOf(a)))
 	solve(t, m, a, 300, 1, 0.5)
 	solve(t, m, a, 301, 2, 2)
 	solve(t, m, a, n, 2, 0.1)
@@ -133,8 +133,8 @@ func TestFloat32FactorAtAnyScale(t *testing.T) {
 func TestThreadsDoNotChangeBits(t *testing.T) {
 	const n = panel + 400
 	a := markov(n, 0.99)
-	_, one := solve(t, On("", 1).Hold(mat.DenseCopyOf(a)), a, n, 2, 0.1)
-	_, many := solve(t, On("", 5).Hold(mat.DenseCopyOf(a)), a, n, 2, 0.1)
+	_, one := solve(t, Hold(On("", 1), ViewOf(mat.DenseCopyOf(a))), a, n, 2, 0.1)
+	_, many := solve(t, Hold(On("", 5), ViewOf(mat.DenseCopyOf(a))), a, n, 2, 0.1)
 	if !mat.Equal(one, many) {
 		t.Error("the solutions differ")
 	}
@@ -145,7 +145,7 @@ func TestNegativePivotLeavesTheLeadingFactor(t *testing.T) {
 		const n, rho = panel + 20, 0.9
 		a := markov(n, rho)
 		a.Set(row, row, -1)
-		f, err := On("", 2).Hold(a).Factor(t.Context(), n, 0, nil)
+		f, err := Hold(On("", 2), ViewOf(a)).Factor(t.Context(), n, 0, nil)
 		var pivot *PivotError
 		if !errors.As(err, &pivot) || pivot.Row != row || f.Order() != row {
 			t.Fatalf("row %d: %v", row, err)
@@ -178,7 +178,7 @@ func TestAddSquareTouchesOnlyTheUpperTriangle(t *testing.T) {
 func TestCancellation(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := On("", 2).Hold(markov(panel+1, 0.9)).Factor(ctx, panel+1, 0, nil); !errors.Is(err, context.Canceled) {
+	if _, err := Hold(On("", 2), ViewOf(markov(panel+1, 0.9))).Factor(ctx, panel+1, 0, nil); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -15,7 +15,13 @@ import (
 )
 
 // CPU says what the routines, which are its methods, run on.
-type CPU core[float64]
+//
+// No method's signature names a generic type that has much code, such as core or Cholesky. Every
+// package that uses a CPU would compile that code again, which adds a quarter to the time of a build.
+type CPU struct {
+	Threads int
+	set     *simd.Set[float64]
+}
 
 // core has the routines that exist in both precisions.
 type core[T num.Float] struct {
@@ -31,8 +37,6 @@ func coreOf[T num.Float](cpu CPU) core[T] {
 	}
 	return core[T]{cpu.Threads, set}
 }
-
-func (cpu CPU) core() core[float64] { return core[float64](cpu) }
 
 // On returns the CPU with the named instruction set, which must be supported, and
 // so many threads. The empty name means the fastest set, and 0 all cores.

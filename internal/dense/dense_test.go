@@ -33,7 +33,7 @@ func TestRoutinesUseTheNamedInstructions(t *testing.T) {
 		}, &product},
 		"Cholesky": {func(cpu CPU) (mat.Matrix, error) {
 			u := mat.DenseCopyOf(a)
-			_, err := cpu.Hold(u).Factor(t.Context(), n, 0, nil)
+			_, err := Hold(cpu, ViewOf(u)).Factor(t.Context(), n, 0, nil)
 			return mat.NewTriDense(n, mat.Upper, u.RawMatrix().Data), err
 		}, reference.RawU()},
 	} {

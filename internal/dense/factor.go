@@ -18,7 +18,7 @@ import (
 // It looks ahead: the task that updates the next A₁₁ also factors it, so that no
 // thread waits for that. progress may be nil.
 func (cpu CPU) Factor(ctx context.Context, a Strided[float64], progress func(done, total int64)) (int, error) {
-	return cpu.core().factor(ctx, a, 0, progress)
+	return core[float64](cpu).factor(ctx, a, 0, progress)
 }
 
 // factor is Factor, in which an entry of U below floor becomes 0 as soon as it is made.

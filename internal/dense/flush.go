@@ -44,7 +44,9 @@ func Extremes(diagonal []float64, shift float64) (least, most float64) {
 }
 
 // Flush sets the entries of a that are below floor to 0, unless they are too rare to cost much.
-func (cpu CPU) Flush(a *mat.Dense, floor float64) { cpu.core().flushIfCommon(stridedOf(a), floor) }
+func (cpu CPU) Flush(a *mat.Dense, floor float64) {
+	core[float64](cpu).flushIfCommon(stridedOf(a), floor)
+}
 
 // FlushColumns is Flush with the Floor of each column's largest entry.
 func FlushColumns(a *mat.Dense) {

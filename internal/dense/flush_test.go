@@ -38,7 +38,7 @@ func TestFactorsAndSolutionsHaveNothingAtRisk(t *testing.T) {
 		}
 	}
 
-	f, _ := solve(t, On("", 2).Hold(a), decaying(n, rho, 1), n, 2, 0.1)
+	f, _ := solve(t, Hold(On("", 2), ViewOf(a)), decaying(n, rho, 1), n, 2, 0.1)
 	x := New(n, 3)
 	x.Set(0, 0, 1)
 	if err := f.Beside(1).Solve(t.Context(), x); err != nil || atRisk(a.RawMatrix().Data) || atRisk(x.RawMatrix().Data) {
@@ -54,7 +54,7 @@ func TestTinyMatricesKeepTheirDigits(t *testing.T) {
 			t.Fatal(err)
 		}
 		FlushColumns(b)
-		f, err := On("", 1).Hold(a).Factor(t.Context(), n, 0, nil)
+		f, err := Hold(On("", 1), ViewOf(a)).Factor(t.Context(), n, 0, nil)
 		if err != nil {
 			t.Fatal(err)
 		}

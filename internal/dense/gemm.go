@@ -49,7 +49,7 @@ func (cpu CPU) Product(a, b mat.Matrix) *mat.Dense {
 
 // Multiply sets c = alpha·a·b + beta·c. a and b share no elements with c, which is not read when beta is 0.
 func (cpu CPU) Multiply(c Strided[float64], alpha float64, a, b Strided[float64], beta float64) {
-	cpu.core().multiply(c, alpha, a, b, beta)
+	core[float64](cpu).multiply(c, alpha, a, b, beta)
 }
 
 func (cpu core[T]) multiply(c Strided[T], alpha T, a, b Strided[T], beta T) {

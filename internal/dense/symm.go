@@ -34,7 +34,7 @@ func (cpu CPU) Symm(ctx context.Context, dst *mat.Dense, a blas64.Symmetric, v *
 		return cpu.MultiplySymmetric(ctx, stridedOf(dst), 1, upper, stridedOf(v), 0)
 	}
 	dst.Zero()
-	return cpu.addSymmetric(ctx, stridedOf(dst), 1, stridedOf(v), func(w *workspace[float64], i, j int) Strided[float64] {
+	return addSymmetric(ctx, cpu, stridedOf(dst), 1, stridedOf(v), func(w *workspace[float64], i, j int) Strided[float64] {
 		from := upper.part(i, j, symmTile, symmTile)
 		if i == j {
 			from = w.mirrored(cpu.set, from)
@@ -56,7 +56,7 @@ func (cpu CPU) MultiplySymmetric(ctx context.Context, c Strided[float64], alpha 
 		return ctx.Err()
 	}
 	c.scale(beta)
-	return cpu.addSymmetric(ctx, c, alpha, b, func(w *workspace[float64], i, j int) Strided[float64] {
+	return addSymmetric(ctx, cpu, c, alpha, b, func(w *workspace[float64], i, j int) Strided[float64] {
 		if i == j {
 			return w.mirrored(cpu.set, a.part(i, i, symmTile, symmTile))
 		}
@@ -72,9 +72,9 @@ func (cpu CPU) MultiplySymmetric(ctx context.Context, c Strided[float64], alpha 
 // Tiles with the same i+j, modulo the number of strips, share no strip, as the games of
 // one round of a tournament share no player. So they run together, without locks, and
 // the order of every sum is fixed.
-func (cpu CPU) addSymmetric(ctx context.Context, c Strided[float64], alpha float64, b Strided[float64], tileAt func(w *workspace[float64], i, j int) Strided[float64]) error {
+func addSymmetric(ctx context.Context, cpu CPU, c Strided[float64], alpha float64, b Strided[float64], tileAt func(w *workspace[float64], i, j int) Strided[float64]) error {
 	const side, width = symmTile, 2 * symmTile
-	strips, threads := num.CeilDiv(c.rows, side), cpu.core().threadsFor(c.rows, c.cols, c.rows)
+	strips, threads := num.CeilDiv(c.rows, side), core[float64](cpu).threadsFor(c.rows, c.cols, c.rows)
 	for sum := range strips {
 		err := eachUntil(ctx, threads, strips*num.CeilDiv(c.cols, width), func(w *workspace[float64], task int) {
 			i, j, left := task%strips*side, (sum-task%strips+strips)%strips*side, task/strips*width

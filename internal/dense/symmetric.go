@@ -22,9 +22,6 @@ type Symmetric[T num.Float] struct {
 }
 
 // Hold takes over a, which must hold both triangles of a symmetric matrix.
-func (cpu CPU) Hold(a *mat.Dense) *Symmetric[float64] { return Hold(cpu, ViewOf(a)) }
-
-// Hold is that of a CPU, for either precision.
 func Hold[T num.Float](cpu CPU, a num.View[T]) *Symmetric[T] {
 	m := &Symmetric[T]{data: ByRows(a.Rows, a.Cols, a.Data, a.Stride), diagonal: make([]float64, a.Rows), cpu: cpu, own: coreOf[T](cpu)}
 	for i := range a.Rows {
@@ -49,7 +46,7 @@ func (m *Symmetric[T]) Apply(ctx context.Context, dst, v *mat.Dense) error {
 	dst.Zero()
 	n, _ := v.Dims()
 	a := m.data.part(0, 0, n, n)
-	return m.cpu.addSymmetric(ctx, stridedOf(dst), 1, stridedOf(v), func(w *workspace[float64], i, j int) Strided[float64] {
+	return addSymmetric(ctx, m.cpu, stridedOf(dst), 1, stridedOf(v), func(w *workspace[float64], i, j int) Strided[float64] {
 		below := a.part(j, i, symmTile, symmTile)
 		if wide, ok := any(below).(Strided[float64]); ok && i < j {
 			return wide.T()

@@ -24,7 +24,7 @@ func (cpu CPU) Square(ctx context.Context, c Strided[float64], alpha float64, a 
 		return ctx.Err()
 	}
 	tiles := upperTiles(c.rows, side)
-	return eachUntil(ctx, cpu.core().threadsFor(c.rows, c.rows/2, a.cols), len(tiles), func(w *workspace[float64], task int) {
+	return eachUntil(ctx, core[float64](cpu).threadsFor(c.rows, c.rows/2, a.cols), len(tiles), func(w *workspace[float64], task int) {
 		top, left := tiles[task][0], tiles[task][1]
 		tile, rows := c.part(top, left, side, side), a.part(top, 0, side, a.cols)
 		if top < left {

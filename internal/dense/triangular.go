@@ -54,7 +54,7 @@ func (t *Triangular[T]) cut(b Strided[T], lo, hi int) (t11 Triangular[T], b1, t2
 //	x₁ = T₁₁⁻¹·b₁,   b₂ ← b₂ − T₂₁·x₁.
 func (cpu CPU) SolveTriangular(ctx context.Context, b Strided[float64], alpha float64, t Triangular[float64]) error {
 	b.scale(alpha)
-	return cpu.core().solve(ctx, b, t, 0)
+	return core[float64](cpu).solve(ctx, b, t, 0)
 }
 
 // solve overwrites b with t⁻¹·b, in which an entry below floor becomes 0 as soon as it is made.
@@ -79,7 +79,7 @@ func (cpu CPU) MultiplyTriangular(b Strided[float64], alpha float64, t Triangula
 		if b2.rows > 0 {
 			cpu.Multiply(b2, 1, t21, b1, 1)
 		}
-		cpu.core().byStrips(b1, t11, 0, multiplying)
+		core[float64](cpu).byStrips(b1, t11, 0, multiplying)
 	}
 }
 

@@ -199,7 +199,7 @@ func (p *Pivoting) eliminate(ctx context.Context, pivots []int) ([]int, error) {
 	if f := p.F(); f != nil {
 		p.subtractKnown(g, columnsAt(f, pivots), f)
 	}
-	factor, _ := p.cpu.Hold(columnsAt(g, pivots)).Factor(ctx, len(pivots), 0, nil) // which stops at a pivot that fails
+	factor, _ := dense.Hold(p.cpu, dense.ViewOf(columnsAt(g, pivots))).Factor(ctx, len(pivots), 0, nil) // which stops at a pivot that fails
 	if factor == nil || factor.Order() == 0 {
 		return nil, ctx.Err()
 	}

@@ -29,7 +29,7 @@ func (f *pivoted) Rank() int { return len(f.index) }
 
 func (f *pivoted) Times(ctx context.Context, dst, c *mat.Dense) error {
 	weights := mat.DenseCopyOf(c)
-	if err := f.host().CPU.Triangle(f.u).Backward(ctx, weights); err != nil {
+	if err := dense.Triangle(f.host().CPU, f.u).Backward(ctx, weights); err != nil {
 		return err
 	}
 	return f.plans.onPivots.ApplyAt(ctx, dense.ViewOf(dst), f.Job.X, dense.ViewOf(weights))
@@ -43,7 +43,7 @@ func (f *pivoted) Project(ctx context.Context, dst, v *mat.Dense) error {
 	if err := onPoints.ApplyAt(ctx, dense.ViewOf(dst), f.pivots, dense.ViewOf(v)); err != nil {
 		return err
 	}
-	return f.host().CPU.Triangle(f.u).Forward(ctx, dst)
+	return dense.Triangle(f.host().CPU, f.u).Forward(ctx, dst)
 }
 
 func (f *pivoted) Square(ctx context.Context, diagonal []float64) (*mat.Dense, error) {
