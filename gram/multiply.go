@@ -47,6 +47,7 @@ func Multiply[T float32 | float64](ctx context.Context, dst *mat.Dense, k kernel
 }
 
 // MultiplyAt is Multiply for dst = K(Y,X)·v, with one row for each row of y. The two must not share memory.
+// If all of K(Y,X) may be too small for float32, the product is made again in float64.
 func MultiplyAt[T float32 | float64](ctx context.Context, dst *mat.Dense, k kernel.Kernel, x, y View[T], v *mat.Dense, s *Settings) (*Multiplied, error) {
 	r, err := newRequest(ctx, k, x, s.forOneProduct(y.Rows, v))
 	if err != nil {
@@ -87,8 +88,15 @@ func MultiplyAt[T float32 | float64](ctx context.Context, dst *mat.Dense, k kern
 		r.Expect.Calls = 1 // the others have their own forecasts
 		return nil, r.trial(k, others).stopDirect(ctx, m, Use{}, eig.Settings{})
 	}
+	if num.IsFloat32[T]() && dense.ViewOf(dst).Overlaps(dense.ViewOf(v)) {
+		v = mat.DenseCopyOf(v)
+	}
 	if err := m.ApplyAt(ctx, dst, y, v); err != nil {
 		return nil, err
+	}
+	if num.IsFloat32[T]() && mayHaveUnderflowed32(dst, v, r.job.Kernel.Variance) {
+		m.Close()
+		return MultiplyAt(ctx, dst, k, View[float64](num.Convert[float64](r.job.X)), View[float64](num.Convert[float64](others)), v, s)
 	}
 	return multipliedBy(m), nil
 }

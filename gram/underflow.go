@@ -3,6 +3,9 @@ package gram
 import (
 	"math"
 
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/form"
 	"github.com/kgpu/kgpu/internal/num"
@@ -44,4 +47,16 @@ func hasRoomBelow[T float32 | float64](def *form.Def, x num.View[T]) bool {
 	}
 	first, err := def.Diagonal()(any(x.Row(0)).([]float64))
 	return err == nil && math.Abs(first) >= 0x1p-500
+}
+
+// mayHaveUnderflowed32 reports whether product = K·v is so small that the entries which float32 takes as 0 may
+// have mattered. They do not if any entry is far above those, and max|K| ≥ max|product|/(N·max|v|).
+func mayHaveUnderflowed32(product, v *mat.Dense, variance float64) bool {
+	largest := func(a *mat.Dense) (size float64) {
+		for i := range a.RawMatrix().Rows {
+			size = max(size, floats.Norm(a.RawRowView(i), math.Inf(1)))
+		}
+		return size
+	}
+	return largest(product)/largest(v)/float64(v.RawMatrix().Rows) < num.PrecisionOf[float32]().Tiny*max(1, min(variance, 1e6))
 }

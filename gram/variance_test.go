@@ -51,3 +51,14 @@ func TestAProductOfTinyEntriesIsNotLost(t *testing.T) {
 	}
 	testkit.Near(t, "the product", got.At(0, 0), 1, 1e-5)
 }
+
+// Both entries are below the range of float32, and v brings their sum back. It is also the destination.
+func TestAProductOfEntriesThatUnderflowIsMadeInFloat64(t *testing.T) {
+	x, y := gram.View[float32]{Rows: 2, Cols: 1, Data: []float32{0, 1}}, gram.View[float32]{Rows: 2, Cols: 1, Data: []float32{12, -11}}
+	v := mat.NewDense(2, 1, []float64{1e30, 2e30})
+	if _, err := gram.MultiplyAt(t.Context(), v, kernel.RBF(1), x, y, v, nil); err != nil {
+		t.Fatal(err)
+	}
+	near, far := 1e30*math.Exp(-121), 1e30*math.Exp(-144)
+	testkit.AllNear(t, "the product", v.RawMatrix().Data, []float64{far + 2*near, near + 2*far}, 1e-5*near)
+}
