@@ -28,14 +28,21 @@ type Model[T float32 | float64] struct {
 	// Coefficients is α, with a row for each point. After a primal solve it is
 	// nil, and Weights has a row for each column of mercer's monomial features.
 	Coefficients, Weights *mat.Dense
+	Mean                  []float64 // is added to each output; nil for none
 	Ridge                 float64
-	Classes               []string // the label of each output; nil for regression
-	Targets               []string // the name of each output of a regression, if known; a file keeps them if there are several
-	Converged             bool     // false if the fit returned ErrNotConverged
+	// GaussianProcess says that Ridge is a learned variance of the noise, so that it and
+	// the posterior variance add up to that of a new observation.
+	GaussianProcess bool
+	Classes         []string // the label of each output; nil for regression
+	Targets         []string // the name of each output of a regression, if known; a file keeps them if there are several
+	Converged       bool     // false if the fit returned ErrNotConverged
 
 	// Normalize makes the methods scale a copy of new points to unit length.
 	// Set it if gram.Normalize was applied to the training points.
 	Normalize bool
+	// Center and Scale, unless nil, then turn coordinate j of a new point into (y − Center[j])/Scale[j].
+	// Settings.Standardize sets them. Set them yourself if gram.Standardize was applied to the training points.
+	Center, Scale []float64
 	// Columns may be set to the names of the points' columns, for Save to keep.
 	Columns []string
 	// Float32 lets Predict use float32 entries, as a Model[float32] always may.
@@ -69,10 +76,16 @@ func (m *Model[T]) Predict(ctx context.Context, y gram.View[T], s *gram.Settings
 		floats.Scale(m.Ridge/math.Sqrt(float64(m.Coefficients.RawMatrix().Rows)), typical)
 		values, err = f.At(ctx, y, typical, m.Classes != nil, s)
 	}
+	if values != nil && m.Mean != nil { // only now, since a large mean would excuse any error of f
+		addToRows(values, 1, m.Mean)
+		if err := model.CheckOutputs(values); err != nil {
+			return nil, err
+		}
+	}
 	if err != nil || m.Classes == nil {
 		return values, err
 	}
-	return values, checkScores(values)
+	return values, checkScores(values, m.Mean)
 }
 
 // byWeights returns Φ(y)·Weights.
@@ -99,10 +112,10 @@ func (m *Model[T]) byWeights(ctx context.Context, f *model.Function[T], y gram.V
 }
 
 // checkScores names the rows of a classifier's scores that decide on no class.
-func checkScores(scores *mat.Dense) error {
+func checkScores(scores *mat.Dense, mean []float64) error {
 	var blank []int
 	for i := range scores.RawMatrix().Rows {
-		if underflows(scores.RawRowView(i)) {
+		if classOf(scores.RawRowView(i), mean) < 0 {
 			blank = append(blank, i)
 		}
 	}
@@ -113,21 +126,34 @@ func checkScores(scores *mat.Dense) error {
 		"the kernel sees no training point from there; scale the points as in the fit, or fit a wider kernel"}
 }
 
-// underflows reports whether scores are all so small that entries of K which became
-// zero, as those below 1e-302 may, could have decided between them.
-func underflows(scores []float64) bool { return floats.Norm(scores, math.Inf(1)) < 1e-290 }
+// classOf returns the first class with the largest score, which includes the mean if that is not nil. It
+// returns −1 if what should decide is lost: entries of K that became zero, as those below
+// 1e-302 may, or a value of f that vanishes beside the mean of two equally common classes.
+func classOf(scores, mean []float64) int {
+	if floats.Norm(scores, math.Inf(1)) < 1e-290 {
+		return -1
+	}
+	best := floats.MaxIdx(scores)
+	for c, share := range mean {
+		atShare := func(score float64) bool { return math.Abs(score-share) < 16*num.Roundoff64*share }
+		if c != best && atShare(scores[c]) && atShare(scores[best]) && atShare(mean[best]) {
+			return -1
+		}
+	}
+	return best
+}
 
 // Labels returns, for each row of scores from Predict, the first class with the
 // largest score, or "" if they all underflow. It returns nil for a model without
 // classes, and for scores that have not a column for each.
 func (m *Model[T]) Labels(scores *mat.Dense) []string {
-	if m == nil || len(m.Classes) == 0 || scores == nil || scores.RawMatrix().Cols != len(m.Classes) {
+	if m == nil || len(m.Classes) == 0 || scores == nil || scores.RawMatrix().Cols != len(m.Classes) || len(m.Mean) > len(m.Classes) {
 		return nil
 	}
 	labels := make([]string, scores.RawMatrix().Rows)
 	for i := range labels {
-		if row := scores.RawRowView(i); !underflows(row) {
-			labels[i] = m.Classes[floats.MaxIdx(row)]
+		if class := classOf(scores.RawRowView(i), m.Mean); class >= 0 {
+			labels[i] = m.Classes[class]
 		}
 	}
 	return labels
@@ -156,8 +182,11 @@ func (m *Model[T]) function() (*model.Function[T], error) {
 	if m.Classes != nil && len(m.Classes) != m.Outputs() {
 		return nil, fault.Input("the model has %d classes, but %d outputs", len(m.Classes), m.Outputs())
 	}
+	if m.Mean != nil && (len(m.Mean) != m.Outputs() || num.FirstNotFinite(m.Mean) >= 0) {
+		return nil, fault.Input("the model's mean is not a finite number for each of its %d outputs", m.Outputs())
+	}
 	f := &model.Function[T]{Kernel: m.Kernel, Points: num.View[T](m.Points), Loaded: m.loaded, Coefficients: m.Coefficients,
-		Normalize: m.Normalize, Columns: m.Columns, Float32: m.Float32}
+		Normalize: m.Normalize, Center: m.Center, Scale: m.Scale, Columns: m.Columns, Float32: m.Float32}
 	if m.Weights != nil && f.Precomputed() {
 		return nil, fault.Input("the model has weights, but no points")
 	}
@@ -176,7 +205,7 @@ func (m *Model[T]) Save(w io.Writer) error {
 		return err
 	}
 	file.Weights, file.Ridge, file.Converged = m.Weights, m.Ridge, m.Converged
-	file.Classes, file.Targets = m.Classes, m.Targets
+	file.Classes, file.Targets, file.Mean, file.GaussianProcess = m.Classes, m.Targets, m.Mean, m.GaussianProcess
 	return model.Write(w, file)
 }
 
@@ -190,5 +219,6 @@ func Load[T float32 | float64](r io.ReaderAt, size int64) (*Model[T], error) {
 	return &Model[T]{
 		Kernel: k, Points: gram.View[T](f.Points), Coefficients: f.Coefficients, Weights: f.Weights, Ridge: f.Ridge,
 		Classes: f.Classes, Targets: f.Targets, Converged: f.Converged, Normalize: f.Normalize, Columns: f.Columns, loaded: f.Loaded,
+		Mean: f.Mean, GaussianProcess: f.GaussianProcess, Center: f.Center, Scale: f.Scale,
 	}, nil
 }

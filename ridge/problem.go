@@ -25,7 +25,9 @@ type problem struct {
 	cpu         dense.CPU // for the solver's own arithmetic
 	aim, accept float64   // the residual at which to stop, and the largest that will do
 
-	y       *mat.Dense
+	y       *mat.Dense // less the mean
+	mean    []float64  // nil unless Mean is set
+	labels  []string   // of each row; nil for regression
 	classes []string
 	held    []bool // by row; nil without a holdout
 

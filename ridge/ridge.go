@@ -3,8 +3,8 @@
 //
 //	(K + R·I)·α = Y,   f(x) = Σ αᵢ·k(xᵢ, x).
 //
-// The ridge R is not multiplied by N, there is no intercept, and nothing else
-// is ever added to the diagonal. Y may have many columns.
+// The ridge R is not multiplied by N, there is no intercept unless Settings.Mean asks
+// for the mean of Y, and nothing else is ever added to the diagonal. Y may have many columns.
 //
 // [Fit] makes a model from points. [Solve] solves the same system for any gram.Operator.
 package ridge
@@ -57,7 +57,7 @@ type Result[T float32 | float64] struct {
 	// leaves it fewer than three digits.
 	RKHSNorm float64
 	// LogMarginalLikelihood is log p(Y) for a Gaussian process with covariance
-	// k and noise of variance R, summed over the columns. It is NaN after
+	// k and noise of variance R, summed over the columns, of Y less the model's Mean. It is NaN after
 	// conjugate gradients on the direct product, after a failure and, with a note, if rounding could move
 	// it by 1e-4 of its size or of the number of targets, whichever is more.
 	LogMarginalLikelihood float64
@@ -96,12 +96,22 @@ func Fit[T float32 | float64](ctx context.Context, k kernel.Kernel, x gram.View[
 	if !k.IsPrecomputed() {
 		p.preferProducts()
 	}
+	var center, scale []float64
+	if p.Standardize {
+		if k.IsPrecomputed() {
+			return nil, fault.Input("only points can be standardised, and a precomputed kernel has none")
+		}
+		points = model.Clone(points, p.Threads)
+		if center, scale, err = gram.Standardize(gram.View[T](points)); err != nil {
+			return nil, err
+		}
+	}
 	result, failure := fit(ctx, p, k, points)
 	if result == nil {
 		return nil, failure
 	}
 	result.Model.Kernel, result.Model.Points = model.Training(k, points, p.Threads)
-	result.Model.Targets = slices.Clone(y.Names)
+	result.Model.Center, result.Model.Scale, result.Model.Targets = center, scale, slices.Clone(y.Names)
 	return result, failure
 }
 
@@ -166,7 +176,7 @@ func fitBy[T num.Float](ctx context.Context, p *problem, k kernel.Kernel, x num.
 	if err := figures(ctx, p, result, best, ridge); err != nil {
 		return nil, err
 	}
-	result.Model = &Model[T]{Ridge: ridge, Classes: p.classes, Converged: failure == nil}
+	result.Model = &Model[T]{Ridge: ridge, Mean: p.mean, Classes: p.classes, Converged: failure == nil}
 	if p.Method == Primal {
 		result.Model.Weights = best.x
 	} else {

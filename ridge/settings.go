@@ -17,7 +17,13 @@ type Settings struct {
 	// scored before the best is refitted to all rows. The default is 0.2 for
 	// several ridges, and none for one.
 	Holdout float64
-	Method  Method
+	// Mean subtracts from each column of the targets its mean, which the model adds back.
+	// A ridge is scored with the mean of the rows that are not held out.
+	Mean bool
+	// Standardize applies gram.Standardize to a copy of the points, and the model does the same to
+	// new ones. The kernel's parameters are then in standard deviations of each column.
+	Standardize bool
+	Method      Method
 	// Tolerance is the largest Result.Residual that counts as converged. By
 	// default iterations go on to 1e-12 (1e-6 in float32) or until rounding
 	// stops them, and 1e-6 (1e-3) counts.
@@ -80,9 +86,9 @@ func (s *Settings) check() error {
 	return nil
 }
 
-// withRidge returns a copy of s, which may be nil, for one ridge on all rows.
+// withRidge returns a copy of s, which may be nil, for one ridge on all rows as they are.
 func (s *Settings) withRidge(ridge float64) *Settings {
 	one := *cmp.Or(s, &Settings{})
-	one.Ridges, one.Holdout = []float64{ridge}, 0
+	one.Ridges, one.Holdout, one.Mean, one.Standardize = []float64{ridge}, 0, false, false
 	return &one
 }

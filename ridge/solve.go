@@ -28,7 +28,7 @@ type Solution struct {
 //
 // By default it factors A's rows if they fit in the Memory of s, and otherwise takes
 // conjugate gradients, as it does for a low-rank product from gram.Open. Memory and Threads bound
-// the solver, and not a, which has its own. Ridges, Holdout, Product and Accuracy are not used.
+// the solver, and not a, which has its own. Ridges, Holdout, Mean, Standardize, Product and Accuracy are not used.
 // A solution that misses the tolerance comes with an ErrNotConverged.
 func Solve[T float32 | float64](ctx context.Context, a gram.Operator[T], ridge float64, b mat.Matrix, s *Settings) (*Solution, error) {
 	if dense.IsNil(a) || a.SymmetricDim() < 1 {

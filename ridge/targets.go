@@ -7,8 +7,10 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/kgpu/kgpu/internal/dense"
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/model"
+	"github.com/kgpu/kgpu/internal/num"
 )
 
 // Targets is what to fit, one row or label to a point. Set Values or Labels.
@@ -23,11 +25,18 @@ type Targets struct {
 // setTargets sets y, the classes and the held-out rows.
 func (p *problem) setTargets(t Targets) (err error) {
 	n := p.n
+	p.labels = t.Labels
 	if p.y, p.classes, err = model.Targets(t.Values, t.Labels, n); err != nil {
 		return err
 	}
 	if t.Names != nil && (t.Labels != nil || len(t.Names) != p.y.RawMatrix().Cols) {
 		return fault.Input("the %d names are not one for each column of the targets' values", len(t.Names))
+	}
+	if p.Mean {
+		p.mean = num.ColumnMeans(dense.ViewOf(p.y), nil)
+		if addToRows(p.y, -1, p.mean); checkFinite(p.y, "") != nil {
+			return fault.Input("the range of the targets is too large for float64")
+		}
 	}
 	if p.Holdout == 0 {
 		return nil
@@ -43,30 +52,46 @@ func (p *problem) setTargets(t Targets) (err error) {
 	return nil
 }
 
-// targets returns a copy of y with zeros in the held rows.
+// targets returns a copy of y with zeros in the held rows, which have no part in the mean.
 func (p *problem) targets(held []bool) *mat.Dense {
 	y := mat.DenseCopyOf(p.y)
+	if p.Mean && held != nil {
+		addToRows(y, -1, num.ColumnMeans(dense.ViewOf(y), held))
+	}
 	clearRows(y, held)
 	return y
 }
 
+// addToRows adds sign times row, which may be nil, to each row of a.
+func addToRows(a *mat.Dense, sign float64, row []float64) {
+	for i := 0; row != nil && i < a.RawMatrix().Rows; i++ {
+		floats.AddScaled(a.RawRowView(i), sign, row)
+	}
+}
+
 // score compares a solution with the targets of the held-out rows.
 func (p *problem) score(ridge float64, s *solution) Trial {
+	_, columns := p.y.Dims()
+	got, mean := make([]float64, columns), make([]float64, columns)
+	shift := make([]float64, columns) // from the mean of all rows to that of the fitted ones
+	if p.Mean {
+		shift = num.ColumnMeans(dense.ViewOf(p.y), p.held)
+		floats.AddTo(mean, p.mean, shift)
+	}
 	var distance, rows, right float64
 	for i, held := range p.held {
 		if !held {
 			continue
 		}
-		got, want := s.fitted.RawRowView(i), p.y.RawRowView(i)
-		distance = math.Hypot(distance, floats.Distance(got, want, 2))
-		if !underflows(got) {
-			right += want[floats.MaxIdx(got)]
+		fitted, want := s.fitted.RawRowView(i), p.y.RawRowView(i)
+		distance = math.Hypot(distance, floats.Distance(floats.AddTo(got, fitted, shift), want, 2))
+		if class := classOf(floats.AddTo(got, fitted, mean), mean); class >= 0 && p.labels != nil && p.classes[class] == p.labels[i] {
+			right++
 		}
 		rows++
 	}
 	if p.classes == nil {
 		right = math.NaN()
 	}
-	_, columns := p.y.Dims()
 	return Trial{ridge, distance / math.Sqrt(rows*float64(columns)), right / rows, s.residual, p.verdict(ridge, s) == nil}
 }

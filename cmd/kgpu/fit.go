@@ -22,6 +22,7 @@ type fitCommand struct {
 	Ridge    []float64 `required:"" placeholder:"R" help:"The ridge R in (K + R·I)α = Y, or several to choose from."`
 	Holdout  *float64  `placeholder:"F" help:"The share of rows on which to score each ridge (default: 0.2 for several ridges)."`
 	Classify bool      `help:"Take the targets as class labels."`
+	Mean     bool      `help:"Subtract the mean of each target, which the model adds back."`
 	Output   string    `short:"o" required:"" placeholder:"MODEL" help:"Where to write the model, an npz file."`
 	solverFlags
 	Checkpoint string `group:"Solving:" placeholder:"FILE" help:"Keep the state of cg in FILE, and resume from it."`
@@ -50,7 +51,7 @@ func (f *solverFlags) solverSettings(e *env) *ridge.Settings {
 }
 
 func (*fitCommand) Help() string {
-	return `Solves (K + R·I)α = Y, with no factor N and no intercept. A system that is singular, indefinite or not solved ends with status 3 and its true residual, and no model is written.
+	return `Solves (K + R·I)α = Y, with no factor N, and no intercept but that of --mean. A system that is singular, indefinite or not solved ends with status 3 and its true residual, and no model is written.
 
 Examples:
 
@@ -64,7 +65,7 @@ func (c *fitCommand) run(e *env) error {
 
 func (c *fitCommand) settings(e *env) (*ridge.Settings, error) {
 	s := c.solverSettings(e)
-	s.Ridges, s.Checkpoint = c.Ridge, c.Checkpoint
+	s.Ridges, s.Checkpoint, s.Mean = c.Ridge, c.Checkpoint, c.Mean
 	if c.Holdout != nil {
 		s.Holdout = *c.Holdout
 		if s.Holdout == 0 && len(c.Ridge) > 1 {

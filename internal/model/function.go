@@ -23,14 +23,15 @@ import (
 // Function is f(y) = K(y, Points)·Coefficients + Offset, which the models of ridge
 // and kpca both are. Its fields are theirs, and may have been set by a caller.
 type Function[T num.Float] struct {
-	Kernel       kernel.Kernel
-	Points       num.View[T]       // empty for a precomputed K, and y is then K(new, training)
-	Loaded       num.View[float64] // as in File
-	Coefficients *mat.Dense
-	Offset       []float64 // nil for none
-	Normalize    bool
-	Columns      []string
-	Float32      bool
+	Kernel        kernel.Kernel
+	Points        num.View[T]       // empty for a precomputed K, and y is then K(new, training)
+	Loaded        num.View[float64] // as in File
+	Coefficients  *mat.Dense
+	Offset        []float64 // nil for none
+	Normalize     bool
+	Center, Scale []float64 // as in File
+	Columns       []string
+	Float32       bool
 }
 
 // ErrNotFitted is the error of a model that has no coefficients.
@@ -39,10 +40,14 @@ var ErrNotFitted = fault.Input("the model has not been fitted")
 // Precomputed reports whether f was fitted to a given K.
 func (f *Function[T]) Precomputed() bool { return f.Points.Rows == 0 }
 
-// Check refuses coefficients, if there are any, that are not a row for each point.
+// Check refuses coefficients that are not a row for each point, and a centre and scale that do not fit the columns.
 func (f *Function[T]) Check() error {
 	if f.Coefficients != nil && !f.Precomputed() && f.Coefficients.RawMatrix().Rows != f.Points.Rows {
 		return fault.Input("the model has %d points, but coefficients for %d", f.Points.Rows, f.Coefficients.RawMatrix().Rows)
+	}
+	if (f.Center != nil || f.Scale != nil) && (f.Precomputed() || len(f.Center) != f.Points.Cols || len(f.Scale) != f.Points.Cols ||
+		num.FirstNotFinite(f.Center) >= 0 || num.FirstNotFinite(f.Scale) >= 0 || slices.ContainsFunc(f.Scale, func(s float64) bool { return s <= 0 })) {
+		return fault.Input("the model has not a finite centre and a positive scale for each of the %d columns of its points", f.Points.Cols)
 	}
 	return nil
 }
@@ -68,6 +73,13 @@ func (f *Function[T]) Prepare(y gram.View[T]) (training, rows num.View[float64],
 	if f.Normalize && !hasUnitRows(rows) {
 		rows = Clone(rows, 1)
 		err = gram.Normalize(gram.View[float64](rows))
+	}
+	if f.Scale != nil && err == nil {
+		rows = Clone(rows, 1)
+		for i := range rows.Rows {
+			floats.Sub(rows.Row(i), f.Center)
+			floats.Div(rows.Row(i), f.Scale)
+		}
 	}
 	return training, rows, err
 }

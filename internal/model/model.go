@@ -49,16 +49,20 @@ type File[T num.Float] struct {
 	// Loaded keeps the points of a float64 file that was read as float32, since
 	// large coefficients magnify their rounding. Write prefers them while they match.
 	Loaded num.View[float64]
+	// Center and Scale, d each or nil, turn a new point y, once normalised, into (y − Center)/Scale.
+	Center, Scale []float64
 
 	// For KPCA.
 	Offset, Values []float64 // m each
 
 	// For Ridge.
-	Ridge     float64
-	Converged bool
-	Classes   []string   // m, for a classifier
-	Targets   []string   // m, the names of a regression's outputs; kept if m > 1
-	Weights   *mat.Dense // of the monomial features, in place of Coefficients
+	Ridge           float64
+	Converged       bool
+	Mean            []float64  // m, added to the outputs; nil for none
+	GaussianProcess bool       // Ridge is a learned variance of the noise
+	Classes         []string   // m, for a classifier
+	Targets         []string   // m, the names of a regression's outputs; kept if m > 1
+	Weights         *mat.Dense // of the monomial features, in place of Coefficients
 }
 
 // Write writes f to w.
@@ -70,8 +74,10 @@ func Write[T num.Float](w io.Writer, f *File[T]) error {
 		return fault.Input("the model names %d columns, but its points have %d", len(f.Columns), f.Points.Cols)
 	}
 	version := int64(1)
-	if len(f.Targets) > 1 {
+	if len(f.Targets) > 1 || f.Mean != nil || f.Scale != nil || f.GaussianProcess {
 		version = 2
+	}
+	if len(f.Targets) > 1 {
 		if _, outputs := cmp.Or(f.Weights, f.Coefficients).Dims(); outputs != len(f.Targets) {
 			return fault.Input("the model names %d targets, but has %d", len(f.Targets), outputs)
 		}
@@ -96,6 +102,10 @@ func Write[T num.Float](w io.Writer, f *File[T]) error {
 	} else if f.Kernel != Precomputed {
 		putMatrix(z, "points", f.Points)
 	}
+	if f.Scale != nil {
+		npy.Put(z, "center", f.Center, len(f.Center))
+		npy.Put(z, "scale", f.Scale, len(f.Scale))
+	}
 	if f.Weights != nil {
 		putMatrix(z, "weights", dense.ViewOf(f.Weights))
 	} else {
@@ -108,6 +118,12 @@ func Write[T num.Float](w io.Writer, f *File[T]) error {
 	}
 	npy.Put(z, "ridge", []float64{f.Ridge})
 	putFlag(z, "converged", f.Converged)
+	if f.Mean != nil {
+		npy.Put(z, "mean", f.Mean, len(f.Mean))
+	}
+	if f.GaussianProcess {
+		putFlag(z, "gaussian_process", true)
+	}
 	if len(f.Classes) > 0 {
 		npy.PutStrings(z, "classes", f.Classes, len(f.Classes))
 	}
@@ -136,7 +152,7 @@ func putMatrix[T num.Float](z *npy.ArchiveWriter, name string, v num.View[T]) {
 func (f *Function[T]) File(kind string) (*File[T], error) {
 	file := &File[T]{
 		Header:       Header{Kind: kind, Kernel: Precomputed, Normalize: f.Normalize, Columns: f.Columns},
-		Coefficients: f.Coefficients, Offset: f.Offset, Loaded: f.Loaded,
+		Coefficients: f.Coefficients, Offset: f.Offset, Loaded: f.Loaded, Center: f.Center, Scale: f.Scale,
 	}
 	if f.Precomputed() {
 		return file, nil

@@ -57,6 +57,15 @@ func Read[T num.Float](r io.ReaderAt, size int64, kind string) (*File[T], error)
 	} else {
 		f.Ridge, f.Converged = a.number("ridge"), a.number("converged") != 0
 		a.require(f.Ridge >= 0, "its ridge is %g", f.Ridge)
+		f.GaussianProcess = a.has("gaussian_process") && a.number("gaussian_process") != 0
+		if a.has("mean") {
+			f.Mean, _ = numbers[float64](a, "mean", outputs.Cols)
+		}
+		if a.has("center") || a.has("scale") {
+			f.Center, _ = numbers[float64](a, "center", f.Points.Cols)
+			f.Scale, _ = numbers[float64](a, "scale", f.Points.Cols)
+			a.require(len(f.Scale) > 0 && slices.Min(f.Scale) > 0, "a scale is not positive")
+		}
 		if a.has("classes") {
 			f.Classes = a.texts("classes", outputs.Cols)
 		}
@@ -116,6 +125,7 @@ func (a *archive) requireKnownMembers(r io.ReaderAt, size int64) {
 var arrayNames = []string{
 	"format", "version", "kind", "kernel", "precision", "normalize", "columns", "points",
 	"coefficients", "weights", "offset", "values", "ridge", "converged", "classes", "targets",
+	"mean", "center", "scale", "gaussian_process",
 }
 
 // archive reads arrays until one is not as it should be. From then on it
