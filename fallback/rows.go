@@ -114,6 +114,16 @@ const taskWork = 1 << 18
 // rowRun is how many blocks of a row are taken at a time. One pair that needs repair has them all searched.
 const rowRun = 12
 
+// runAt returns how many blocks, from the given one on and before hi, make one tile of a row.
+// An extreme block would send its whole tile to the plain definition, so it goes alone.
+func (p *points[T]) runAt(block, hi int) int {
+	count := min(rowRun, hi-block)
+	if extreme := slices.IndexFunc(p.summary[block:][:count], func(s summary) bool { return s.extreme }); extreme >= 0 {
+		return max(1, extreme)
+	}
+	return count
+}
+
 // fillRows sets the rows of dst to those of m's matrix with the given numbers, in tiles
 // that are one row high. It reads what it can from kept, which may be nil.
 func (p *plan[T]) fillRows(ctx context.Context, dst num.View[T], m *tileMaker[T], index []int, kept *storedTiles[T]) error {
@@ -124,11 +134,7 @@ func (p *plan[T]) fillRows(ctx context.Context, dst num.View[T], m *tileMaker[T]
 	tasks := stripes{blocks, num.CeilDiv(blocks, num.CeilDiv(blocks*edge*work, taskWork))}
 	return p.each(ctx, tasks.count(), 0, func(w *worker[T], task int) error {
 		for block, hi := tasks.span(task); block < hi; {
-			// An extreme block would send its whole tile to the plain definition, so it goes alone.
-			count := min(rowRun, hi-block)
-			if extreme := slices.IndexFunc(m.columns.summary[block:][:count], func(s summary) bool { return s.extreme }); extreme >= 0 {
-				count = max(1, extreme)
-			}
+			count := m.columns.runAt(block, hi)
 			for i, row := range index {
 				to := dst.Row(i)[block*edge : min(dst.Cols, (block+count)*edge)]
 				if kept.copyRow(to, row, block, count) {

@@ -23,13 +23,19 @@ type tileMaker[T num.Float] struct {
 }
 
 func newTileMaker[T num.Float](g *geometry[T], rows, columns *points[T]) *tileMaker[T] {
-	m := &tileMaker[T]{geometry: g, rows: rows, columns: columns, unit: 1, weighted: g.def.HasAngularWeights()}
+	return newTileMakerWithin(g, rows, columns, g.bounds(rows.extent(), columns.extent()), form.MayFlush(g.def, rows.sample, columns.sample))
+}
+
+// bounds returns those on the arguments of k between two sets of points.
+func (g *geometry[T]) bounds(y, x summary) form.Arguments {
+	return form.Arguments{Dims: g.d, T: y.norm * x.norm, R: y.radius + x.radius, Precision: g.precision}
+}
+
+// newTileMakerWithin compiles k for arguments within the given bounds. flushes is as in a program.
+func newTileMakerWithin[T num.Float](g *geometry[T], rows, columns *points[T], on form.Arguments, flushes bool) *tileMaker[T] {
+	m := &tileMaker[T]{geometry: g, rows: rows, columns: columns, all: rows.extent(), unit: 1, weighted: g.def.HasAngularWeights()}
 	m.measured, m.dotted = m.factors()
-	y, x := rows.extent(), columns.extent()
-	m.all = y
-	m.all.include(&x)
-	on := form.Arguments{Dims: g.d, T: y.norm * x.norm, R: y.radius + x.radius, Precision: g.precision}
-	flushes := form.MayFlush(g.def, rows.sample, columns.sample)
+	m.all.include(new(columns.extent()))
 	switch e := form.EvaluationOf(g.def, on, rows.sample, columns.sample); {
 	case e.Plain, g.outOfRange:
 	case e.Wide:

@@ -3,7 +3,6 @@ package kpca
 import (
 	"context"
 	"io"
-	"math"
 
 	"gonum.org/v1/gonum/mat"
 
@@ -11,7 +10,6 @@ import (
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/model"
 	"github.com/kgpu/kgpu/internal/num"
-	"github.com/kgpu/kgpu/internal/rounding"
 	"github.com/kgpu/kgpu/kernel"
 )
 
@@ -49,27 +47,19 @@ func (m *Model[T]) function() (*model.Function[T], error) {
 	return f, f.Check()
 }
 
-// Project returns the coordinates of the rows of y, which at the training points
-// are Result.Scores. For a precomputed model, y is K(new, training). Each call
-// prepares the training points anew, so give it many points at once.
-//
-// Rounding leaves each coordinate three digits, of its own or of the component's
-// spread: rows that would have fewer in float32 are done in float64. Rows that have
-// fewer even so are named by an ErrNotConverged, which comes with the coordinates.
+// Project returns the coordinates of the rows of y, as Projector.Project sets them. Each
+// call prepares the model anew: for many calls, use Prepare.
 func (m *Model[T]) Project(ctx context.Context, y gram.View[T], s *gram.Settings) (*mat.Dense, error) {
-	f, err := m.function()
+	p, err := m.prepare(ctx, s, false)
 	if err != nil {
 		return nil, err
 	}
-	if err := model.CheckCall(ctx, y.Rows, len(m.Values)); err != nil {
+	defer p.Close()
+	z := new(mat.Dense)
+	if err = p.Project(ctx, z, y); !model.HasValues(err) {
 		return nil, err
 	}
-	// A component's spread is √(λ/N). The faintest are judged beside the first.
-	spread := make([]float64, len(m.Values))
-	for j, value := range m.Values {
-		spread[j] = max(math.Sqrt(max(0, value)/float64(m.Coefficients.RawMatrix().Rows)), rounding.Sure*spread[0])
-	}
-	return f.At(ctx, y, spread, false, s)
+	return z, err
 }
 
 // Save writes the model as an npz file. It refuses a kernel that calls a Go

@@ -10,18 +10,13 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/kgpu/kgpu/gram"
-	"github.com/kgpu/kgpu/internal/dense"
-	"github.com/kgpu/kgpu/internal/dryrun"
 	"github.com/kgpu/kgpu/internal/fault"
-	"github.com/kgpu/kgpu/internal/lowrank"
 	"github.com/kgpu/kgpu/internal/model"
 	"github.com/kgpu/kgpu/internal/num"
-	"github.com/kgpu/kgpu/internal/rounding"
 	"github.com/kgpu/kgpu/kernel"
 )
 
-// Model is a fitted function. Its methods are safe for concurrent use. Each
-// call prepares the training points anew, so give it many points at once.
+// Model is a fitted function. Its methods are safe for concurrent use.
 type Model[T float32 | float64] struct {
 	Kernel kernel.Kernel // zero for a precomputed K
 	Points gram.View[T]  // the training points; zero for a precomputed K
@@ -51,64 +46,39 @@ type Model[T float32 | float64] struct {
 	loaded num.View[float64] // the points of a file, if Points are those rounded
 }
 
-// Predict returns f at the rows of y, with a column for each target or class.
-// For a precomputed model, y is K(new, training).
-//
-// Rounding leaves each value three digits, of its own or of f's usual size: rows
-// that would have fewer in float32 are done in float64. Rows that have fewer even so,
-// or at which all of a classifier's scores underflow, are named by an
-// ErrNotConverged, which comes with f.
+// Predict returns f at the rows of y, as Predictor.Predict sets its mean. Each call
+// prepares the model anew: for many calls, use Prepare.
 func (m *Model[T]) Predict(ctx context.Context, y gram.View[T], s *gram.Settings) (*mat.Dense, error) {
-	f, err := m.function()
+	p, err := m.prepare(ctx, s, nil, false)
 	if err != nil {
 		return nil, err
 	}
-	if err := model.CheckCall(ctx, y.Rows, m.Outputs()); err != nil {
+	defer p.Close()
+	mean := new(mat.Dense)
+	if err = p.Predict(ctx, mean, nil, y); !model.HasValues(err) {
 		return nil, err
 	}
-	var values *mat.Dense
-	if m.Weights != nil {
-		values, err = m.byWeights(ctx, f, y, model.CPU(s))
-		rounding.ReportForm(ctx, gram.Form{Product: gram.LowRank, Rank: m.Weights.RawMatrix().Rows})
-	} else {
-		// The targets were at least as long as R·α.
-		typical := columnNorms(m.Coefficients)
-		floats.Scale(m.Ridge/math.Sqrt(float64(m.Coefficients.RawMatrix().Rows)), typical)
-		values, err = f.At(ctx, y, typical, m.Classes != nil, s)
-	}
-	if values != nil && m.Mean != nil { // only now, since a large mean would excuse any error of f
-		addToRows(values, 1, m.Mean)
-		if err := model.CheckOutputs(values); err != nil {
-			return nil, err
-		}
-	}
-	if err != nil || m.Classes == nil {
-		return values, err
-	}
-	return values, checkScores(values, m.Mean)
+	return mean, err
 }
 
-// byWeights returns Φ(y)·Weights.
-func (m *Model[T]) byWeights(ctx context.Context, f *model.Function[T], y gram.View[T], cpu dense.CPU) (*mat.Dense, error) {
-	_, rows, err := f.Prepare(y)
+// Variance returns the posterior variance of f at the rows of y, as Predictor.Predict sets it, or
+// nil with any error. Each call solves anew: for many calls, use Prepare.
+func (m *Model[T]) Variance(ctx context.Context, y gram.View[T], s *Settings) ([]float64, error) {
+	if _, err := num.View[T](y).Checked("Y"); err != nil {
+		return nil, err
+	}
+	once := *cmp.Or(s, &Settings{})
+	once.Rows = y.Rows
+	p, err := m.prepareWith(ctx, &once, false)
 	if err != nil {
 		return nil, err
 	}
-	values := dense.New(y.Rows, m.Outputs())
-	if dryrun.Active(ctx) {
-		return nil, forecastFeatures(ctx, cpu, float64(y.Rows), m.Weights.RawMatrix().Rows, m.Outputs())
-	}
-	err = lowrank.MonomialsOf(m.Kernel, rows, cpu.Threads).EachBlock(ctx, func(phi *mat.Dense, lo, hi int) error {
-		if features, weights := phi.RawMatrix().Cols, m.Weights.RawMatrix().Rows; features != weights {
-			return fault.Input("the model is damaged: it has %d weights for %d features", weights, features)
-		}
-		cpu.Gemm(dense.Rows(values, lo, hi), 1, phi, m.Weights, 0)
-		return nil
-	})
-	if err := cmp.Or(err, model.CheckOutputs(values)); err != nil {
+	defer p.Close()
+	variance := make([]float64, y.Rows)
+	if err := p.Predict(ctx, nil, variance, y); err != nil {
 		return nil, err
 	}
-	return values, nil
+	return variance, nil
 }
 
 // checkScores names the rows of a classifier's scores that decide on no class.

@@ -42,6 +42,9 @@ type Settings struct {
 	// and from which they resume. One made for another problem is refused.
 	Checkpoint string
 	Seed       uint64 // for the held-out rows and the preconditioner
+	// Rows tells Prepare how many new points the Predictor will be given in all, so that it can
+	// weigh the cost of a factor, or of starting a GPU. An estimate will do. The default is no end of them.
+	Rows int
 
 	Device   *device.Device // evaluates the kernel, and may hold the solver to an instruction set; nil is auto
 	Threads  int            // the default is all cores
@@ -68,6 +71,8 @@ func (s *Settings) check() error {
 		return fault.Input("the tolerance must be between 0 and 1, but is %g", s.Tolerance)
 	case s.MaxIterations < 0:
 		return fault.Input("the limit on iterations must not be negative, but is %d", s.MaxIterations)
+	case s.Rows < 0:
+		return fault.Input("the number of rows to expect must not be negative, but is %d", s.Rows)
 	case s.Memory < 0:
 		return fault.Input("the memory must not be negative, but is %d", s.Memory)
 	case s.Method < Auto || s.Method > Primal:

@@ -18,8 +18,8 @@ type solver interface {
 	// solve fits the rows that held, which is nil or the problem's, leaves
 	// unmarked. A system that it cannot solve is not an error.
 	solve(ctx context.Context, ridge float64, held []bool) (*solution, error)
-	// variance returns the posterior variance at the query's points.
-	variance(ctx context.Context, q *query) ([]float64, error)
+	// variances does the work that the posterior variances at all points share.
+	variances(ctx context.Context, q *process) (varianceFunc, error)
 }
 
 type solution struct {

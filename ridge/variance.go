@@ -1,96 +1,47 @@
 package ridge
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"slices"
+	"sync"
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/kgpu/kgpu/gram"
 	"github.com/kgpu/kgpu/internal/dense"
-	"github.com/kgpu/kgpu/internal/dryrun"
 	"github.com/kgpu/kgpu/internal/fault"
+	"github.com/kgpu/kgpu/internal/form"
 	"github.com/kgpu/kgpu/internal/lowrank"
 	"github.com/kgpu/kgpu/internal/num"
+	"github.com/kgpu/kgpu/internal/parallel"
 	"github.com/kgpu/kgpu/internal/rounding"
-	"github.com/kgpu/kgpu/kernel"
 )
 
-// Variance returns the Gaussian process's posterior variance of f at the rows
-// of y, without the noise R:
-//
-//	k(y,y) − K(y,X)·(K + R·I)⁻¹·K(X,y).
-//
-// It is the same for every output. A model holds no factor, so each call solves
-// anew, by the method that s and its Memory choose; Ridges, Holdout and
-// Checkpoint are not used. A precomputed model has no variance.
-//
-// The difference cancels, so it is taken in float64 for either T. Rows at which
-// rounding could still move it by 5% are named by an ErrNotConverged.
-func (m *Model[T]) Variance(ctx context.Context, y gram.View[T], s *Settings) ([]float64, error) {
-	f, err := m.function()
+// priors sets dst to k(y,y) at each new point.
+func (q *process) priors(ctx context.Context, dst []float64, y num.View[float64], threads int) error {
+	def, err := form.Kernel(q.kernel).Def()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if f.Precomputed() {
-		return nil, fault.Input("a model of a precomputed kernel has no variance, which needs K and k(y,y)")
-	}
-	q := &query{kernel: m.Kernel, ridge: m.Ridge}
-	if q.x, q.y, err = f.Prepare(y); err != nil {
-		return nil, err
-	}
-	s = s.withRidge(m.Ridge)
-	s.Checkpoint = ""
-	p, err := newProblem(ctx, q.x.Rows, s)
-	if err != nil {
-		return nil, err
-	}
-	defer p.close()
-	// Wide batches are faster, but one block of vectors may take only a 64th of the memory.
-	q.batch = max(1, min(q.y.Rows, 384, int(p.Memory/(64*8*int64(p.n)))))
-	if _, err := p.choosePrimal(ctx, lowrank.MonomialsOf(q.kernel, q.x, p.cpu.Threads), q.batch); err != nil {
-		return nil, err
-	}
-	if p.Method != Primal && p.Method != Cholesky && p.Product != gram.Direct && (p.Rank >= 0 || p.Product == gram.LowRank) {
-		variance, err := q.byFactor(ctx, p)
-		if err == nil || p.Product == gram.LowRank || ctx.Err() != nil || dryrun.Stopped(err) != nil {
-			return variance, err
+	const band = 256
+	return parallel.For(ctx, threads, num.CeilDiv(y.Rows, band), func(_, task int) (err error) {
+		diagonal := def.Diagonal()
+		for i := task * band; i < min(y.Rows, (task+1)*band); i++ {
+			if dst[i], err = diagonal(y.Row(i)); err != nil {
+				return &fault.RowsError{Rows: []int{i}, Kind: ErrInput, Reason: "there is no variance, since between the point and itself the kernel " + err.Error()}
+			}
 		}
-	}
-	if p.Method != Primal {
-		p.Product = gram.Direct
-	}
-	solver, err := openSolver(ctx, p, q.kernel, q.x, q.batch, num.CeilDiv(q.y.Rows, q.batch))
-	if err != nil {
-		return nil, err
-	}
-	return solver.variance(ctx, q)
-}
-
-// A query asks for the variance at the points y, given the training points x.
-type query struct {
-	kernel kernel.Kernel
-	ridge  float64
-	x, y   num.View[float64]
-	batch  int // rows of y at a time
-}
-
-// priors returns k(y,y) at each new point.
-func (q *query) priors(ctx context.Context, s *gram.Settings) ([]float64, error) {
-	at, err := gram.New(ctx, q.kernel, gram.View[float64](q.y), s)
-	if err != nil {
-		return nil, err
-	}
-	defer at.Close()
-	priors := make([]float64, q.y.Rows)
-	return priors, at.Diag(ctx, priors)
+		return nil
+	})
 }
 
 // An explainer takes columns b, which it may overwrite.
-type explainer func(b *mat.Dense) (*explanation, error)
+type explainer func(ctx context.Context, b *mat.Dense) (*explanation, error)
 
 // explanation holds, for each b, what z = (K + R·I)⁻¹b explains of the prior variance.
 type explanation struct {
@@ -102,77 +53,76 @@ type explanation struct {
 // varianceError is the share of a variance that rounding may take.
 const varianceError = 0.05
 
-// posterior returns the prior variance at the new points, less what the
-// training points explain.
-func (p *problem) posterior(ctx context.Context, q *query, explain explainer) ([]float64, error) {
-	n, ridge, batch, scale := p.n, q.ridge, q.batch, scales(p.diagonal, q.ridge)
-	settings := p.gramSettings()
-	variance, err := q.priors(ctx, settings)
-	if err != nil {
-		return nil, err
+// posterior sets variance to the prior one at the new points y, less what the
+// training points explain. scale is that of K + R·I.
+func (p *problem) posterior(ctx context.Context, q *process, variance []float64, y num.View[float64], scale []float64, explain explainer) error {
+	n, ridge, batch := p.n, q.ridge, min(p.batch(), y.Rows)
+	if err := q.priors(ctx, variance, y, p.cpu.Threads); err != nil {
+		return err
 	}
-	settings.Recompute, settings.Expect = true, gram.Work{Calls: num.CeilDiv(q.y.Rows, batch), Rows: batch}
-	training, err := gram.New(ctx, q.kernel, gram.View[float64](q.x), settings)
+	training, err := q.training.Get(ctx, func() (*gram.Matrix[float64], error) {
+		settings := p.gramSettings()
+		settings.Recompute, settings.Expect = true, gram.Work{Calls: cmp.Or(num.CeilDiv(p.Rows, batch), 1), Rows: batch}
+		return gram.New(ctx, q.kernel, gram.View[float64](q.x), settings)
+	})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	defer training.Close()
 	crossStorage, columnStorage := dense.New(batch, n), dense.New(n, batch)
 	var lost []int
 	for lo := 0; lo < len(variance); lo += batch {
 		hi := min(len(variance), lo+batch)
 		cross, b := reshape(crossStorage, hi-lo, n), reshape(columnStorage, n, hi-lo)
-		if err := training.Cross(ctx, gram.ViewOf(cross), gram.View[float64](q.y.Slice(lo, hi))); err != nil {
+		if err := training.Cross(ctx, gram.ViewOf(cross), gram.View[float64](y.Slice(lo, hi))); err != nil {
 			if entry, ok := errors.AsType[*gram.EntryError](err); ok {
 				entry.Row += lo
 			}
-			return nil, err
+			return err
 		}
 		// Entry (i,j) is at most √prior·sⱼ. A far point's are all negligible beside that.
 		least, _ := dense.Extremes(variance[lo:hi], 0)
 		p.cpu.Flush(cross, dense.Negligible(math.Sqrt(least)*slices.Min(scale)))
 		dense.Transpose(b, cross)
-		e, err := explain(b)
+		e, err := explain(ctx, b)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		bounds, err := e.bounds(ctx, p, q, q.y.Slice(lo, hi), cross, variance[lo:hi], scale)
+		bounds, err := e.bounds(ctx, p, q, y.Slice(lo, hi), cross, variance[lo:hi], scale)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		for i := lo; i < hi; i++ {
 			variance[i] -= e.explained[i-lo]
 			switch bound := bounds[i-lo]; {
 			case bound <= varianceError*variance[i]:
 			case variance[i] < -bound:
-				return nil, fault.New(ErrNotConverged, "the variance at row %d comes out as %.3g: the kernel is indefinite", i+1, variance[i])
-			case ridge == 0 && hasRow(q.x, q.y.Row(i)): // observed without noise
+				return &fault.RowsError{Rows: []int{i}, Kind: ErrNotConverged, Reason: fmt.Sprintf("the variance comes out as %.3g: the kernel is indefinite", variance[i])}
+			case ridge == 0 && hasRow(q.x, y.Row(i)): // observed without noise
 				variance[i] = 0
 			default:
-				lost = append(lost, i)
+				lost, variance[i] = append(lost, i), math.NaN()
 			}
 		}
 		p.reporter("variance")(int64(hi), int64(len(variance)))
 	}
 	if lost != nil {
-		return nil, &fault.RowsError{Rows: lost, Reason: "the variance is too small beside k(y,y) for rounding to leave it a sure digit: " +
+		return &fault.RowsError{Rows: lost, Reason: "the variance is too small beside k(y,y) for rounding to leave it a sure digit: " +
 			"fit with a larger ridge, or on centred and scaled points"}
 	}
-	return variance, nil
+	return nil
 }
 
 // bounds returns a bound on the error of the variance at each row of y, given
 // cross = K(Y,X) and the prior variances. A variance is the quadratic form of
 // (1, −z) in the Gram matrix of y and X, so entries of a given relative error, the
 // level, move it by about level·(k(y,y) + ‖s∘z‖²).
-func (e *explanation) bounds(ctx context.Context, p *problem, q *query, y num.View[float64], cross *mat.Dense, prior, scale []float64) ([]float64, error) {
+func (e *explanation) bounds(ctx context.Context, p *problem, q *process, y num.View[float64], cross *mat.Dense, prior, scale []float64) ([]float64, error) {
 	ridge, bounds := q.ridge, make([]float64, len(prior))
-	// The promised level and R·‖z‖² ≤ variance cost nothing, and mostly suffice.
 	level, reach := num.PrecisionOf[float64]().Tolerance, num.Square(slices.Max(scale))/ridge
 	var unsure []int
 	for i := range bounds {
 		left := prior[i] - e.explained[i]
-		bounds[i] = level*(math.Abs(prior[i])+reach*math.Abs(left)) + num.Square(e.residual[i])/ridge
+		bounds[i] = plainBound(prior[i], left, reach) + num.Square(e.residual[i])/ridge
 		if !(bounds[i] <= varianceError*left) {
 			unsure = append(unsure, i)
 		}
@@ -206,6 +156,12 @@ func (e *explanation) bounds(ctx context.Context, p *problem, q *query, y num.Vi
 	return bounds, nil
 }
 
+// plainBound bounds the rounding error of the variance that is left of a prior one, where reach is the largest s² over R.
+// It takes the promised level and R·‖z‖² ≤ variance, which cost nothing and mostly suffice.
+func plainBound(prior, left, reach float64) float64 {
+	return num.PrecisionOf[float64]().Tolerance * (math.Abs(prior) + reach*math.Abs(left))
+}
+
 func hasRow(x num.View[float64], row []float64) bool {
 	for i := range x.Rows {
 		if slices.Equal(x.Row(i), row) {
@@ -219,8 +175,8 @@ func noVariance(ridge float64, obstacle error) error {
 	return fault.New(ErrNotConverged, "there is no variance: K + R·I with R = %g %w", ridge, obstacle)
 }
 
-// variance takes bᵀz as ‖U⁻ᵀb‖².
-func (d *direct) variance(ctx context.Context, q *query) ([]float64, error) {
+// variances takes bᵀz as ‖U⁻ᵀb‖².
+func (d *direct) variances(ctx context.Context, q *process) (varianceFunc, error) {
 	factor, obstacle, err := d.factor(ctx, d.wide, d.n, q.ridge)
 	if obstacle != nil {
 		return nil, noVariance(q.ridge, obstacle)
@@ -228,21 +184,52 @@ func (d *direct) variance(ctx context.Context, q *query) ([]float64, error) {
 	if err != nil {
 		return nil, err
 	}
-	return d.posterior(ctx, q, func(b *mat.Dense) (*explanation, error) {
+	d.close() // K's own operator has done its work
+	scale := scales(d.diagonal, q.ridge)
+	one, err := q.oneByOne(factor, scale)
+	explain := func(ctx context.Context, b *mat.Dense) (*explanation, error) {
 		factor := factor.Beside(leastNorm(b))
 		err := factor.Forward(ctx, b)
 		none := make([]float64, b.RawMatrix().Cols)
 		return &explanation{columnDots(b, b), none, func() (*mat.Dense, error) { return b, factor.Backward(ctx, b) }}, err
-	})
+	}
+	return func(ctx context.Context, dst []float64, y num.View[float64]) error {
+		if y.Rows == 1 && one(ctx, &dst[0], y.Row(0)) {
+			return nil
+		}
+		return d.posterior(ctx, q, dst, y, scale, explain)
+	}, err
 }
 
-// variance takes bᵀz as 2bᵀz − zᵀ(K + R·I)z, whose error is quadratic in that of z.
-func (it *iterative) variance(ctx context.Context, q *query) ([]float64, error) {
+// oneByOne returns a short way to the variance at a single point, for a factor of K + R·I with that scale. It reports
+// false, and leaves the verdict to posterior, if the work is not short, or fails, or the plainBound does not suffice.
+func (q *process) oneByOne(factor *dense.Cholesky[float64], scale []float64) (func(ctx context.Context, dst *float64, y []float64) bool, error) {
+	def, err := form.Kernel(q.kernel).Def()
+	least, reach := slices.Min(scale), num.Square(slices.Max(scale))/q.ridge
+	idle := sync.Pool{New: func() any { return new(make([]float64, q.x.Rows)) }}
+	return func(ctx context.Context, dst *float64, y []float64) bool {
+		buffer := idle.Get().(*[]float64)
+		defer idle.Put(buffer)
+		b, prior, err := *buffer, def.Variance, error(nil)
+		if !def.Radial() {
+			prior, err = form.Entry(def, y, y)
+		}
+		if err != nil || !q.row(ctx, b, y) {
+			return false
+		}
+		dense.ForwardVector(factor, b, math.Sqrt(math.Abs(prior))*least)
+		*dst = prior - floats.Dot(b, b)
+		return plainBound(prior, *dst, reach) <= varianceError**dst
+	}, err
+}
+
+// variances takes bᵀz as 2bᵀz − zᵀ(K + R·I)z, whose error is quadratic in that of z.
+func (it *iterative) variances(ctx context.Context, q *process) (varianceFunc, error) {
 	m, err := it.low.preconditioner(ctx, it.n, q.ridge, nil)
 	if err != nil {
 		return nil, err
 	}
-	return it.posterior(ctx, q, func(b *mat.Dense) (*explanation, error) {
+	explain := func(ctx context.Context, b *mat.Dense) (*explanation, error) {
 		s, err := it.solveWith(ctx, m, b, q.ridge, nil)
 		if err != nil {
 			return nil, err
@@ -256,29 +243,31 @@ func (it *iterative) variance(ctx context.Context, q *query) ([]float64, error) 
 		explained := columnDots(s.x, b)
 		floats.Sub(explained, columnDots(s.x, excess))
 		return &explanation{explained, columnNorms(excess), func() (*mat.Dense, error) { return s.x, nil }}, nil
-	})
+	}
+	var solving parallel.Mutex // since a solve changes the solver, and takes the memory that it has counted
+	scale := scales(it.diagonal, q.ridge)
+	return func(ctx context.Context, dst []float64, y num.View[float64]) error {
+		if err := solving.Lock(ctx); err != nil {
+			return err
+		}
+		defer solving.Unlock()
+		return it.posterior(ctx, q, dst, y, scale, explain)
+	}, nil
 }
 
-// variance is R·φᵀ(ΦᵀΦ + R·I)⁻¹φ for the features φ of each new point.
-func (s *primal) variance(ctx context.Context, q *query) ([]float64, error) {
-	ridge := q.ridge
-	factor, obstacle, err := s.factorGram(ctx, ridge, nil, 0.01) // nothing refines the variance
+// variances are R·φᵀ(ΦᵀΦ + R·I)⁻¹φ for the features φ of each new point.
+func (s *primal) variances(ctx context.Context, q *process) (varianceFunc, error) {
+	factor, obstacle, err := s.factorGram(ctx, q.ridge, nil, 0.01) // nothing refines the variance
 	if obstacle != nil {
-		return nil, noVariance(ridge, obstacle)
+		return nil, noVariance(q.ridge, obstacle)
 	}
-	if err != nil {
-		return nil, err
-	}
-	variance := make([]float64, q.y.Rows)
-	err = lowrank.MonomialsOf(q.kernel, q.y, s.cpu.Threads).EachBlock(ctx, func(phi *mat.Dense, lo, hi int) error {
-		b := dense.New(s.features, hi-lo)
-		dense.Transpose(b, phi)
-		err := factor.Forward(ctx, b)
-		floats.ScaleTo(variance[lo:hi], ridge, columnDots(b, b))
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	return variance, nil
+	return func(ctx context.Context, dst []float64, y num.View[float64]) error {
+		return lowrank.MonomialsOf(q.kernel, y, s.cpu.Threads).EachBlock(ctx, func(phi *mat.Dense, lo, hi int) error {
+			b := dense.New(s.features, hi-lo)
+			dense.Transpose(b, phi)
+			err := factor.Forward(ctx, b)
+			floats.ScaleTo(dst[lo:hi], q.ridge, columnDots(b, b))
+			return err
+		})
+	}, err
 }

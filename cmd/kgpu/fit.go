@@ -19,11 +19,12 @@ type fitCommand struct {
 	X       string `arg:"" help:"The points, or K itself with -k precomputed."`
 	Targets string `arg:"" optional:"" help:"Numbers or labels, a row for each point (default: the --target column, or LIBSVM's labels)."`
 	kernelFlag
-	Ridge    []float64 `required:"" placeholder:"R" help:"The ridge R in (K + R·I)α = Y, or several to choose from."`
-	Holdout  *float64  `placeholder:"F" help:"The share of rows on which to score each ridge (default: 0.2 for several ridges)."`
-	Classify bool      `help:"Take the targets as class labels."`
-	Mean     bool      `help:"Subtract the mean of each target, which the model adds back."`
-	Output   string    `short:"o" required:"" placeholder:"MODEL" help:"Where to write the model, an npz file."`
+	Ridge       []float64 `required:"" placeholder:"R" help:"The ridge R in (K + R·I)α = Y, or several to choose from."`
+	Holdout     *float64  `placeholder:"F" help:"The share of rows on which to score each ridge (default: 0.2 for several ridges)."`
+	Classify    bool      `help:"Take the targets as class labels."`
+	Mean        bool      `help:"Subtract the mean of each target, which the model adds back."`
+	Standardize bool      `help:"Give each column of X mean 0 and variance 1, after any --normalize; the model does the same to new points."`
+	Output      string    `short:"o" required:"" placeholder:"MODEL" help:"Where to write the model, an npz file."`
 	solverFlags
 	Checkpoint string `group:"Solving:" placeholder:"FILE" help:"Keep the state of cg in FILE, and resume from it."`
 	inputFlags
@@ -56,6 +57,7 @@ func (*fitCommand) Help() string {
 Examples:
 
 	kgpu fit x.npy y.npy -k rbf:gamma=scale --ridge 0.1 -o model.npz
+	kgpu fit houses.csv --target price --mean --standardize -k rbf:gamma=scale --ridge 0.1 -o model.npz
 	kgpu fit iris.csv --target species --classify -k rbf --ridge 0.01,0.1,1 --holdout 0.2 -o model.npz`
 }
 
@@ -93,21 +95,22 @@ func runFit[T num.Float](e *env, c *fitCommand) error {
 	if err := checkCheckpoint(e, c.Checkpoint); err != nil {
 		return err
 	}
-	x, k, err := loadKernelInput[T](e, c.X, c.Kernel, &c.inputFlags)
-	if err != nil {
-		return err
+	load := loadTraining[T]
+	if c.Standardize {
+		load = loadStandardized[T]
 	}
-	targets, err := loadTargets(e, c.Targets, c.Classify, &c.inputFlags, x)
+	data, err := load(e, c)
 	if err != nil {
 		return err
 	}
 	settings.Memory = int64(e.compute.Memory) // as the inputs have left it
-	result, failure := ridge.Fit(e.ctx, k, x.view(), targets, settings)
+	result, failure := ridge.Fit(e.ctx, data.kernel, data.x.view(), data.targets, settings)
 	if result == nil {
-		return x.nameIn(failure)
+		return data.x.nameIn(failure)
 	}
-	result.Model.Normalize, result.Model.Columns = c.Normalize, x.featureNames()
-	return finishFit(e, out, k.String(), x.Rows, result, failure)
+	result.Model.Normalize, result.Model.Columns = c.Normalize, data.x.featureNames()
+	result.Model.Center, result.Model.Scale = data.center, data.scale
+	return finishFit(e, out, data.kernel.String(), data.x.Rows, result, failure)
 }
 
 type fitReport struct {
@@ -118,6 +121,7 @@ type fitReport struct {
 	Iterations            int          `json:"iterations"`
 	Residual              jsonFloat    `json:"residual"`
 	Converged             bool         `json:"converged"`
+	Mean                  []float64    `json:"mean,omitempty"`
 	RKHSNorm              jsonFloat    `json:"rkhs_norm"`
 	LogMarginalLikelihood *jsonFloat   `json:"log_marginal_likelihood,omitempty"`
 	Classes               []string     `json:"classes,omitempty"`
@@ -146,7 +150,7 @@ func finishFit[T num.Float](e *env, out *output, kernel string, n int, r *ridge.
 	report := fitReport{
 		provenance: e.provenance(kernel, r.Device, r.Notes...).by(r.Form),
 		N:          n, Ridge: r.Model.Ridge, Method: r.Method, Iterations: r.Iterations, Residual: jsonFloat(r.Residual),
-		Converged: r.Converged, RKHSNorm: jsonFloat(r.RKHSNorm), Classes: r.Model.Classes, Targets: r.Model.Targets,
+		Converged: r.Converged, RKHSNorm: jsonFloat(r.RKHSNorm), Classes: r.Model.Classes, Targets: r.Model.Targets, Mean: r.Model.Mean,
 	}
 	if r.Converged && (r.Method != ridge.CG || r.Form.Product == gram.LowRank) {
 		report.LogMarginalLikelihood = new(jsonFloat(r.LogMarginalLikelihood))
@@ -196,6 +200,9 @@ func (r fitReport) print(w io.Writer) {
 	}
 	if r.Targets != nil {
 		t.row("targets", fmt.Sprintf("%q", r.Targets))
+	}
+	if len(r.Mean) == 1 {
+		t.row("mean", r.Mean[0])
 	}
 	t.row("method", r.Method)
 	if r.Method == ridge.CG {

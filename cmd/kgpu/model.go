@@ -95,8 +95,8 @@ func (p *points[T]) featureNames() []string {
 
 // loadNewPoints reads what a model is applied to.
 // If a LIBSVM file has features that the one of the fit left out, the
-// training points gain them as zeros.
-func loadNewPoints[T num.Float](e *env, path string, flags inputFlags, f *modelFile, training *gram.View[T], coefficients *mat.Dense) (*points[T], error) {
+// training points gain them as zeros. scale is the model's, if it standardises points.
+func loadNewPoints[T num.Float](e *env, path string, flags inputFlags, f *modelFile, training *gram.View[T], coefficients *mat.Dense, scale []float64) (*points[T], error) {
 	flags.LabelsAsIs = true // loadTruth checks them against the model's classes
 	if f.Kernel == model.Precomputed {
 		return loadNewMatrix[T](e, path, &flags, f, coefficients.RawMatrix().Rows)
@@ -149,6 +149,10 @@ func loadNewPoints[T num.Float](e *env, path string, flags inputFlags, f *modelF
 		return nil, err
 	}
 	fitted := &points[T]{Table: &dataset.Table[T]{Rows: training.Rows, Cols: training.Cols, Data: training.Data}}
+	if scale != nil { // the kernel sees these errors among points like the training ones
+		fitted.name, fitted.Rounding = x.name, x.standardRounding(scale)
+		return x, checkDigits(k, fitted)
+	}
 	return x, checkDigits(k, fitted, x)
 }
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -19,18 +20,20 @@ import (
 	"github.com/kgpu/kgpu/internal/num"
 	"github.com/kgpu/kgpu/internal/rounding"
 	"github.com/kgpu/kgpu/kpca"
-	"github.com/kgpu/kgpu/ridge"
 )
 
-func init() { register[predictCommand]("predict", "Apply a model from fit or pca to new points.") }
+func init() { register[predictCommand]("predict", "Apply a model from fit, gp or pca to new points.") }
 
 type predictCommand struct {
-	Model    string `arg:"" help:"A model from fit or pca."`
-	X        string `arg:"" help:"The new points, or K(new, training) for a precomputed kernel."`
-	Output   string `short:"o" placeholder:"FILE" help:"Where to write the predictions: values, labels or PCA coordinates."`
-	Targets  string `placeholder:"FILE" help:"The true values or labels, to report rmse or accuracy (default: the --target column, or LIBSVM's labels)."`
-	Scores   string `placeholder:"FILE" help:"Where to write f itself, which for a classifier has a column for each class."`
-	Variance string `placeholder:"FILE" help:"Where to write the posterior variance of f, without the noise R."`
+	Model     string   `arg:"" help:"A model from fit, gp or pca."`
+	X         string   `arg:"" help:"The new points, or K(new, training) for a precomputed kernel."`
+	Output    string   `short:"o" placeholder:"FILE" help:"Where to write the predictions: values, labels or PCA coordinates."`
+	Targets   string   `placeholder:"FILE" help:"The true values or labels, to report rmse or accuracy, and for a model from gp nll and coverage (default: the --target column, or LIBSVM's labels)."`
+	Scores    string   `placeholder:"FILE" help:"Where to write f itself, which for a classifier has a column for each class."`
+	Variance  string   `placeholder:"FILE" help:"Where to write the posterior variance of f, without the noise R."`
+	Intervals string   `placeholder:"FILE" help:"For a model from gp, where to write the lower and upper end of an interval for each new observation, with the noise."`
+	Level     *float64 `placeholder:"P" help:"The probability that such an interval holds its observation (default: 0.95)."`
+	RMSEOnly  bool     `name:"rmse-only" help:"For a model from gp, leave out nll and coverage, which need the variances."`
 	formatFlag
 	solverFlags
 	inputFlags
@@ -40,24 +43,26 @@ type predictCommand struct {
 }
 
 func (*predictCommand) Help() string {
-	return `The model remembers its kernel, its classes and --normalize. With nothing to write and nothing to score, the predictions go to standard output. The flags for solving apply to --variance. --precision f32 is used only for rows that keep three digits in it.
+	return `The model remembers its kernel, its classes, --normalize, --standardize and --mean. With nothing to write and nothing to score, the predictions go to standard output. The flags for solving apply to the variances. --precision f32 is used only for rows that keep three digits in it.
 
 Examples:
 
 	kgpu predict model.npz new.npy -o f.npy --variance variance.npy
 	kgpu predict model.npz test.csv --target species
+	kgpu predict gp.npz new.csv -o mean.csv --intervals intervals.csv
 	kgpu predict pca.npz new.npy -o z.csv`
 }
 
 // predictJob is a predict command with its model and outputs open.
 type predictJob struct {
 	*predictCommand
-	file                  *modelFile
-	x                     *points[float64] // in any --precision, since the model decides where float32 will do
-	out, scores, variance *output
-	device                string    // that did the work
-	notes                 []string  // on why
-	form                  gram.Form // the least accurate of the products
+	file                             *modelFile
+	x                                *points[float64] // in any --precision, since the model decides where float32 will do
+	out, scores, variance, intervals *output
+	device                           string    // that did the work
+	notes                            []string  // on why
+	form                             gram.Form // the least accurate of the products
+	first, height                    int       // the rows of the block in hand
 }
 
 type predictReport struct {
@@ -66,6 +71,8 @@ type predictReport struct {
 	Correct  *int       `json:"correct,omitempty"`
 	Accuracy *float64   `json:"accuracy,omitempty"`
 	RMSE     *jsonFloat `json:"rmse,omitempty"`
+	NLL      *jsonFloat `json:"nll,omitempty"`
+	Coverage *jsonFloat `json:"coverage,omitempty"`
 }
 
 func (r predictReport) print(w io.Writer) {
@@ -75,6 +82,9 @@ func (r predictReport) print(w io.Writer) {
 	}
 	if r.RMSE != nil {
 		fmt.Fprintf(w, "rmse %.6g\n", *r.RMSE)
+	}
+	if r.NLL != nil && !math.IsNaN(float64(*r.NLL)) {
+		fmt.Fprintf(w, "nll %.6g\ncoverage %.6g (of 95%% intervals)\n", *r.NLL, *r.Coverage)
 	}
 }
 
@@ -90,6 +100,12 @@ func (c *predictCommand) run(e *env) (err error) {
 	if job.variance, err = e.createArray(c.Variance, c.Format); err != nil {
 		return err
 	}
+	if job.intervals, err = e.createArray(c.Intervals, c.Format); err != nil {
+		return err
+	}
+	if c.Level != nil && (c.Intervals == "" || !(*c.Level > 0 && *c.Level < 1)) {
+		return fault.Input("--level is the probability of the --intervals: it needs that flag, and a number between 0 and 1 such as 0.9")
+	}
 	if job.file, err = openModel(e, c.Model); err != nil {
 		return err
 	}
@@ -101,8 +117,8 @@ func (c *predictCommand) run(e *env) (err error) {
 	if job.file.Kind == model.Ridge {
 		return job.predictRidge(e)
 	}
-	if c.Targets != "" || c.Scores != "" || c.Variance != "" {
-		return fault.Input("%s is a model from pca, which has no --targets, --scores or --variance", job.file.name)
+	if c.Targets != "" || c.Scores != "" || c.Variance != "" || c.Intervals != "" {
+		return fault.Input("%s is a model from pca, which has no --targets, --scores, --variance or --intervals", job.file.name)
 	}
 	return job.predictPCA(e)
 }
@@ -151,20 +167,29 @@ func (job *predictJob) predictPCA(e *env) error {
 	if err != nil {
 		return err
 	}
-	if job.x, err = loadNewPoints(e, job.X, job.inputFlags, job.file, &m.Points, m.Coefficients); err != nil {
+	if job.x, err = loadNewPoints(e, job.X, job.inputFlags, job.file, &m.Points, m.Coefficients, nil); err != nil {
 		return err
 	}
 	if err := job.defaultOutput(e, false); err != nil {
 		return err
 	}
 	m.Float32 = e.compute.Precision == "f32"
-	write := streamTo([]*output{job.out}, job.x.Rows, len(m.Values))
-	err = job.inBlocks(e, len(m.Values), func(_ int, at gram.View[float64], s *gram.Settings) error {
-		z, err := m.Project(e.ctx, at, s)
-		if err != nil {
-			return err
+	settings := e.settings()
+	settings.Expect = gram.Work{Calls: 1, Rows: job.x.Rows}
+	settings.Progress = func(p gram.Progress) { job.progress(e, cmp.Or(p.Stage, "computing"), p.Done, p.Total) }
+	projector, err := m.Prepare(e.ctx, settings)
+	if err != nil {
+		return err
+	}
+	defer projector.Close()
+	write, height := streamTo([]*output{job.out}, job.x.Rows, len(m.Values)), job.blockHeight(e, m.Points.Rows, len(m.Values))
+	m.Points = gram.View[float64]{} // the projector has its own
+	err = job.inBlocks(e, height, func(at gram.View[float64]) error {
+		var z mat.Dense
+		if err := projector.Project(e.ctx, &z, at); err != nil {
+			return job.forAllBlocks(err)
 		}
-		return write(z)
+		return write(&z)
 	})
 	if err != nil {
 		return err
@@ -173,137 +198,44 @@ func (job *predictJob) predictPCA(e *env) error {
 	return e.report(report, report.print)
 }
 
-func (job *predictJob) predictRidge(e *env) error {
-	m, err := loadModel(e, job.file, ridge.Load[float64])
-	if err != nil {
-		return err
-	}
-	width := m.Points.Cols
-	if job.x, err = loadNewPoints(e, job.X, job.inputFlags, job.file, &m.Points, m.Coefficients); err != nil {
-		return err
-	}
-	truth, err := loadTruth(e, job.predictCommand, job.x, m)
-	if err != nil {
-		return err
-	}
-	if err := job.defaultOutput(e, truth != nil); err != nil {
-		return err
-	}
-	m.Float32 = e.compute.Precision == "f32"
-
-	// The variance comes first, since values that have gone to a pipe cannot be taken back.
-	var variance []float64
-	if job.variance != nil {
-		variance, err = m.Variance(e.ctx, job.x.view(), job.solverSettings(e))
-		if err := dryrun.Continue(e.ctx, err); err != nil {
-			return job.nameRows(err, 0)
-		}
-	}
-	mean := *m
-	if m.Weights != nil && job.x.Cols > width {
-		// A feature that was zero throughout the fit has no weight. It counts only in
-		// the length by which its row has been divided.
-		mean.Points.Cols, mean.Normalize = width, false
-	}
-	report, err := job.predictMean(e, &mean, truth)
-	if err != nil {
-		return err
-	}
-	report.provenance = job.provenance(e, m.Kernel)
-	if err := writeVector(job.variance, variance); err != nil {
-		return err
-	}
-	if err := e.report(report, report.print); err != nil || m.Converged {
-		return err
-	}
-	return fault.New(fault.ErrNotConverged, "the fit of %s did not converge, so its predictions may be far off", job.file.name)
+// blockHeight returns how many new points to take at a time, for a model of so many training points and outputs.
+func (job *predictJob) blockHeight(e *env, training, outputs int) int {
+	// A block's outputs, the back end's sums, and garbage from the block before; and a few copies of its points.
+	const ofOutputs, ofPoints = 8, 4
+	rowBytes := 8 * int64(ofOutputs*outputs+ofPoints*min(training, 1)*job.x.Cols)
+	// A low-rank product factors the training points again with each block, which should therefore outnumber them.
+	return max(256, min(int(e.compute.budget()/rowBytes), max(1<<16, 4*training)))
 }
 
-// predictMean writes f and the labels, and compares them with truth, which may be nil.
-func (job *predictJob) predictMean(e *env, m *ridge.Model[float64], truth *ridge.Targets) (report predictReport, err error) {
-	report.N = job.x.Rows
-	classifier, values, shape := m.Classes != nil, []*output{job.scores}, []int{report.N, m.Outputs()}
-	if !classifier {
-		values = append(values, job.out)
-	}
-	if !classifier && m.Outputs() == 1 {
-		shape = shape[:1]
-	}
-	onlyScores := job.out == nil && truth == nil
-	write := streamTo(values, shape...)
-	var labels []string
-	var distance float64
-	err = job.inBlocks(e, m.Outputs(), func(first int, at gram.View[float64], s *gram.Settings) error {
-		if m.Weights != nil {
-			at.Cols = m.Points.Cols
-		}
-		f, err := m.Predict(e.ctx, at, s)
-		if rows, ok := errors.AsType[*fault.RowsError](err); ok && rows.NoClass && onlyScores {
-			err = nil
-		}
-		if err != nil {
-			return err
-		}
-		labels = append(labels, m.Labels(f)...)
-		for i := 0; truth != nil && !classifier && i < at.Rows; i++ {
-			for j, value := range f.RawRowView(i) {
-				distance = math.Hypot(distance, value-truth.Values.At(first+i, j))
-			}
-		}
-		return write(f)
-	})
-	if err != nil {
-		return report, err
-	}
-	if !classifier {
-		if truth != nil {
-			report.RMSE = new(jsonFloat(distance / math.Sqrt(float64(report.N)*float64(m.Outputs()))))
-		}
-		return report, nil
-	}
-	if truth != nil {
-		report.score(labels, truth.Labels)
-	}
-	return report, writeLabels(job.out, labels)
-}
-
-func (r *predictReport) score(labels, truth []string) {
-	var correct int
-	for i, label := range truth {
-		if sameText(label, labels[i]) {
-			correct++
-		}
-	}
-	r.Correct, r.Accuracy = &correct, new(float64(correct)/float64(len(labels)))
-}
-
-// inBlocks calls do with as many of the new points at a time as --memory has room
-// for the outputs of. After an error no output counts as written.
-func (job *predictJob) inBlocks(e *env, outputs int, do func(first int, at gram.View[float64], s *gram.Settings) error) error {
-	// A block's outputs, the back end's sums, and garbage from the block before.
-	const copies = 8
+// inBlocks calls do with so many of the new points at a time, from job.first on. After an error no output counts as written.
+func (job *predictJob) inBlocks(e *env, height int, do func(at gram.View[float64]) error) error {
 	x := num.View[float64](job.x.view())
-	height := max(256, int(e.compute.budget()/int64(copies*8*outputs)))
-	settings := e.settings()
-	settings.Expect.Calls = num.CeilDiv(x.Rows, height)
-	for first := 0; first < x.Rows; first += height {
-		settings.Progress = func(p gram.Progress) {
-			if rows := int64(min(height, x.Rows-first)); p.Stage == "" {
-				p = gram.Progress{Done: int64(first) + rows*p.Done/max(1, p.Total), Total: int64(x.Rows), Stage: "computing"}
-			}
-			e.progress(p.Stage, p.Done, p.Total)
-		}
-		if err := do(first, gram.View[float64](x.Slice(first, min(x.Rows, first+height))), settings); err != nil {
-			if stop := dryrun.Stopped(err); stop != nil {
-				stop.Repeat(max(1, float64(x.Rows)/float64(height)))
-			}
+	for job.first = 0; job.first < x.Rows; job.first += height {
+		job.height = min(height, x.Rows-job.first)
+		if err := do(gram.View[float64](x.Slice(job.first, job.first+job.height))); err != nil {
 			for _, o := range e.outputs {
 				o.written = false
 			}
-			return job.nameRows(err, first)
+			return job.nameRows(err, job.first)
 		}
 	}
 	return nil
+}
+
+// forAllBlocks returns err. If that is the forecast of one block, it then stands for all.
+func (job *predictJob) forAllBlocks(err error) error {
+	if stop := dryrun.Stopped(err); stop != nil {
+		stop.Repeat(float64(job.x.Rows) / float64(job.height))
+	}
+	return err
+}
+
+// progress shows that of a block as a part of all rows, if it is of a stage that each block has.
+func (job *predictJob) progress(e *env, stage string, done, total int64) {
+	if stage == "computing" || stage == "variance" {
+		done, total = int64(job.first)+int64(job.height)*done/max(1, total), int64(job.x.Rows)
+	}
+	e.progress(stage, done, total)
 }
 
 // nameRows rewords an error about the new points from the given row on.

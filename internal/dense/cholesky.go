@@ -48,14 +48,18 @@ func (f *Cholesky[T]) LogDet() float64 {
 // Beside returns f with solves that set an entry to 0 if it is below the Floor of what it would be
 // for a right-hand side of the given size. In float32 they always do, by the size of each column.
 func (f *Cholesky[T]) Beside(size float64) *Cholesky[T] {
+	flushing := *f
+	flushing.floor = T(f.floorBeside(size))
+	return &flushing
+}
+
+func (f *Cholesky[T]) floorBeside(size float64) float64 {
 	least, most := math.Inf(1), 0.0
 	for i := range f.order {
 		least, most = min(least, f.Root(i)), max(most, f.Root(i))
 	}
 	// An entry that is dropped would have been divided by roots, which may be far smaller than the largest.
-	flushing := *f
-	flushing.floor = T(Floor(size / max(1, most) / max(1, most) * num.Square(min(1, least/most))))
-	return &flushing
+	return Floor(size / max(1, most) / max(1, most) * num.Square(min(1, least/most)))
 }
 
 // Solve overwrites b with (UᵀU)⁻¹·b. Like the other solves, it takes the leading block of U that has as many rows as b.

@@ -62,13 +62,15 @@ func (e *EntryError) Unwrap() error {
 	return ErrInput
 }
 
-// RowsError names the rows of new points at which a model has no answer. It is of
-// kind ErrNotConverged.
+// RowsError names the rows of new points at which a model has no answer.
 type RowsError struct {
 	Rows   []int  // from 0, in order; the message counts from 1
 	Reason string // completes "at these rows …"
 	// NoClass says that the values are right as numbers, but name no class.
 	NoClass bool
+	// Kind is that of an error which has ended the call at these rows. If it is nil, the
+	// other rows have their answers, and the error is an ErrNotConverged.
+	Kind error
 }
 
 func (e *RowsError) Error() string {
@@ -86,8 +88,13 @@ func (e *RowsError) Error() string {
 	return fmt.Sprintf("at %s %s", list, e.Reason)
 }
 
-// Unwrap returns ErrNotConverged.
-func (e *RowsError) Unwrap() error { return ErrNotConverged }
+// Unwrap returns the kind of the error.
+func (e *RowsError) Unwrap() error {
+	if e.Kind != nil {
+		return e.Kind
+	}
+	return ErrNotConverged
+}
 
 // ErrNotSymmetric is the kind of ErrInput for a matrix that differs from its transpose.
 var ErrNotSymmetric = Input("the matrix is not symmetric")

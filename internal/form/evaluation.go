@@ -115,11 +115,19 @@ func flushesEntries[T num.Float](d *Def, y, x num.View[T]) bool {
 // MayFlush reports whether K(Y,X) is so far above the subnormal numbers that a back end may give 0 for
 // those. They are slow to make and to use, but a K that is tiny as a whole needs them for its eigenvalues.
 func MayFlush[T num.Float](d *Def, y, x num.View[T]) bool {
-	if d.Angular() || d.Radial() && d.Variance >= 1 { // Their vector code gives 0 below about that size anyway.
+	if d.AlwaysFlushes() {
 		return true
 	}
 	enough := math.Sqrt(num.PrecisionOf[T]().Tiny)
 	return !d.CallsGo() && sampleSize(d, y, x, enough) >= enough
+}
+
+// AlwaysFlushes reports whether MayFlush holds on any points, since the kernel's vector code gives 0 below about that size anyway.
+func (d *Def) AlwaysFlushes() bool { return d.Angular() || d.Radial() && d.Variance >= 1 }
+
+// DecidedByBounds reports whether EvaluationOf, in float64, is the same for all points within its Arguments.
+func (d *Def) DecidedByBounds() bool {
+	return !d.Fragile() && d.Variance <= mostFlushedVariance(num.PrecisionOf[float64]())
 }
 
 // sampleSize returns the largest magnitude among a few entries of K(Y,X), which

@@ -1,7 +1,6 @@
 package rounding
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -11,14 +10,15 @@ import (
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/kgpu/kgpu/gram"
+	"github.com/kgpu/kgpu/internal/dryrun"
 	"github.com/kgpu/kgpu/internal/fault"
-	"github.com/kgpu/kgpu/internal/form"
 	"github.com/kgpu/kgpu/internal/num"
 	"github.com/kgpu/kgpu/internal/parallel"
 	"github.com/kgpu/kgpu/kernel"
 )
 
-// Expansion is the function f(y) = K(y, Points)·Coefficients + Offset.
+// Expansion is the function f(y) = K(y, Points)·Coefficients + Offset. It is safe for concurrent use,
+// and nothing of it may change between the first call and Close.
 type Expansion struct {
 	Kernel       kernel.Kernel
 	Points       num.View[float64]
@@ -30,17 +30,39 @@ type Expansion struct {
 	Typical []float64
 	Classes bool // the largest output of a row names its class
 	Float32 bool // allows float32 entries
+	// Settings are those of every call. If their Expect has Rows, the calls share all that it counts.
+	Settings gram.Settings
+
+	kept kept
 }
 
 // fewRows is about as many rows as repay measuring the errors of float32: the plain
 // definition costs some 500 times as much as float64, and float32 half as much.
 const fewRows = 1024 * sampleRows
 
-// At returns f at the rows of y, within Sure of each value or of its output's usual
+// At sets dst, or allocates an empty one, to f at the rows of y, within Sure of each value or of its output's usual
 // size. Rows for which float32 is not enough are done in float64. Those for which
 // that is not enough either are named by a *fault.RowsError, which comes with f.
-func (e *Expansion) At(ctx context.Context, y num.View[float64], s *gram.Settings) (*mat.Dense, error) {
-	s = cmp.Or(s, &gram.Settings{})
+func (e *Expansion) At(ctx context.Context, dst *mat.Dense, y num.View[float64]) error {
+	if e.byLines(ctx, dst, y) {
+		return nil
+	}
+	s := e.Settings
+	if s.Expect.Rows > 0 {
+		s.Expect.Calls = int(min(math.MaxInt32, math.Round(float64(s.Expect.Calls)*float64(s.Expect.Rows)/float64(y.Rows))))
+	}
+	f, err := e.byProducts(ctx, y, &s)
+	switch {
+	case f == nil:
+	case dst.IsEmpty():
+		*dst = *f
+	default:
+		dst.Copy(f)
+	}
+	return err
+}
+
+func (e *Expansion) byProducts(ctx context.Context, y num.View[float64], s *gram.Settings) (*mat.Dense, error) {
 	if e.Float32 && y.Rows >= fewRows && s.Product != gram.LowRank {
 		if f, err := e.inFloat32(ctx, y, s); !errors.Is(err, fault.ErrInput) { // as when float32 overflows
 			return f, err
@@ -174,16 +196,16 @@ func (v *evaluation[T]) closer(ctx context.Context, unsettled []int, s gram.Sett
 // evaluation is f at the rows of y, from entries of type T, with what bounds its errors.
 type evaluation[T num.Float] struct {
 	*Expansion
-	def      *form.Def
+	*scaling
 	settings gram.Settings
 	matrix   *gram.Matrix[T] // the direct product, once some rows need it
+	borrowed bool            // matrix is the one that the Expansion keeps
 	threads  int
 	y        num.View[float64]
 	f        *mat.Dense
 	form     gram.Form // of the product that gave f
 
 	scale   []float64 // s of each row of y
-	sizes   []float64 // ‖s∘α‖ of each output
 	typical []float64
 	hidden  []float64 // a bound on what a low-rank product's error adds to each output
 }
@@ -194,25 +216,35 @@ func prepare[T num.Float](ctx context.Context, e *Expansion, y num.View[float64]
 	v = &evaluation[T]{Expansion: e, settings: *s, y: y, typical: slices.Clone(e.Typical), hidden: make([]float64, outputs), threads: parallel.Threads(s.Threads)}
 	// The rows on which errors are measured must go to the same device as the rest.
 	v.settings.Expect = gram.Work{Calls: max(1, s.Expect.Calls), Rows: y.Rows, Columns: outputs}
-	if v.def, err = form.Kernel(e.Kernel).Def(); err != nil {
+	if v.scaling, err = e.scaling(ctx); err != nil {
 		return nil, err
 	}
-	if err := v.def.CheckDims(y.Cols); err != nil {
-		return nil, err
+	if v.borrowed = !num.IsFloat32[T]() && y.Rows < manyRows && allowDirect(ctx, s); v.borrowed {
+		packed, err := e.packedPoints(ctx, &v.settings)
+		if err != nil {
+			return nil, err
+		}
+		v.matrix = any(packed).(*gram.Matrix[T])
 	}
-	own, err := v.scales(ctx, e.Points)
-	if err != nil {
-		return nil, err
-	}
-	v.sizes = WeightedNorms(own, e.Coefficients)
-	v.scale, err = v.scales(ctx, y)
+	v.scale, err = v.ofRows(ctx, y, v.threads)
 	return v, err
 }
 
-func (v *evaluation[T]) close() { v.matrix.Close() }
+func (v *evaluation[T]) close() {
+	if !v.borrowed {
+		v.matrix.Close()
+	}
+}
 
 // applyToAll sets f, by the product that the settings choose.
-func (v *evaluation[T]) applyToAll(ctx context.Context) error {
+func (v *evaluation[T]) applyToAll(ctx context.Context) (err error) {
+	if v.borrowed {
+		v.form = gram.Form{Product: gram.Direct}
+		if v.f, err = v.apply(ctx, v.y); err == nil {
+			ReportForm(ctx, v.form)
+		}
+		return err
+	}
 	v.f = new(mat.Dense)
 	done, err := gram.MultiplyAt(ctx, v.f, v.Kernel, gram.View[T](num.Convert[T](v.Points)), gram.View[T](num.Convert[T](v.y)), v.Coefficients, &v.settings)
 	if err != nil {
@@ -245,9 +277,7 @@ func ReportForm(ctx context.Context, form gram.Form) {
 // apply returns f at a few rows, by the direct product.
 func (v *evaluation[T]) apply(ctx context.Context, y num.View[float64]) (f *mat.Dense, err error) {
 	if v.matrix == nil {
-		direct := v.settings
-		direct.Product, direct.Accuracy = gram.Direct, 0
-		if v.matrix, err = gram.New(ctx, v.Kernel, gram.View[T](num.Convert[T](v.Points)), &direct); err != nil {
+		if v.matrix, err = openDirect(ctx, v.Kernel, num.Convert[T](v.Points), v.settings); err != nil {
 			return nil, err
 		}
 	}
@@ -259,40 +289,20 @@ func (v *evaluation[T]) apply(ctx context.Context, y num.View[float64]) (f *mat.
 	return f, nil
 }
 
+// openDirect returns the direct product, whatever s says, on points x that outlast it.
+func openDirect[T num.Float](ctx context.Context, k kernel.Kernel, x num.View[T], s gram.Settings) (*gram.Matrix[T], error) {
+	s.Product, s.Accuracy, s.Recompute = gram.Direct, 0, true
+	a, _, err := gram.Open(dryrun.Live(ctx), k, gram.View[T](x), gram.Use{LastingX: true}, &s)
+	if err != nil {
+		return nil, err
+	}
+	return a.(*gram.Matrix[T]), nil
+}
+
 func (e *Expansion) addOffset(f *mat.Dense) {
 	for i := 0; e.Offset != nil && i < f.RawMatrix().Rows; i++ {
 		floats.Add(f.RawRowView(i), e.Offset)
 	}
-}
-
-// scales returns s for the rows of y: √|k(y,y)|, or more if a few pairs of the
-// Points show that the kernel has larger entries off its diagonal.
-func (v *evaluation[T]) scales(ctx context.Context, y num.View[float64]) ([]float64, error) {
-	size := func(a, b []float64) float64 {
-		if k := v.def.Eval(a, b); !math.IsNaN(k) {
-			return math.Sqrt(math.Abs(k))
-		}
-		return 0
-	}
-	if v.def.Radial() {
-		return slices.Repeat([]float64{size(y.Row(0), y.Row(0))}, y.Rows), nil
-	}
-	var least float64
-	few := v.Points.Pick(spaced(num.Range(0, v.Points.Rows), 8))
-	for i := 1; i < few.Rows; i++ {
-		a, b := few.Row(i-1), few.Row(i)
-		if pair := size(a, b); pair*pair > (1+Sure)*size(a, a)*size(b, b) {
-			least = max(least, pair)
-		}
-	}
-	const band = 256
-	scale := make([]float64, y.Rows)
-	return scale, parallel.For(ctx, v.threads, num.CeilDiv(y.Rows, band), func(_, task int) error {
-		for i := task * band; i < min(y.Rows, (task+1)*band); i++ {
-			scale[i] = max(least, size(y.Row(i), y.Row(i)))
-		}
-		return nil
-	})
 }
 
 // sure reports whether a row of f can bear errors of factor·sizes.
@@ -331,7 +341,7 @@ func (v *evaluation[T]) measure(ctx context.Context, rows []int) (float64, error
 	if err := Exact(ctx, v.Kernel, k, probes, v.Points, v.threads); err != nil {
 		return 0, err
 	}
-	scale, err := v.scales(ctx, probes)
+	scale, err := v.ofRows(ctx, probes, v.threads)
 	var mistakes, terms float64
 	for r, s := range scale {
 		for c, size := range WeightedNorms(k.RawRowView(r), v.Coefficients) {

@@ -53,15 +53,16 @@ func TestExpansionIsRightOrNamesItsRows(t *testing.T) {
 	const h = 0x1p-20
 	e := Expansion{Kernel: kernel.RBF(1), Points: viewOf(testkit.Column(0, h)), Coefficients: testkit.Column(-1/h, 1/h), Typical: []float64{0}, Float32: true}
 	y := testkit.Build(2*fewRows, 1, func(i, _ int) float64 { return 0.1 + float64(i)/fewRows })
-	f, err := e.At(t.Context(), viewOf(y), nil)
-	if err != nil {
+	f := new(mat.Dense)
+	if err := e.At(t.Context(), f, viewOf(y)); err != nil {
 		t.Fatal(err)
 	}
 	y.Apply(func(_, _ int, y float64) float64 { return 2 * y * math.Exp(-y*y) }, y)
 	testkit.MatrixNear(t, "f", f, y, 1e-5)
 
-	e.Points, e.Coefficients = viewOf(testkit.Column(0, 0x1p-50, 9)), testkit.Column(-0x1p50, 0x1p50, 1)
-	_, err = e.At(t.Context(), viewOf(testkit.Column(9, 1, 8.5, 0.5)), nil)
+	e = Expansion{Kernel: e.Kernel, Points: viewOf(testkit.Column(0, 0x1p-50, 9)), Coefficients: testkit.Column(-0x1p50, 0x1p50, 1), Typical: []float64{0}, Float32: true}
+	defer e.Close()
+	err := e.At(t.Context(), new(mat.Dense), viewOf(testkit.Column(9, 1, 8.5, 0.5)))
 	if rows, ok := errors.AsType[*fault.RowsError](err); !ok || !slices.Equal(rows.Rows, []int{1, 3}) {
 		t.Errorf("got the error %v, want one for the rows near zero", err)
 	}

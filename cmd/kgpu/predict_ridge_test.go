@@ -1,0 +1,85 @@
+package main
+
+import (
+	"bytes"
+	"math"
+	"os"
+	"strings"
+	"testing"
+
+	"gonum.org/v1/gonum/stat/distuv"
+
+	"github.com/kgpu/kgpu/gram"
+	"github.com/kgpu/kgpu/internal/testkit"
+	"github.com/kgpu/kgpu/kernel"
+	"github.com/kgpu/kgpu/ridge"
+)
+
+// oneObservation saves a Gaussian process with mean 10 and that noise, which has seen 11 + noise at 0.
+// At x its posterior has the mean 10 + k and the variance 1 − k²/(1 + noise), where k = exp(−x²).
+func oneObservation(t *testing.T, noise float64) string {
+	t.Helper()
+	m := &ridge.Model[float64]{Kernel: kernel.RBF(1), Points: gram.ViewOf(testkit.Column(0)), Coefficients: testkit.Column(1),
+		Mean: []float64{10}, Ridge: noise, GaussianProcess: true, Converged: true}
+	var file bytes.Buffer
+	if err := m.Save(&file); err != nil {
+		t.Fatal(err)
+	}
+	return saveText(t, "gp.npz", file.String())
+}
+
+func TestPredictCalibratesInBlocks(t *testing.T) {
+	const n, noise = 700, 0.25 // three blocks in this memory
+	var x, y, ends []float64
+	var nll, covered, squares float64
+	for i := range n {
+		at := float64(i) / 300
+		k := math.Exp(-at * at)
+		predicted := distuv.Normal{Mu: 10 + k, Sigma: math.Sqrt(1 - k*k/(1+noise) + noise)}
+		truth := 10 + 3*math.Sin(float64(i*i))
+		x, y, ends = append(x, at), append(y, truth), append(ends, predicted.Quantile(0.1), predicted.Quantile(0.9))
+		nll, squares = nll-predicted.LogProb(truth)/n, squares+math.Pow(truth-predicted.Mu, 2)/n
+		if p := predicted.CDF(truth); 0.025 <= p && p <= 0.975 {
+			covered++
+		}
+	}
+	model, intervals := oneObservation(t, noise), tempPath(t, "intervals.csv")
+	args := []string{"predict", model, saveMatrix(t, 1, x...), "--targets", saveMatrix(t, 1, y...), "--memory", "16KiB"}
+	var got struct{ RMSE, NLL, Coverage float64 }
+	kgpu(t, append(args, "--json", "--intervals", intervals, "--level", "0.8")...).exits(exitDone).decode(&got)
+	testkit.AllNear(t, "rmse, nll and coverage", []float64{got.RMSE, got.NLL, got.Coverage}, []float64{math.Sqrt(squares), nll, covered / n}, 1e-12)
+	testkit.AllNear(t, "intervals", readMatrix(t, intervals).Data, ends, 1e-12)
+
+	if text := kgpu(t, args...).exits(exitDone).stdout; !strings.Contains(text, "\nnll ") || !strings.Contains(text, "\ncoverage ") {
+		t.Errorf("printed %q", text)
+	}
+	if text := kgpu(t, append(args, "--rmse-only", "--json")...).exits(exitDone).stdout; strings.Contains(text, `"nll"`) || !strings.Contains(text, `"rmse"`) {
+		t.Errorf("printed %q", text)
+	}
+	kgpu(t, append(args, "--level", "0.9")...).fails(exitBadInput, "--intervals")
+	kgpu(t, append(args, "--intervals", intervals, "--level", "95")...).fails(exitBadInput, "between 0 and 1")
+	_, plain := fitModel(t, "-k rbf --ridge 1", saveMatrix(t, 1, 0.0), saveMatrix(t, 1, 1.0))
+	kgpu(t, "predict", plain, saveMatrix(t, 1, 0.0), "--intervals", intervals).fails(exitBadInput, "not from gp")
+}
+
+func TestPredictNamesRowsOfLaterBlocks(t *testing.T) {
+	x := make([]float64, 600)
+	for i := range x {
+		x[i] = 1
+	}
+	x[520] = 1e-9 // where 1 − k² is mere rounding
+	model, points, variance := oneObservation(t, 1e-30), saveMatrix(t, 1, x...), tempPath(t, "variance.npy")
+	kgpu(t, "predict", model, points, "--variance", variance, "--memory", "16KiB").fails(exitUndecided, "at row 521,")
+	if _, err := os.Stat(variance); err == nil {
+		t.Error("the variances were written")
+	}
+	o := kgpu(t, "predict", model, points, "--targets", points, "--json", "--memory", "16KiB").exits(exitDone)
+	var got struct{ RMSE, NLL *float64 }
+	if o.decode(&got); got.RMSE == nil || got.NLL != nil || !strings.Contains(o.stderr, "at row 521,") {
+		t.Errorf("printed %q and %q", o.stdout, o.stderr)
+	}
+
+	x[520] = 1e308
+	_, model = fitModel(t, "-k rbf --ridge 1 --standardize", saveMatrix(t, 1, 0, 0.5), saveMatrix(t, 1, 0.0, 1))
+	kgpu(t, "predict", model, saveMatrix(t, 1, x...), "-o", variance, "--memory", "16KiB").fails(exitBadInput, "at row 521,", "standard deviations")
+}
