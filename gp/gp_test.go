@@ -1,0 +1,287 @@
+package gp
+
+import (
+	"context"
+	"errors"
+	"math"
+	"slices"
+	"strings"
+	"testing"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/kgpu/kgpu/gram"
+	"github.com/kgpu/kgpu/internal/form"
+	"github.com/kgpu/kgpu/internal/num"
+	"github.com/kgpu/kgpu/internal/testkit"
+	"github.com/kgpu/kgpu/kernel"
+	"github.com/kgpu/kgpu/ridge"
+)
+
+var standard kernel.Kernel
+
+func fit(t *testing.T, k kernel.Kernel, x *mat.Dense, y []float64, s *Settings) *Result[float64] {
+	t.Helper()
+	r, err := Fit(t.Context(), k, gram.ViewOf(x), y, s)
+	if err != nil || !r.Converged || !r.Model.Converged || !r.Model.GaussianProcess {
+		t.Fatalf("got %+v, %v", r, err)
+	}
+	return r
+}
+
+func defOf(r *Result[float64]) *form.Def { return must(form.Kernel(r.Model.Kernel).Def()) }
+
+func wantNote(t *testing.T, r *Result[float64], phrase string) {
+	t.Helper()
+	if !strings.Contains(strings.Join(r.Notes, "\n"), phrase) {
+		t.Errorf("the notes %q lack %q", r.Notes, phrase)
+	}
+}
+
+// checkIntervals wants about 95% of the targets in their intervals.
+func checkIntervals(t *testing.T, m *ridge.Model[float64], x *mat.Dense, y []float64) {
+	t.Helper()
+	mean, inside := must(m.Predict(t.Context(), gram.ViewOf(x), nil)), 0.0
+	for i, variance := range must(m.Variance(t.Context(), gram.ViewOf(x), nil)) {
+		if math.Abs(y[i]-mean.At(i, 0)) <= 1.96*math.Sqrt(variance+m.Ridge) {
+			inside++
+		}
+	}
+	testkit.Near(t, "the coverage", inside/float64(len(y)), 0.95, 0.04)
+}
+
+// No change of one parameter by 2%, within the bounds, may raise the plain likelihood.
+func TestTheResultIsAMaximumOfThePlainLikelihood(t *testing.T) {
+	for _, c := range []struct {
+		spec    string
+		noise   float64
+		onBound []string
+	}{
+		{"matern:nu=2.5,lengthscale=[1,1,1]", 0.1, []string{"lengthscale[3]"}},
+		{"rbf", 0.1, nil},
+		{"exp", 0.1, nil},
+		{"ntk", 0.5, nil},
+		{"rbf:lengthscale=[1,1,1]", 0, []string{"noise", "lengthscale[3]"}},
+	} {
+		t.Run(c.spec, func(t *testing.T) {
+			x, y := table(70, c.noise, 6)
+			r := fit(t, kernel.MustParse(c.spec), x, y, nil)
+			if !slices.Equal(r.OnBound, c.onBound) {
+				t.Errorf("on a bound: %q, want %q", r.OnBound, c.onBound)
+			}
+			k, noise, def := r.Model.Kernel, r.Model.Ridge, defOf(r)
+			best := plainLikelihood(k, noise, floats.Sum(y)/70, x, y)
+			testkit.Near(t, "the likelihood", r.LogMarginalLikelihood, best, 1e-6)
+			try := func(k kernel.Kernel, noise float64) {
+				if other := plainLikelihood(k, noise, r.Model.Mean[0], x, y); !(other < best+1e-3) {
+					t.Errorf("%v with noise %g has the likelihood %g, above %g", k, noise, other, best)
+				}
+			}
+			for _, factor := range []float64{0.98, 1.02} {
+				try(k.WithVariance(factor*def.Variance), noise)
+				if c.noise > 0 || factor > 1 {
+					try(k, factor*noise)
+				}
+				if gamma, has := def.Parameters["gamma"]; has {
+					try(kernel.MustParse(c.spec+":gamma="+spell(factor*gamma)).WithVariance(def.Variance), noise)
+				}
+				for j := range def.Lengthscales {
+					scales := slices.Clone(def.Lengthscales)
+					scales[j] *= factor
+					try(k.WithLengthscale(scales...), noise)
+				}
+			}
+		})
+	}
+}
+
+func TestIntervalsAreCalibratedAfterFewEvaluations(t *testing.T) {
+	x, y := table(250, 0.1, 7)
+	r := fit(t, standard, x, y, nil)
+	testkit.Near(t, "the noise", r.Model.Ridge, 0.01, 0.003)
+	if r.Evaluations > 25 {
+		t.Errorf("%d evaluations", r.Evaluations)
+	}
+	x, y = table(500, 0.1, 8)
+	checkIntervals(t, r.Model, x, y)
+}
+
+func TestUnitsChangeOnlyTheUnitsOfTheResult(t *testing.T) {
+	x, y := table(60, 0.1, 9)
+	plain := fit(t, standard, x, y, nil)
+	scales, shifts := []float64{1e150, 1e-100, 1}, []float64{0, 0, 1e9}
+	x.Apply(func(_, j int, v float64) float64 { return v*scales[j] + shifts[j] }, x)
+	floats.AddConst(1e6, y)
+	floats.Scale(1e-90, y)
+	r := fit(t, standard, x, y, nil)
+	testkit.Near(t, "the likelihood", r.LogMarginalLikelihood+60*math.Log(1e-90), plain.LogMarginalLikelihood, 1e-3)
+	testkit.Near(t, "the noise", r.Model.Ridge*1e180/plain.Model.Ridge, 1, 1e-2)
+	for j, l := range defOf(r).Lengthscales {
+		testkit.Near(t, "a length scale", l/scales[j]/defOf(plain).Lengthscales[j], 1, 1e-2)
+	}
+}
+
+// From the usual start alone, or from a long length scale, the ripple would pass for noise.
+func TestAShortLengthscaleIsFoundBesideATrend(t *testing.T) {
+	x, noise := testkit.Grid(), testkit.Gaussian(200, 1, 10)
+	y := make([]float64, 200)
+	for i := range y {
+		y[i] = 10*x.At(i, 0) + math.Sin(100*x.At(i, 0)) + 0.05*noise.At(i, 0)
+	}
+	for _, k := range []kernel.Kernel{standard, kernel.RBF(0.5)} {
+		testkit.Near(t, "the noise", fit(t, k, x, y, nil).Model.Ridge, 0.0025, 0.0015)
+	}
+}
+
+func TestAConstantColumnIsIgnored(t *testing.T) {
+	x, y := table(60, 0.1, 11)
+	without := fit(t, standard, mat.DenseCopyOf(x.Slice(0, 60, 0, 2)), y, nil)
+	for i := range 60 {
+		x.Set(i, 2, []float64{0.3, math.Nextafter(0.3, 1)}[i%2])
+	}
+	r := fit(t, standard, x, y, nil)
+	wantNote(t, r, "feature 3, constant")
+	testkit.Near(t, "the likelihood", r.LogMarginalLikelihood, without.LogMarginalLikelihood, 1e-6)
+	got := must(r.Model.Predict(t.Context(), gram.ViewOf(testkit.Points([]float64{0.5, 0.5, 100})), nil))
+	testkit.MatrixNear(t, "a prediction", got, must(without.Model.Predict(t.Context(), gram.ViewOf(testkit.Points([]float64{0.5, 0.5})), nil)), 1e-6)
+}
+
+func TestRepeatedRows(t *testing.T) {
+	x, y := table(60, 0.1, 12)
+	once := fit(t, standard, x, y, nil)
+	var twice mat.Dense
+	twice.Stack(x, x)
+	r := fit(t, standard, &twice, slices.Concat(y, y), nil)
+	wantNote(t, r, "60 rows are duplicates")
+	testkit.Near(t, "the noise with the same targets", r.Model.Ridge/once.Model.Ridge, 1, 1e-3)
+
+	other := slices.Clone(y)
+	for i := range other {
+		other[i] += 0.2 * float64(i%2*2-1)
+	}
+	if r = fit(t, standard, &twice, slices.Concat(y, other), nil); len(r.Rows) != 120 {
+		t.Errorf("with other targets, %d rows are learned from", len(r.Rows))
+	}
+	testkit.Near(t, "the noise with other targets", r.Model.Ridge, 0.025, 0.01)
+}
+
+func TestASubsetIsSeededAndAllRowsAreFitted(t *testing.T) {
+	x, y := table(400, 0.1, 13)
+	r := fit(t, kernel.RBF(1), x, y, &Settings{Rows: 80, Seed: 1})
+	wantNote(t, r, "subset of 80 rows")
+	if r.Model.Points.Rows != 400 || len(r.Rows) != 80 {
+		t.Fatalf("%d rows are fitted, and %d learned from", r.Model.Points.Rows, len(r.Rows))
+	}
+	var targets []float64
+	for _, row := range r.Rows {
+		targets = append(targets, y[row])
+	}
+	subset := testkit.Build(80, 3, func(i, j int) float64 { return x.At(r.Rows[i], j) })
+	testkit.Near(t, "the likelihood", r.LogMarginalLikelihood, plainLikelihood(r.Model.Kernel, r.Model.Ridge, floats.Sum(y)/400, subset, targets), 1e-7)
+	for seed, same := range map[uint64]bool{1: true, 2: false} {
+		again := fit(t, r.Model.Kernel, x, y, &Settings{Rows: 80, Seed: seed, Noise: r.Model.Ridge, Fix: []string{"all"}})
+		if slices.Equal(again.Rows, r.Rows) != same || again.Model.Kernel != r.Model.Kernel || again.Model.Ridge != r.Model.Ridge {
+			t.Errorf("seed %d: rows %v, kernel %v, noise %g", seed, again.Rows, again.Model.Kernel, again.Model.Ridge)
+		}
+	}
+	p := must(newPlan(t.Context(), standard, 3, &Settings{Memory: 20 << 20}))
+	if rows := len(must(p.chooseRows(5000, 3))); rows < 900 || 16*rows*rows > 20<<20 {
+		t.Errorf("20 MiB are to hold %d rows", rows)
+	}
+}
+
+func TestFixedParametersKeepEveryDigit(t *testing.T) {
+	x, y := table(40, 0.1, 14)
+	for _, name := range []string{"alpha", "lengthscale", "variance", "noise"} {
+		r := fit(t, kernel.MustParse("rq:alpha=0.7,lengthscale=0.7,variance=0.7"), x, y, &Settings{Noise: 0.7, Fix: []string{name}})
+		values := defOf(r).Parameters
+		for key, got := range map[string]float64{"alpha": values["alpha"], "lengthscale": values["lengthscale"], "variance": values["variance"], "noise": r.Model.Ridge} {
+			if (got == 0.7) != (key == name) {
+				t.Errorf("with %s fixed, %s is %v", name, key, got)
+			}
+		}
+	}
+}
+
+func TestFormulasAndGoFunctionsLearnAVariance(t *testing.T) {
+	x, y := table(40, 0.1, 15)
+	named := fit(t, kernel.Exp(0.5), x, y, &Settings{Fix: []string{"gamma"}})
+	for _, k := range []kernel.Kernel{
+		kernel.MustParse("expr:exp(t/2)"),
+		kernel.Dot("growth", func(t float64) float64 { return math.Exp(t / 2) }),
+		kernel.Func("growth", func(a, b []float64) float64 { return math.Exp(floats.Dot(a, b) / 2) }),
+	} {
+		r := fit(t, k, x, y, nil)
+		testkit.MatrixNear(t, k.String(), r.Model.Coefficients, named.Model.Coefficients, 1e-6)
+	}
+}
+
+func TestFloat32Points(t *testing.T) {
+	x, y := table(60, 0.3, 16)
+	narrow := gram.View[float32](num.Convert[float32](num.View[float64](gram.ViewOf(x))))
+	r := must(Fit(t.Context(), kernel.Laplace(1), narrow, y, nil))
+	testkit.Near(t, "the likelihood", r.LogMarginalLikelihood, fit(t, kernel.Laplace(1), x, y, nil).LogMarginalLikelihood, 1e-3)
+}
+
+func TestFailuresComeWithTheResultReached(t *testing.T) {
+	x, y := table(60, 0.1, 17)
+	_, exact := table(60, 0, 17)
+	for _, c := range []struct {
+		k      kernel.Kernel
+		y      []float64
+		s      Settings
+		phrase string
+	}{
+		{standard, y, Settings{MaxEvaluations: 3}, "after 3 evaluations"},
+		{kernel.Tanh(1, 1), y, Settings{Fix: []string{"gamma"}}, "negative eigenvalues"},
+		{kernel.Poly(12, 1, 1), exact, Settings{Solver: &ridge.Settings{Method: ridge.CG, MaxIterations: 1, Rank: -1, Product: gram.Direct}}, "fitting all rows"},
+	} {
+		r, err := Fit(t.Context(), c.k, gram.ViewOf(x), c.y, &c.s)
+		if !errors.Is(err, ErrNotConverged) || !strings.Contains(err.Error(), c.phrase) || r == nil || r.Converged || r.Model.Converged {
+			t.Errorf("want %q, got %v with %+v", c.phrase, err, r)
+		}
+	}
+}
+
+func TestRefusals(t *testing.T) {
+	x, y := table(20, 0.1, 18)
+	refuse := func(kind error, phrase string, k kernel.Kernel, x mat.Matrix, y []float64, s Settings) {
+		t.Helper()
+		if r, err := Fit(t.Context(), k, gram.ViewOf(x), y, &s); r != nil || !errors.Is(err, kind) || !strings.Contains(err.Error(), phrase) {
+			t.Errorf("want %q, got %v", phrase, err)
+		}
+	}
+	refuse(ErrInput, "target is constant", standard, x, slices.Repeat([]float64{0.1}, 20), Settings{})
+	refuse(ErrInput, "every column", standard, mat.NewDense(20, 2, nil), y, Settings{})
+	refuse(ErrInput, "at least 3", standard, x.Slice(0, 2, 0, 3), y[:2], Settings{})
+	refuse(ErrInput, "19 targets", standard, x, y[1:], Settings{})
+	refuse(ErrInput, "row 20", standard, x, append(y[:19:19], math.NaN()), Settings{})
+	refuse(ErrInput, "use units", standard, x, floats.ScaleTo(make([]float64, 20), 1e200, y), Settings{})
+	refuse(ErrInput, "precomputed", kernel.Precomputed(), x, y, Settings{})
+	refuse(ErrInput, "no length scale", kernel.Linear(), x, y, Settings{ARD: true})
+	refuse(ErrInput, "2 length scales", kernel.RBF(1).WithLengthscale(1, 2), x, y, Settings{})
+	refuse(ErrInput, "positive gamma", kernel.Exp(-1), x, y, Settings{})
+	refuse(ErrInput, "gamma, lengthscale, noise, variance and all", kernel.RBF(1), x, y, Settings{Fix: []string{"alpha"}})
+	refuse(ErrInput, "has no value", kernel.RBF(1), x, y, Settings{Fix: []string{"all"}})
+	refuse(ErrInput, "only if a kernel is given", standard, x, y, Settings{Fix: []string{"variance"}})
+	refuse(ErrInput, "positive and finite", standard, x, y, Settings{Noise: math.NaN()})
+	refuse(ErrInput, "tolerance", standard, x, y, Settings{Solver: &ridge.Settings{Tolerance: 2}, Progress: func(ridge.Progress) { t.Error("the search began") }})
+	refuse(ErrMemory, "learning from 20 rows", standard, x, y, Settings{Memory: 1000})
+	refuse(ErrNotConverged, "no likelihood", kernel.MustParse("expr:0"), x, y, Settings{})
+}
+
+func TestASearchCanBeInterrupted(t *testing.T) {
+	x, y := table(60, 0.1, 19)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	var last ridge.Progress
+	_, err := Fit(ctx, standard, gram.ViewOf(x), y, &Settings{Progress: func(p ridge.Progress) {
+		if last = p; p.Done == 3 {
+			cancel()
+		}
+	}})
+	if !errors.Is(err, context.Canceled) || last.Done != 3 || last.Total <= 3 {
+		t.Errorf("got %v after %+v", err, last)
+	}
+}
