@@ -37,7 +37,7 @@ type registration struct {
 
 // commandOrder is the order of the commands in the help.
 var commandOrder = []string{
-	"devices", "sample", "gram", "apply", "eig", "density", "neighbors", "svd", "spectrum", "mercer", "validate", "curve", "features", "fit", "predict", "pca", "bench",
+	"devices", "sample", "gram", "apply", "eig", "density", "neighbors", "svd", "spectrum", "mercer", "validate", "curve", "features", "fit", "gp", "predict", "pca", "bench",
 }
 
 var registered []registration

@@ -9,6 +9,7 @@ import (
 
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/plotter"
+	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
 
 	"github.com/kgpu/kgpu/internal/fault"
@@ -28,6 +29,7 @@ const (
 	Line   Style = iota // with a band from Low to High
 	Dashed              // likewise
 	Dots                // with bars from Low to High
+	Cloud               // many small dots, which lie under the lines
 )
 
 // Series is one entry of the legend of Curves, or has none if it has no Name.
@@ -50,12 +52,14 @@ var dotShapes = []draw.GlyphDrawer{
 // bar whose end is infinite, or not positive on a logarithmic axis, runs to the edge of the plot.
 func Curves(w io.Writer, format Format, title string, x, y Axis, all ...Series) error {
 	f := newFigure(title, x.Label, y.Label)
-	placed := make([][]estimate, len(all))
+	placed, inClouds := make([][]estimate, len(all)), 0
 	for i, s := range all {
 		if err := s.check(); err != nil {
 			return err
 		}
-		placed[i] = s.place(x, y)
+		if placed[i] = s.place(x, y); s.Style == Cloud {
+			inClouds += len(s.X)
+		}
 		for _, e := range placed[i] {
 			if e.drawable() {
 				cover(&f.X, e.x)
@@ -66,17 +70,22 @@ func Curves(w io.Writer, format Format, title string, x, y Axis, all ...Series) 
 	x.rule(&f.X)
 	y.rule(&f.Y)
 
-	var lines, dots []plot.Plotter // Dots lie over lines, and lines over bands.
+	var clouds, lines, dots []plot.Plotter // Dots lie over lines, lines over clouds, and those over bands.
 	for i, s := range all {
 		look := cmp.Or(s.Colour, i+1) - 1
 		c, shape := palette[look%len(palette)], dotShapes[look%len(dotShapes)]
 		var sample []plot.Thumbnailer
-		if s.Style == Dots {
+		switch s.Style {
+		case Cloud:
+			points := pointsOf(slices.Concat(runs(placed[i], estimate.drawable)...))
+			clouds = append(clouds, marker(draw.CircleGlyph{}, c, min(max(30/vg.Length(math.Sqrt(float64(inClouds))), 0.6), 2), points))
+			sample = append(sample, marker(draw.CircleGlyph{}, c, 2, nil))
+		case Dots:
 			points := pointsOf(slices.Concat(runs(placed[i], estimate.drawable)...))
 			lines = append(lines, f.bars(placed[i], c)...)
 			dots = append(dots, marker(shape, c, 1.15*dotRadius(len(points)), points))
 			sample = append(sample, marker(shape, c, 1.15*largestDot, nil))
-		} else {
+		default:
 			for _, run := range runs(placed[i], estimate.bounded) {
 				band, edges := f.band(run, c)
 				lines, sample = append(lines, edges...), []plot.Thumbnailer{band}
@@ -93,7 +102,7 @@ func Curves(w io.Writer, format Format, title string, x, y Axis, all ...Series) 
 			f.explain(roundNumbers(s.Name), sample...)
 		}
 	}
-	f.Add(slices.Concat(lines, dots)...)
+	f.Add(slices.Concat(clouds, lines, dots)...)
 	return f.write(w, format)
 }
 
