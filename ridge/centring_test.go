@@ -2,6 +2,10 @@ package ridge_test
 
 import (
 	"bytes"
+	"errors"
+	"math"
+	"path/filepath"
+	"slices"
 	"testing"
 
 	"gonum.org/v1/gonum/mat"
@@ -9,6 +13,7 @@ import (
 
 	"github.com/kgpu/kgpu/gram"
 	"github.com/kgpu/kgpu/internal/testkit"
+	"github.com/kgpu/kgpu/kernel"
 	"github.com/kgpu/kgpu/ridge"
 )
 
@@ -62,5 +67,81 @@ func TestMeanAndStandardizeAreThePlainFitOfPreparedData(t *testing.T) {
 			t.Fatal(err, m.GaussianProcess)
 		}
 		testkit.AllNear(t, "variance", variance, want, 1e-9)
+	}
+}
+
+func TestHeldOutRowsHaveNoPartInTheMean(t *testing.T) {
+	// The points do not interact, so a held-out row is predicted by the mean of the others, and missed by 6.
+	x, y := testkit.Column(0, 100), testkit.Column(0, 6)
+	for _, method := range dualMethods {
+		got := fit(t, "rbf", x, y, ridge.Settings{Method: method, Mean: true, Holdout: 0.5}, 1)
+		testkit.Near(t, "the held-out RMSE", got.Trials[0].RMSE, 6, 1e-12)
+		testkit.MatrixNear(t, "the refit", predict(t, got.Model, testkit.Column(0, 50, 100)), testkit.Column(1.5, 3, 4.5), 1e-12)
+	}
+}
+
+func TestConstantTargetIsItsMean(t *testing.T) {
+	x, y := testkit.Wave(30, 2), testkit.Build(30, 1, func(int, int) float64 { return 0.1 })
+	for _, method := range []ridge.Method{ridge.Cholesky, ridge.CG, ridge.Primal} {
+		got := fit(t, "poly:degree=2", x, y, ridge.Settings{Method: method, Mean: true}, 0.1, 1)
+		testkit.MatrixNear(t, method.String(), predict(t, got.Model, testkit.Points([]float64{9, 9})), testkit.Column(0.1), 0)
+	}
+}
+
+func TestLargeMeanExcusesNoRounding(t *testing.T) {
+	m := &ridge.Model[float64]{Kernel: kernel.RBF(1), Points: gram.ViewOf(testkit.Column(0, 0x1p-50)), Coefficients: testkit.Column(-0x1p50, 0x1p50), Mean: []float64{1e9}}
+	_, err := m.Predict(t.Context(), gram.ViewOf(testkit.Column(1)), nil)
+	wantError(t, err, ridge.ErrNotConverged, "terms cancel")
+}
+
+func TestClassifierWithAMeanFallsBackOnTheCommonestClass(t *testing.T) {
+	for _, c := range []struct {
+		labels []string
+		far    string
+	}{{[]string{"a", "b", "b", "b"}, "b"}, {[]string{"a", "a", "b", "b"}, ""}} {
+		got, err := ridge.Fit(t.Context(), kernel.RBF(1), gram.ViewOf(testkit.Column(0, 3, 6, 9)), ridge.Targets{Labels: c.labels},
+			&ridge.Settings{Ridges: []float64{0.1}, Mean: true})
+		if err != nil {
+			t.Fatal(err)
+		}
+		scores, err := got.Model.Predict(t.Context(), gram.ViewOf(testkit.Column(0, 9, 20)), nil)
+		if labels := got.Model.Labels(scores); !slices.Equal(labels, []string{"a", "b", c.far}) || errors.Is(err, ridge.ErrNotConverged) != (c.far == "") {
+			t.Errorf("%q gave %q and %v", c.labels, labels, err)
+		}
+	}
+}
+
+func TestStandardizeInFloat32(t *testing.T) {
+	x := testkit.Build(50, 1, func(i, _ int) float64 { return 1e7 + float64(i) }) // which float32 holds exactly
+	y := valuesAt(x, func(i int, _ []float64) float64 { return math.Sin(float64(i) / 5) })
+	s := &ridge.Settings{Ridges: []float64{0.1}, Standardize: true}
+	got, err := ridge.Fit(t.Context(), kernel.RBF(4), single(x), ridge.Targets{Values: y}, s)
+	if err != nil {
+		t.Fatal(err)
+	}
+	f, err := reloaded(t, got.Model).Predict(t.Context(), single(x), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	k, z := kernel.RBF(4), standardizedAs(x, x)
+	testkit.MatrixNear(t, "f", f, product(plainGram(k, z, z, 0), plainSolve(t, k, z, y, 0.1)), 1e-4)
+
+	_, err = ridge.Fit(t.Context(), kernel.MustParse("rbf:lengthscale=1e-6"), single(x), ridge.Targets{Values: y}, s)
+	wantError(t, err, ridge.ErrInput, "use f64")
+	_, err = ridge.FitPrecomputed(t.Context(), mat.NewSymDense(50, nil), ridge.Targets{Values: y}, s)
+	wantError(t, err, ridge.ErrInput, "precomputed")
+}
+
+func TestCheckpointIsOfTheCentredProblem(t *testing.T) {
+	x, y := inOwnUnits(20, 1), inOwnUnits(20, 2)
+	s := ridge.Settings{Checkpoint: filepath.Join(t.TempDir(), "state"), Mean: true, Standardize: true}
+	fit(t, "rbf", x, y, s, 1)
+	if again := fit(t, "rbf", x, y, s, 1); again.Iterations != 0 {
+		t.Errorf("the same fit took %d more steps", again.Iterations)
+	}
+	for _, s.Mean = range []bool{false, true} {
+		s.Standardize = !s.Mean
+		_, err := tryFit(t, "rbf", x, y, s, 1)
+		wantError(t, err, ridge.ErrInput, "checkpoint")
 	}
 }

@@ -6,7 +6,8 @@
 // The ridge R is not multiplied by N, there is no intercept unless Settings.Mean asks
 // for the mean of Y, and nothing else is ever added to the diagonal. Y may have many columns.
 //
-// [Fit] makes a model from points. [Solve] solves the same system for any gram.Operator.
+// [Fit] makes a model from points, and [Model.Prepare] makes it ready for many calls.
+// [Solve] solves the same system for any gram.Operator.
 package ridge
 
 import (
@@ -98,11 +99,7 @@ func Fit[T float32 | float64](ctx context.Context, k kernel.Kernel, x gram.View[
 	}
 	var center, scale []float64
 	if p.Standardize {
-		if k.IsPrecomputed() {
-			return nil, fault.Input("only points can be standardised, and a precomputed kernel has none")
-		}
-		points = model.Clone(points, p.Threads)
-		if center, scale, err = gram.Standardize(gram.View[T](points)); err != nil {
+		if points, center, scale, err = standardize(k, points, p.Threads); err != nil {
 			return nil, err
 		}
 	}

@@ -21,7 +21,8 @@ type Settings struct {
 	// A ridge is scored with the mean of the rows that are not held out.
 	Mean bool
 	// Standardize applies gram.Standardize to a copy of the points, and the model does the same to
-	// new ones. The kernel's parameters are then in standard deviations of each column.
+	// new ones. The kernel's parameters are then in standard deviations of each column. For gamma=scale
+	// or median, call gram.Standardize yourself, measure its result, and set the model's Center and Scale.
 	Standardize bool
 	Method      Method
 	// Tolerance is the largest Result.Residual that counts as converged. By

@@ -194,7 +194,8 @@ func (d *direct) variances(ctx context.Context, q *process) (varianceFunc, error
 		return &explanation{columnDots(b, b), none, func() (*mat.Dense, error) { return b, factor.Backward(ctx, b) }}, err
 	}
 	return func(ctx context.Context, dst []float64, y num.View[float64]) error {
-		if y.Rows == 1 && one(ctx, &dst[0], y.Row(0)) {
+		const largest = 8192 // order, whose factor one thread reads in some hundredths of a second
+		if y.Rows == 1 && d.n <= largest && one(ctx, &dst[0], y.Row(0)) {
 			return nil
 		}
 		return d.posterior(ctx, q, dst, y, scale, explain)

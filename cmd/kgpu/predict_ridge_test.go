@@ -83,3 +83,33 @@ func TestPredictNamesRowsOfLaterBlocks(t *testing.T) {
 	_, model = fitModel(t, "-k rbf --ridge 1 --standardize", saveMatrix(t, 1, 0, 0.5), saveMatrix(t, 1, 0.0, 1))
 	kgpu(t, "predict", model, saveMatrix(t, 1, x...), "-o", variance, "--memory", "16KiB").fails(exitBadInput, "at row 521,", "standard deviations")
 }
+
+func TestPredictFromKeptModelsOfVersion2(t *testing.T) {
+	path := func(name string) string { return "../../internal/model/testdata/version2-" + name + ".npz" }
+	// The point is (0, 1) once standardised, and so has k = 4/e with both training points, which have 4/e² between them.
+	k, intervals := 4/math.E, tempPath(t, "intervals.npy")
+	mean, reach := 100+0.25*k, 1.959963984540054*math.Sqrt(4-2*k*k/(4.25+k/math.E)+0.25)
+	testkit.AllNear(t, "mean", predictValues(t, path("gp"), saveText(t, "new.csv", "depth,year\n8,2000\n"), "--intervals", intervals), []float64{mean}, 1e-13)
+	testkit.AllNear(t, "interval", readMatrix(t, intervals).Data, []float64{mean - reach, mean + reach}, 1e-13)
+	// (3, 4) is (0.6, 0.8) once normalised, and then (0.2, 4.4).
+	testkit.AllNear(t, "primal", predictValues(t, path("primal"), saveMatrix(t, 2, 3.0, 4)), []float64{10 + 0.2 + 3*4.4, -20 + 2*0.2 + 4*4.4}, 1e-13)
+}
+
+func TestFitStandardizesBeforeItRoundsOrMeasures(t *testing.T) {
+	// Standardised, the times are ∓1 and the other column is 0. Their variance is then 1/2, and so gamma=scale is 1.
+	train := saveText(t, "train.csv", "time,same,y\n1700000001,0.1,4\n1700000003,0.1,8\n")
+	test := saveText(t, "test.csv", "time,same\n1700000003,0.1\n1700000002,0.1\n1700000003,1.1\n")
+	gain := 2 * (1 - math.Exp(-4)) / (2 - math.Exp(-4))
+	for precision, tolerance := range map[string]float64{"f64": 1e-13, "f32": 1e-6} {
+		_, model := fitModel(t, "-k rbf:gamma=scale --ridge 1 --target y --mean --standardize --precision "+precision, train)
+		testkit.AllNear(t, precision, predictValues(t, model, test), []float64{6 + gain, 6, 6 + gain/math.E}, tolerance)
+	}
+	refused := func(flags, x string, phrases ...string) {
+		t.Helper()
+		o, _ := fitRun(t, "--ridge 1 --standardize "+flags, saveText(t, "x.csv", x), saveMatrix(t, 1, 1.0, 2, 3))
+		o.fails(exitBadInput, phrases...)
+	}
+	refused("-k precomputed", "1,0,0\n0,1,0\n0,0,1\n", "has none")
+	refused("-k rbf", "1700000000000000001\n1700000000000000400\n1700000000000000900\n", "lose digits")
+	refused("-k rbf:lengthscale=1e-6 --precision f32", "0\n1\n3\n", "--precision f64")
+}

@@ -75,7 +75,7 @@ func TestPredictLinesUpLIBSVMFeatures(t *testing.T) {
 		{"1 0:1 1:2\n2 1:1 2:1\n", "0 1:3\n", "1,2,0\n0,1,1\n", "0,3,0\n"},           // only the fit shows that indices start at 0
 		{"1 1:1\n2 1:2 2:1\n", "0 1:1 4:0.5\n", "1,0,0,0\n2,1,0,0\n", "1,0,0,0.5\n"}, // a new feature
 	} {
-		for _, flags := range []string{"-k rbf:gamma=0.1", "-k poly --solver primal --normalize"} {
+		for _, flags := range []string{"-k rbf:gamma=0.1", "-k poly --solver primal --normalize", "-k rbf:gamma=0.1 --standardize", "-k poly --solver primal --normalize --standardize --mean"} {
 			_, sparse := fitModel(t, "--ridge 1 "+flags, saveText(t, "train.svm", c.train))
 			_, dense := fitModel(t, "--ridge 1 "+flags, saveText(t, "x.csv", c.denseTrain), saveText(t, "y.csv", "1\n2\n"))
 			got, want := tempPath(t, "got.npy"), tempPath(t, "want.npy")

@@ -20,7 +20,7 @@ import (
 	"github.com/kgpu/kgpu/internal/num"
 )
 
-// version1 is what the files in testdata hold. Neither may ever change.
+// version1 and version2 are what the files in testdata hold. Neither they nor the files may ever change.
 var version1 = map[string]*File[float64]{
 	"classifier": {
 		Header:       Header{Kind: Ridge, Kernel: "rbf:gamma=2", Precision: "f64", Normalize: true, Columns: []string{"größe", "=b"}},
@@ -41,9 +41,26 @@ var version1 = map[string]*File[float64]{
 	},
 }
 
+var version2 = map[string]*File[float64]{
+	"gp": {
+		Header: Header{Kind: Ridge, Kernel: "rbf:gamma=0.5,variance=4", Precision: "f64", Columns: []string{"year", "depth"}},
+		Points: num.View[float64]{Rows: 2, Cols: 2, Stride: 2, Data: []float64{-1, 0, 1, 0}},
+		Center: []float64{2000, 7}, Scale: []float64{10, 1},
+		Coefficients: mat.NewDense(2, 1, []float64{0.5, -0.25}),
+		Ridge:        0.25, Converged: true, Mean: []float64{100}, GaussianProcess: true,
+	},
+	"primal": {
+		Header: Header{Kind: Ridge, Kernel: "linear", Precision: "f64", Normalize: true},
+		Points: num.View[float64]{Rows: 2, Cols: 2, Stride: 2, Data: []float64{1, -1, -1, 1}},
+		Center: []float64{0.5, 0.25}, Scale: []float64{0.5, 0.125},
+		Weights: mat.NewDense(2, 2, []float64{1, 2, 3, 4}),
+		Ridge:   1, Converged: true, Mean: []float64{10, -20}, Targets: []string{"high", "温度"},
+	},
+}
+
 func kept(t *testing.T, name string) []byte {
 	t.Helper()
-	content, err := os.ReadFile(filepath.Join("testdata", "version1-"+name+".npz"))
+	content, err := os.ReadFile(filepath.Join("testdata", name+".npz"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -70,10 +87,32 @@ func wantFile(t *testing.T, what string, content []byte, want *File[float64]) {
 	}
 }
 
-func TestVersion1IsStillRead(t *testing.T) {
-	for name, want := range version1 {
-		wantFile(t, name, kept(t, name), want)
-		wantFile(t, name+" written now", written(t, want), want)
+func TestEveryVersionIsStillRead(t *testing.T) {
+	for version, files := range map[string]map[string]*File[float64]{"version1-": version1, "version2-": version2} {
+		for name, want := range files {
+			wantFile(t, version+name, kept(t, version+name), want)
+			wantFile(t, version+name+" written now", written(t, want), want)
+		}
+	}
+}
+
+func TestOnlyNewArraysRaiseTheVersion(t *testing.T) {
+	for name, c := range map[string]struct {
+		change func(*File[float64])
+		want   float64
+	}{
+		"nothing":         {func(*File[float64]) {}, 1},
+		"a mean":          {func(f *File[float64]) { f.Mean = []float64{0} }, 2},
+		"a scale":         {func(f *File[float64]) { f.Center, f.Scale = []float64{0, 0}, []float64{1, 1} }, 2},
+		"a learned noise": {func(f *File[float64]) { f.GaussianProcess = true }, 2},
+	} {
+		f := *version1["primal"]
+		c.change(&f)
+		content := written(t, &f)
+		a, _, err := open(bytes.NewReader(content), int64(len(content)))
+		if err != nil || a.number("version") != c.want {
+			t.Errorf("with %s the version is not %g: %v", name, c.want, err)
+		}
 	}
 }
 
@@ -130,16 +169,21 @@ func TestWrongArraysAreNamed(t *testing.T) {
 		{"columns", text("one", 1), "names 1 columns of 2"},
 		{"ridge", numbers([]float64{-1}), "its ridge is -1"},
 		{"intercept", numbers([]float64{1}), `unknown array "intercept"`},
+		{"mean", numbers([]float64{1}, 1), "shape [1]"},
+		{"scale", numbers([]float64{1, 1}, 2), "center"},
 	} {
-		_, err := read(edited(t, kept(t, "classifier"), c.array, c.put), Ridge)
+		_, err := read(edited(t, kept(t, "version1-classifier"), c.array, c.put), Ridge)
 		if !errors.Is(err, fault.ErrInput) || !strings.Contains(err.Error(), c.phrase) {
 			t.Errorf("%s: got the error %v, want one with %q", c.array, err, c.phrase)
 		}
 	}
+	if _, err := read(edited(t, kept(t, "version2-gp"), "scale", numbers([]float64{1, 0}, 2)), Ridge); !errors.Is(err, fault.ErrInput) {
+		t.Errorf("a scale of 0 gave the error %v", err)
+	}
 }
 
 func TestNoDamagedByteChangesAModel(t *testing.T) {
-	whole, want := kept(t, "classifier"), version1["classifier"]
+	whole, want := kept(t, "version1-classifier"), version1["classifier"]
 	step := 1
 	if testing.Short() {
 		step = 23

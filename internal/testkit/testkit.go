@@ -6,6 +6,8 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"runtime/debug"
+	"slices"
 	"testing"
 
 	"gonum.org/v1/gonum/mat"
@@ -96,6 +98,14 @@ func AllNear(t testing.TB, what string, got, want []float64, tolerance float64) 
 func MatrixNear(t testing.TB, what string, got, want mat.Matrix, tolerance float64) {
 	t.Helper()
 	AllNear(t, what, mat.DenseCopyOf(got).RawMatrix().Data, mat.DenseCopyOf(want).RawMatrix().Data, tolerance)
+}
+
+// CountsAllocations skips the test under the race detector, which empties pools.
+func CountsAllocations(t testing.TB) {
+	t.Helper()
+	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		t.Skip("the race detector empties pools")
+	}
 }
 
 // Long skips the test unless KGPU_LONG is set.
