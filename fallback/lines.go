@@ -44,6 +44,9 @@ func NewLines(ctx context.Context, instructions string, def *form.Def, x num.Vie
 // Device names what computes.
 func (l *Lines) Device() string { return l.name }
 
+// CompilesEachRow reports whether k is a formula whose program depends on the point, so that several are better taken together.
+func (l *Lines) CompilesEachRow() bool { return !l.def.DecidedByBounds() }
+
 // Row calls visit with consecutive runs of k(y, X), each with the column of its first entry.
 // They last until visit returns. y is finite, and an entry that has no value is a *fault.EntryError.
 func (l *Lines) Row(ctx context.Context, y []float64, visit func(first int, entries []float64)) error {
@@ -85,7 +88,7 @@ func (l *Lines) place(s *line, y []float64) *tileMaker[float64] {
 	placed := l.describe(p, 0, p.raw.Data, p.forMeasure[:min(l.d, len(p.forMeasure))])
 	p.summary[0] = summary{}
 	p.summary[0].include(&placed)
-	if !l.def.DecidedByBounds() {
+	if l.CompilesEachRow() {
 		return newTileMaker(l.geometry, p, l.columns)
 	}
 	// The bounds are rounded up, so that few programs serve all points, and each point always meets the same one.

@@ -104,3 +104,33 @@ func ExampleSolve() {
 	fmt.Printf("%.6f by %v\n", solution.X.RawMatrix().Data, solution.Method)
 	// Output: [1.000000 2.000000] by cholesky
 }
+
+// A service prepares its model once, and then answers each request from any goroutine.
+func ExampleModel_Prepare() {
+	ctx := context.Background()
+	years := mat.NewDense(3, 1, []float64{1990, 2000, 2010})
+	levels := mat.NewDense(3, 1, []float64{354, 369, 390})
+	result, err := ridge.Fit(ctx, kernel.RBF(0.2), gram.ViewOf(years), ridge.Targets{Values: levels},
+		&ridge.Settings{Ridges: []float64{1e-4}, Mean: true, Standardize: true})
+	if err != nil {
+		log.Fatal(err)
+	}
+	predictor, err := result.Model.Prepare(ctx, nil)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer predictor.Close()
+
+	var mean mat.Dense // allocated by the first call, and used again by the others
+	variance := make([]float64, 1)
+	for _, year := range []float64{2000, 2500} {
+		if err := predictor.Predict(ctx, &mean, variance, gram.View[float64]{Rows: 1, Cols: 1, Data: []float64{year}}); err != nil {
+			fmt.Println(err)
+			return
+		}
+		fmt.Printf("%.0f: %.1f, with the variance %.2f\n", year, mean.At(0, 0), variance[0])
+	}
+	// Output:
+	// 2000: 369.0, with the variance 0.00
+	// 2500: 371.0, with the variance 1.00
+}

@@ -203,8 +203,10 @@ func (job *predictJob) blockHeight(e *env, training, outputs int) int {
 	// A block's outputs, the back end's sums, and garbage from the block before; and a few copies of its points.
 	const ofOutputs, ofPoints = 8, 4
 	rowBytes := 8 * int64(ofOutputs*outputs+ofPoints*min(training, 1)*job.x.Cols)
-	// A low-rank product factors the training points again with each block, which should therefore outnumber them.
-	return max(256, min(int(e.compute.budget()/rowBytes), max(1<<16, 4*training)))
+	// Each block measures float32's errors, or seeks a low-rank factor of its rows and the training points. So many make that a small share.
+	enough := max(1<<17, 8*training)
+	most := max(256, min(int(e.compute.budget()/rowBytes), enough))
+	return num.CeilDiv(job.x.Rows, num.CeilDiv(job.x.Rows, most))
 }
 
 // inBlocks calls do with so many of the new points at a time, from job.first on. After an error no output counts as written.

@@ -81,7 +81,7 @@ func (e *Expansion) Row(ctx context.Context, dst, y []float64) bool {
 func (e *Expansion) byLines(ctx context.Context, dst *mat.Dense, y num.View[float64]) bool {
 	_, outputs := e.Coefficients.Dims()
 	lines := e.linesFor(ctx, y.Rows, outputs)
-	if lines == nil {
+	if lines == nil || y.Rows > 1 && lines.CompilesEachRow() {
 		return false
 	}
 	scaling, err := e.scaling(ctx)
