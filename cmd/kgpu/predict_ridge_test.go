@@ -38,7 +38,7 @@ func TestPredictCalibratesInBlocks(t *testing.T) {
 		predicted := distuv.Normal{Mu: 10 + k, Sigma: math.Sqrt(1 - k*k/(1+noise) + noise)}
 		truth := 10 + 3*math.Sin(float64(i*i))
 		x, y, ends = append(x, at), append(y, truth), append(ends, predicted.Quantile(0.1), predicted.Quantile(0.9))
-		nll, squares = nll-predicted.LogProb(truth)/n, squares+math.Pow(truth-predicted.Mu, 2)/n
+		nll, squares = nll-predicted.LogProb(truth)/n, squares+(truth-predicted.Mu)*(truth-predicted.Mu)/n
 		if p := predicted.CDF(truth); 0.025 <= p && p <= 0.975 {
 			covered++
 		}
