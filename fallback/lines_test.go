@@ -81,3 +81,11 @@ func TestLinesOfManyPointsAndCoordinates(t *testing.T) {
 		expectLine(t, fmt.Sprint(shape), l, x.RawRowView(shape[0]-1))
 	}
 }
+
+// A point at the centre and one that is too large for vector code have the same bounds, and so share a program.
+func TestLinesJudgeEachPointAnew(t *testing.T) {
+	l := linesOf(t, "", "matern", testkit.Column(-1, 1))
+	for _, y := range []float64{0, 1e308, 0} {
+		expectLine(t, fmt.Sprint(y), l, []float64{y})
+	}
+}

@@ -71,12 +71,13 @@ func TestMeanAndStandardizeAreThePlainFitOfPreparedData(t *testing.T) {
 }
 
 func TestHeldOutRowsHaveNoPartInTheMean(t *testing.T) {
-	// The points do not interact, so a held-out row is predicted by the mean of the others, and missed by 6.
-	x, y := testkit.Column(0, 100), testkit.Column(0, 6)
+	// A single row is its own mean and leaves nothing to fit, so the held-out one is missed by 6.
+	x, y, k := testkit.Column(0, 1), testkit.Column(0, 6), math.Exp(-1)
+	gain := 3 * (1 - k) / (2 - k)
 	for _, method := range dualMethods {
 		got := fit(t, "rbf", x, y, ridge.Settings{Method: method, Mean: true, Holdout: 0.5}, 1)
 		testkit.Near(t, "the held-out RMSE", got.Trials[0].RMSE, 6, 1e-12)
-		testkit.MatrixNear(t, "the refit", predict(t, got.Model, testkit.Column(0, 50, 100)), testkit.Column(1.5, 3, 4.5), 1e-12)
+		testkit.MatrixNear(t, "the refit", predict(t, got.Model, testkit.Column(0, 50, 1)), testkit.Column(3-gain, 3, 3+gain), 1e-12)
 	}
 }
 
