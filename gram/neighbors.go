@@ -3,9 +3,9 @@ package gram
 import (
 	"context"
 
-	"github.com/kgpu/kgpu/gram/internal/nearest"
 	"github.com/kgpu/kgpu/internal/backend"
 	"github.com/kgpu/kgpu/internal/fault"
+	"github.com/kgpu/kgpu/internal/nearest"
 	"github.com/kgpu/kgpu/internal/num"
 	"github.com/kgpu/kgpu/kernel"
 )
