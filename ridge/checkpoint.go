@@ -13,7 +13,8 @@ import (
 // A checkpoint holds, for each solve i that has begun, the array "x<i>" and the
 // counter "finished<i>", and until it is finished the directions "p<i>". If those are of several
 // groups, the counter "groups<i>" says how many, and "width<i>.<g>" how many each has. The
-// counters "rank" and "seed" name the preconditioner that those belong to.
+// counters "rank" and "seed" name the preconditioner that those belong to, with "neighbors<i>" and
+// "spared<i>", which are 0 or absent unless it has neighbours.
 
 func (it *iterative) openCheckpoint(ofK string) (err error) {
 	if it.Checkpoint == "" {
@@ -39,6 +40,14 @@ func (it *iterative) entry(name string) string { return fmt.Sprint(name, it.solv
 
 func (it *iterative) widthEntry(g int) string { return fmt.Sprint(it.entry("width"), ".", g) }
 
+// shapeOf returns what the counters say of m.
+func (it *iterative) shapeOf(m *preconditioner) (neighbors, spared int) {
+	if m.g == nil {
+		return 0, 0
+	}
+	return int(it.neighbors), m.spared
+}
+
 // resume gives c the saved state of the current solve, if there is any.
 func (it *iterative) resume(c *cg) (resumed, finished bool, err error) {
 	if it.state == nil || it.state.Arrays[it.entry("x")] == nil {
@@ -50,6 +59,9 @@ func (it *iterative) resume(c *cg) (resumed, finished bool, err error) {
 		return false, false, it.file.Refuse("holds vectors that do not fit %d×%d targets", n, columns)
 	}
 	c.x.Copy(x)
+	if neighbors, spared := it.shapeOf(c.m); neighbors != it.state.Counters[it.entry("neighbors")] || spared != it.state.Counters[it.entry("spared")] {
+		p = nil // They are conjugate for another preconditioner.
+	}
 	if p != nil {
 		groups := it.state.Counters[it.entry("groups")]
 		c.p, c.widths = p, []int{p.RawMatrix().Cols}
@@ -72,6 +84,7 @@ func (it *iterative) save(c *cg, finished bool) error {
 	}
 	it.state.Arrays[it.entry("x")], it.state.Arrays[it.entry("p")] = c.x, c.p
 	it.state.Counters[it.entry("finished")] = 0
+	it.state.Counters[it.entry("neighbors")], it.state.Counters[it.entry("spared")] = it.shapeOf(c.m)
 	delete(it.state.Counters, it.entry("groups"))
 	if len(c.widths) > 1 {
 		it.state.Counters[it.entry("groups")] = len(c.widths)

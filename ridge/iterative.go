@@ -12,18 +12,20 @@ import (
 	"github.com/kgpu/kgpu/internal/checkpoint"
 	"github.com/kgpu/kgpu/internal/lowrank/sweep"
 	"github.com/kgpu/kgpu/internal/num"
+	"github.com/kgpu/kgpu/ridge/internal/vecchia"
 )
 
 // iterative solves by conjugate gradients. Held-out rows stay in K, and are
 // kept at zero in every vector.
 type iterative struct {
 	*problem
-	rank   int
-	work   stepWork
-	low    *approximation
-	file   *checkpoint.File
-	state  *checkpoint.State // nil without a file
-	solves int               // finished so far
+	rank      int          // the most that the preconditioner may have
+	neighbors vecchia.Size // likewise
+	work      stepWork
+	low       *approximation
+	file      *checkpoint.File
+	state     *checkpoint.State // nil without a file
+	solves    int               // finished so far
 }
 
 // iterativeBytes counts the blocks of vectors and the preconditioner, but no part of K.
@@ -52,11 +54,12 @@ func newIterative(ctx context.Context, p *problem, columns int, key string) (it 
 	if p.certified != nil && p.Rank >= 0 {
 		it.rank = p.certified.Rank()
 	}
+	it.neighbors, _ = p.neighborhood(columns)
 	it.work = p.stepWork(it.rank, p.certified != nil)
 	if err := it.openCheckpoint(key); err != nil {
 		return nil, err
 	}
-	it.low, err = it.approximate(ctx)
+	it.low, err = it.approximate(ctx, columns)
 	return it, err
 }
 

@@ -80,6 +80,7 @@ func openSolver[T num.Float](ctx context.Context, p *problem, k kernel.Kernel, x
 		p.form = gram.Form{Product: gram.LowRank, Rank: features}
 		return newPrimal(p, phi, features)
 	}
+	p.space = spaceOf(k, x)
 	if err := openOperator(ctx, p, k, x, columns, solves); err != nil {
 		return nil, err
 	}
@@ -164,6 +165,7 @@ func (p *problem) use(bytes float64, columns, solves int, settings *gram.Setting
 		return use
 	}
 	settings.Expect, settings.Progress = gram.Work{Calls: min(usualSteps, p.MaxIterations) * solves, Columns: columns}, p.productProgress("product with K")
+	settings.Recompute = p.recomputes(columns, solves)
 	use.DirectMultiplyAdds = n * num.Square(float64(p.preconditionerRank(columns))) * float64(1+p.factorisations()) / 2
 	return use
 }
@@ -222,7 +224,8 @@ func (p *problem) chooseDual(columns int) (bytes float64, err error) {
 		return bytes, err
 	}
 	p.Method = CG
-	bytes = iterativeBytes(p.n, p.preconditionerRank(columns), columns)
+	_, bytes = p.neighborhood(columns)
+	bytes += iterativeBytes(p.n, p.preconditionerRank(columns), columns)
 	if p.Product == gram.LowRank || p.certified != nil {
 		bytes = iterativeBytes(p.n, 0, columns)
 	}

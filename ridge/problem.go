@@ -36,6 +36,7 @@ type problem struct {
 	k32       gram.Operator[float32] // k before it was widened, if it was
 	diagonal  []float64              // of K
 	reference rounding.Reference
+	space     *space // nil if neighbours are of no use to a preconditioner
 
 	certified *lowrank.Certified // if k is held as one
 	// If the factor was not asked for by name, openDirect returns K by the direct product, in

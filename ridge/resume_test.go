@@ -21,7 +21,7 @@ func TestGroupsThatDoNotFitTheDirectionsAreRefused(t *testing.T) {
 			Counters: map[string]int{"groups0": 2, "width0.0": widths[0], "width0.1": widths[1]},
 			Arrays:   map[string]*mat.Dense{"x0": dense.New(5, 4), "p0": dense.New(5, 3)},
 		}}
-		if _, _, err := it.resume(&cg{x: dense.New(5, 4)}); errors.Is(err, ErrInput) != refused {
+		if _, _, err := it.resume(&cg{x: dense.New(5, 4), m: &preconditioner{}}); errors.Is(err, ErrInput) != refused {
 			t.Errorf("the widths %v give the error %v", widths, err)
 		}
 	}

@@ -27,6 +27,7 @@ type Pivoting struct {
 	cpu      dense.CPU
 	diagonal []float64 // of K
 	least    float64   // the size of its least entry
+	room     int
 	storage  *mat.Dense
 	random   *rand.Rand
 }
@@ -43,14 +44,23 @@ type Rule struct {
 	// weights by which they interpolate would grow without limit. Noise rises in step.
 	Shift float64
 	Seed  uint64
+	// Likely, unless it is 0, is a rank at which the caller may well stop. Memory for the whole room is taken only past that.
+	Likely int
 }
+
+// mostGrowth is the size to which blocks grow.
+const mostGrowth = 128
 
 // NewPivoting returns F with no rows, and room for so many. rows sets dst to those of K.
 func NewPivoting(cpu dense.CPU, diagonal []float64, rows func(ctx context.Context, dst *mat.Dense, index []int) error, room int, rule Rule) *Pivoting {
 	least, _ := dense.Extremes(diagonal, 0)
+	first := room
+	if rule.Likely > 0 {
+		first = min(room, rule.Likely+max(rule.Block, mostGrowth))
+	}
 	return &Pivoting{
 		Rule: rule, Rest: slices.Clone(diagonal), rows: rows, cpu: cpu, diagonal: diagonal, least: least,
-		storage: dense.New(room, len(diagonal)), random: rand.New(rand.NewPCG(rule.Seed, 2)),
+		room: room, storage: dense.New(first, len(diagonal)), random: rand.New(rand.NewPCG(rule.Seed, 2)),
 	}
 }
 
@@ -63,15 +73,20 @@ func (p *Pivoting) F() *mat.Dense {
 }
 
 // Room returns how many more pivots there is room for.
-func (p *Pivoting) Room() int { return p.storage.RawMatrix().Rows - len(p.Pivots) }
+func (p *Pivoting) Room() int { return p.room - len(p.Pivots) }
 
 // Step adds a block of pivots, and reports whether there were any. There are none once the
 // room is used, nothing is left but rounding, or K proves indefinite.
 func (p *Pivoting) Step(ctx context.Context) (added bool, err error) {
 	// Each block reads all of F, so blocks grow with it.
-	drawn, least := p.draw(min(max(p.Block, min(len(p.Pivots)/4, 128)), p.Room()))
+	drawn, least := p.draw(min(max(p.Block, min(len(p.Pivots)/4, mostGrowth)), p.Room()))
 	if len(drawn) == 0 {
 		return false, nil
+	}
+	if len(p.Pivots)+len(drawn) > p.storage.RawMatrix().Rows {
+		whole := dense.New(p.room, len(p.diagonal))
+		whole.Copy(p.storage)
+		p.storage = whole
 	}
 	g := dense.Rows(p.storage, len(p.Pivots), len(p.Pivots)+len(drawn))
 	if err := p.rows(ctx, g, drawn); err != nil {

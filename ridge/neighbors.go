@@ -1,0 +1,138 @@
+package ridge
+
+import (
+	"context"
+	"math"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/kgpu/kgpu/internal/backend"
+	"github.com/kgpu/kgpu/internal/dense"
+	"github.com/kgpu/kgpu/internal/form"
+	"github.com/kgpu/kgpu/internal/num"
+	"github.com/kgpu/kgpu/kernel"
+	"github.com/kgpu/kgpu/ridge/internal/vecchia"
+)
+
+// This file decides whether the preconditioner takes nearest neighbours, and how many.
+// Its thresholds come from the jobs in docs/preconditioner.md.
+
+// A space holds points whose near neighbours say most about them.
+type space struct {
+	kernel *form.Def
+	dims   int
+	points func() num.View[float64]
+}
+
+// spaceOf returns nil unless k is a function of distance alone, and is proved positive semi-definite.
+// It also does so for so many coordinates that the search would cost more than it could save.
+func spaceOf[T num.Float](k kernel.Kernel, x num.View[T]) *space {
+	const mostDims = 64
+	def, err := form.Kernel(k).Def()
+	if err != nil || x.Cols > mostDims || !def.NeedsDistance() || def.NeedsDot() || !def.Semidefinite(math.Inf(1)) {
+		return nil
+	}
+	return &space{def, x.Cols, func() num.View[float64] { return num.Convert[float64](x) }}
+}
+
+// neighborhood returns how many neighbours a block of points may share, or 0 for none, and their memory.
+// That is 2.5√N, so that the set-up costs a few passes over K at any N, as far as half of the spare memory holds it.
+func (p *problem) neighborhood(columns int) (size vecchia.Size, bytes float64) {
+	const leastRows, most = 500, 384
+	rank := p.preconditionerRank(columns)
+	if p.space == nil || p.n < leastRows || rank == 0 {
+		return 0, 0
+	}
+	vectors := 8 * float64(p.n) * float64(columns) // one more block of them
+	spare := (float64(p.Memory) - iterativeBytes(p.n, rank, columns)) / 2
+	for size = vecchia.Size(min(most, 2.5*math.Sqrt(float64(p.n)))); size >= vecchia.LeastSize; size-- {
+		if bytes = size.Bytes(p.n, p.space.dims, rank) + vectors; bytes <= spare {
+			return size, bytes
+		}
+	}
+	return 0, 0
+}
+
+// fewColumns is the most for which a pass over K costs about what it does for one.
+const fewColumns = 8
+
+// recomputes reports whether to keep none of K. In a few dimensions neighbours leave some 20 passes, and
+// an entry takes about twice as long to compute as to read. Keeping less than half of them then gains little for all that memory.
+func (p *problem) recomputes(columns, solves int) bool {
+	const fewDims = 3
+	size, _ := p.neighborhood(columns)
+	if size == 0 || !p.space.kernel.Radial() || p.space.dims > fewDims || solves > 1 {
+		return false
+	}
+	triangle := 4 * num.Square(float64(p.n)) / float64(max(1, (*backend.Handle)(p.Device).Traits().Hosts))
+	if p.single() {
+		triangle /= 2
+	}
+	return float64(p.Memory) < triangle/2
+}
+
+// newPattern returns nil if there are to be no neighbours.
+func (it *iterative) newPattern(ctx context.Context) (*vecchia.Pattern, error) {
+	if it.neighbors == 0 {
+		return nil, nil
+	}
+	pattern, err := vecchia.NewPattern(ctx, vecchia.Points{Kernel: it.space.kernel, X: it.space.points(), CPU: it.cpu, Memory: it.Memory / 16}, it.neighbors)
+	if err != nil {
+		return nil, ctx.Err()
+	}
+	return pattern, nil
+}
+
+// worth returns what neighbours add to L at that ridge, and whether they save more steps than they cost.
+// They do not if they cannot be had, as when a distance overflows, since a preconditioner can do without them.
+func (a *approximation) worth(ctx context.Context, ridge float64) (gain vecchia.Gain, pays bool, err error) {
+	// No variance falls below the ridge, which bounds the gain.
+	if a.pattern == nil || a.lt == nil || a.meanRest() < a.leastGain*ridge {
+		return gain, false, nil
+	}
+	if gain, err = a.pattern.Gain(ctx, a.remainder(ridge)); err != nil {
+		return gain, false, ctx.Err()
+	}
+	// If the far neighbours matter, so do the points beyond them, and the steps stay many.
+	return gain, gain.All-3*gain.Far > a.leastGain, nil
+}
+
+// leastGain returns the gain that repays the set-up. The steps saved grow about as its root, and as the digits wanted.
+func (p *problem) leastGain() float64 { return 0.06 * num.Square(math.Log(1e-12)/math.Log(p.aim)) }
+
+func (a *approximation) remainder(ridge float64) vecchia.Remainder {
+	return vecchia.Remainder{LT: a.lt, Shift: max(ridge, a.floor)}
+}
+
+// almostNothing is the share of the ridge below which a remainder leaves a solve only a handful of steps.
+const almostNothing = 0.002
+
+// takesNeighbors reports whether W is to have them at that ridge. An L that was cut short relies on them.
+func (a *approximation) takesNeighbors(ctx context.Context, ridge float64) (bool, error) {
+	if a.spared > 0 {
+		return a.meanRest() >= almostNothing*ridge, nil
+	}
+	_, pays, err := a.worth(ctx, ridge)
+	return pays, err
+}
+
+// screened reports whether neighbours leave so little at the least ridge that L need not grow to the given rank.
+// It should grow all the same if it would leave almostNothing.
+func (a *approximation) screened(ctx context.Context, ridge float64, rank int) (bool, error) {
+	const mostFar = 0.03
+	if a.restAt(rank) < almostNothing*ridge {
+		return false, nil
+	}
+	gain, pays, err := a.worth(ctx, ridge)
+	return pays && gain.Far < mostFar, err
+}
+
+// restAt returns the meanRest of a higher rank, if it goes on falling geometrically, as that of a smooth kernel does.
+func (a *approximation) restAt(rank int) float64 {
+	now, rest := a.l.Rank(), a.meanRest()
+	atHalf := rest + num.Square(mat.Norm(dense.Rows(a.lt, now/2, now), 2))/float64(len(a.rest))
+	return rest * math.Pow(rest/atHalf, float64(rank-now)/float64(now-now/2))
+}
+
+func (a *approximation) meanRest() float64 { return floats.Sum(a.rest) / float64(len(a.rest)) }
