@@ -39,18 +39,40 @@ func forecast[T num.Float](ctx context.Context, p *problem, stop *dryrun.Stop, k
 	case p.Method == Cholesky:
 		return forecastDirect(ctx, p, stop, k, x, columns)
 	}
-	steps, err := countSteps(ctx, p, stop, k, x, columns)
+	steps, like, err := countSteps(ctx, p, stop, k, x, columns)
 	if err != nil {
 		return err
 	}
 	stop.Passes = (steps + 1) * float64(solves)
 	// A step goes through the preconditioner's factor twice, and takes some small products of the blocks.
-	rank := float64(p.preconditionerRank(columns))
+	rank := forecastNeighbors(p, stop, like, columns)
 	stop.Seconds += stop.Pass * 2 * rank / n // its rows of K
 	work := p.stepWork(int(rank), false)
 	stop.MultiplyAdds += stop.Passes * width * (work.of(width/float64(work.groups(columns))) - n*n)
 	stop.Traffic += stop.Passes * 2 * 8 * n * rank
 	return stop
+}
+
+// forecastNeighbors corrects stop for a preconditioner that takes neighbours as that of a sample did, and returns its rank.
+// So far stop has their memory but not their work, and both for the full rank.
+func forecastNeighbors(p *problem, stop *dryrun.Stop, like choice, columns int) (rank float64) {
+	n, full := float64(p.n), float64(p.preconditionerRank(columns))
+	size, bytes := p.neighborhood(columns)
+	if size == 0 || !like.neighbors {
+		stop.Bytes -= bytes
+		return full
+	}
+	rank, factors := full, float64(p.factorisations())
+	if like.shortRank > 0 {
+		rank = min(full, like.shortRank*math.Sqrt(n))
+	}
+	stop.Bytes -= iterativeBytes(p.n, int(full), 0) - iterativeBytes(p.n, int(rank), 0)
+	stop.MultiplyAdds -= n * (full*full - rank*rank) * (1 + factors) / 2
+	search, factor := size.MultiplyAdds(p.n, p.space.dims, int(rank))
+	entries := n * float64(size.Width()) // of G, which a step goes through four times, and at the speed of 8 columns at least
+	stop.MultiplyAdds += search + factors*factor + stop.Passes*4*entries*float64(max(8, columns))
+	stop.Traffic += stop.Passes * 2 * 8 * entries
+	return rank
 }
 
 // forecastDirect completes the Stop of Cholesky, which has counted float64 factors so far. It takes the fit's own pilot.
@@ -97,7 +119,7 @@ func forecastFactored[T num.Float](ctx context.Context, p *problem, stop *dryrun
 		s := p.sampleSettings(gram.LowRank)
 		s.Ridges, s.Holdout = slices.Clone(p.Ridges), p.Holdout
 		floats.Scale(min(1, rows/float64(p.n)), s.Ridges)
-		if r, y := fitSample(ctx, p, k, x, rows, columns, s); r != nil {
+		if r, y, _ := fitSample(ctx, p, k, x, rows, columns, s); r != nil {
 			misfit = r.Model.Ridge * relativeNorm(r.Model.Coefficients, columnNorms(y))
 			steps := float64(r.Iterations) / float64(p.factorisations())
 			stop.Passes = 2 * (steps + 1) * float64(solves) // with K, and with its inverse
@@ -121,20 +143,25 @@ func forecastFactored[T num.Float](ctx context.Context, p *problem, stop *dryrun
 	return stop
 }
 
-// countSteps returns about how many steps one solve by conjugate gradients takes. They
+// countSteps returns about how many steps one solve by conjugate gradients takes, and with what preconditioner. They
 // grow as a small power of N, which two samples show.
-func countSteps[T num.Float](ctx context.Context, p *problem, stop *dryrun.Stop, k kernel.Kernel, x num.View[T], columns int) (float64, error) {
+func countSteps[T num.Float](ctx context.Context, p *problem, stop *dryrun.Stop, k kernel.Kernel, x num.View[T], columns int) (_ float64, like choice, err error) {
 	const small, large = 750, 3000
 	steps, power := float64(usualSteps), 0.25
-	err := stop.Pilot(ctx, func(ctx context.Context) {
+	size, _ := p.neighborhood(columns)
+	err = stop.Pilot(ctx, func(ctx context.Context) {
 		var before float64
 		for _, rows := range []int{small, large} {
 			s := p.sampleSettings(gram.Direct)
 			s.Rank = cmp.Or(int(float64(p.preconditionerRank(columns))*math.Sqrt(min(1, float64(rows)/float64(p.n)))), -1)
-			r, _ := fitSample(ctx, p, k, x, rows, columns, s)
+			if size > 0 && p.mayStopShort(columns) && p.preconditionerRank(columns) == usualRank(p.n) {
+				s.Rank = 0 // so that the sample may too
+			}
+			r, _, chosen := fitSample(ctx, p, k, x, rows, columns, s)
 			if r == nil {
 				return
 			}
+			like = chosen
 			count := float64(r.Iterations)
 			if before > 0 {
 				power = min(0.5, max(0.1, math.Log(count/before)/math.Log(large/small)))
@@ -142,7 +169,7 @@ func countSteps[T num.Float](ctx context.Context, p *problem, stop *dryrun.Stop,
 			steps, before = count*math.Pow(max(1, float64(p.n)/float64(rows)), power), count
 		}
 	})
-	return min(steps, float64(p.MaxIterations)), err
+	return min(steps, float64(p.MaxIterations)), like, err
 }
 
 // sampleSettings returns those of conjugate gradients on a sample, with the median ridge.
@@ -153,8 +180,8 @@ func (p *problem) sampleSettings(product gram.Product) *Settings {
 }
 
 // fitSample fits a few columns at so many of the points, and returns
-// the result, which may be nil, and those targets. A variance has none, so they are random.
-func fitSample[T num.Float](ctx context.Context, p *problem, k kernel.Kernel, x num.View[T], count, columns int, s *Settings) (*Result[T], *mat.Dense) {
+// the result, which may be nil, those targets, and its preconditioner. A variance has none, so they are random.
+func fitSample[T num.Float](ctx context.Context, p *problem, k kernel.Kernel, x num.View[T], count, columns int, s *Settings) (*Result[T], *mat.Dense, choice) {
 	rows, random := dryrun.Spread(p.n, count), rand.New(rand.NewPCG(p.Seed, 2))
 	// The block spans no larger a share of the sample's space than it would of the whole.
 	y := dense.New(len(rows), min(16, num.CeilDiv(columns*len(rows), p.n)))
@@ -164,8 +191,14 @@ func fitSample[T num.Float](ctx context.Context, p *problem, k kernel.Kernel, x 
 		}
 		return p.y.At(rows[i], j)
 	}, y)
-	r, _ := Fit(ctx, k, gram.View[T](dryrun.Sample(x, rows, k.IsPrecomputed())), Targets{Values: y}, s)
-	return r, y
+	sample, err := newProblem(ctx, len(rows), s)
+	if err != nil || sample.setTargets(Targets{Values: y}) != nil {
+		return nil, y, choice{}
+	}
+	size, _ := p.neighborhood(columns)
+	sample.choice.noRoom = size == 0
+	r, _ := fit(ctx, sample, k, dryrun.Sample(x, rows, k.IsPrecomputed()))
+	return r, y, sample.choice
 }
 
 // forecastPrimal returns the Stop of the primal solver, with so many features.

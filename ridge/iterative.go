@@ -42,12 +42,14 @@ func (p *problem) preconditionerRank(columns int) int {
 		return max(0, min(p.n, p.Rank))
 	}
 	spare := (float64(p.Memory) - iterativeBytes(p.n, 0, columns)) / 4
-	rank := min(p.n, int(8*math.Sqrt(float64(p.n))))
+	rank := usualRank(p.n)
 	for rank > 0 && iterativeBytes(p.n, rank, 0) > spare {
 		rank--
 	}
 	return rank
 }
+
+func usualRank(n int) int { return min(n, int(8*math.Sqrt(float64(n)))) }
 
 func newIterative(ctx context.Context, p *problem, columns int, key string) (it *iterative, err error) {
 	it = &iterative{problem: p, rank: p.preconditionerRank(columns)}
@@ -81,6 +83,7 @@ func (it *iterative) solve(ctx context.Context, ridge float64, held []bool) (*so
 // solveWith solves for the targets y. If a factor's error bound leaves the residual in doubt,
 // and the factor was not asked for by name, it goes on from that solution with the direct product.
 func (it *iterative) solveWith(ctx context.Context, m *preconditioner, y *mat.Dense, ridge float64, held []bool) (*solution, error) {
+	it.choice.neighbors = it.choice.neighbors || m.g != nil
 	s := &solution{fitted: zerosLike(y), by: it.k, errorBound: it.errorBound(), logDet: math.NaN(), mostIterations: it.MaxIterations, aim: it.aim}
 	if it.certified != nil && it.Rank >= 0 { // A step or two more keep the figures that a loose tolerance would lose.
 		s.aim = min(s.aim, 1e-12)

@@ -25,6 +25,13 @@ type space struct {
 	points func() num.View[float64]
 }
 
+// A choice is what a dry run and the fit of its sample tell each other about the preconditioner.
+type choice struct {
+	noRoom    bool    // the whole job has no memory for neighbours, so the sample must do without
+	neighbors bool    // some solve has taken them
+	shortRank float64 // the rank over √N, if they have cut it short
+}
+
 // spaceOf returns nil unless k is a function of distance alone, and is proved positive semi-definite.
 // It also does so for so many coordinates that the search would cost more than it could save.
 func spaceOf[T num.Float](k kernel.Kernel, x num.View[T]) *space {
@@ -41,7 +48,7 @@ func spaceOf[T num.Float](k kernel.Kernel, x num.View[T]) *space {
 func (p *problem) neighborhood(columns int) (size vecchia.Size, bytes float64) {
 	const leastRows, most = 500, 384
 	rank := p.preconditionerRank(columns)
-	if p.space == nil || p.n < leastRows || rank == 0 {
+	if p.space == nil || p.choice.noRoom || p.n < leastRows || rank == 0 {
 		return 0, 0
 	}
 	vectors := 8 * float64(p.n) * float64(columns) // one more block of them
@@ -54,8 +61,9 @@ func (p *problem) neighborhood(columns int) (size vecchia.Size, bytes float64) {
 	return 0, 0
 }
 
-// fewColumns is the most for which a pass over K costs about what it does for one.
-const fewColumns = 8
+// mayStopShort reports whether neighbours may stand in for some of the rank. They may not if the
+// caller has set that, or if many columns make each pass so dear that the best preconditioner is the cheapest.
+func (p *problem) mayStopShort(columns int) bool { return p.Rank == 0 && columns <= 8 }
 
 // recomputes reports whether to keep none of K. In a few dimensions neighbours leave some 20 passes, and
 // an entry takes about twice as long to compute as to read. Keeping less than half of them then gains little for all that memory.
@@ -102,7 +110,11 @@ func (a *approximation) worth(ctx context.Context, ridge float64) (gain vecchia.
 func (p *problem) leastGain() float64 { return 0.06 * num.Square(math.Log(1e-12)/math.Log(p.aim)) }
 
 func (a *approximation) remainder(ridge float64) vecchia.Remainder {
-	return vecchia.Remainder{LT: a.lt, Shift: max(ridge, a.floor)}
+	r := vecchia.Remainder{LT: a.lt, Pivots: a.pivots, Shift: max(ridge, a.floor)}
+	if ridge < a.floor/128 { // as good as 0
+		r.Unsure = max(a.floor, a.meanRest())
+	}
+	return r
 }
 
 // almostNothing is the share of the ridge below which a remainder leaves a solve only a handful of steps.
@@ -125,7 +137,9 @@ func (a *approximation) screened(ctx context.Context, ridge float64, rank int) (
 		return false, nil
 	}
 	gain, pays, err := a.worth(ctx, ridge)
-	return pays && gain.Far < mostFar, err
+	// If the points lie in clumps, the rest falls at once when the rank reaches their number.
+	fewClumps := float64(len(a.rest)) < 1.5*float64(rank)*gain.Clump
+	return pays && gain.Far < mostFar && !fewClumps, err
 }
 
 // restAt returns the meanRest of a higher rank, if it goes on falling geometrically, as that of a smooth kernel does.

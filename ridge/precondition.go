@@ -26,6 +26,7 @@ type approximation struct {
 	progress func(done, total int64)
 
 	lt        *mat.Dense       // Lᵀ, if there is a rest
+	pivots    []int            // of L, likewise
 	pattern   *vecchia.Pattern // nil if E is to be taken as its diagonal
 	leastGain float64          // for which neighbours are taken
 	spared    int              // how many of the pivots allowed the neighbours have made needless
@@ -42,7 +43,7 @@ type approximation struct {
 // pivoted Cholesky on all rows, up to the rank allowed: see Díaz, Epperly, Frangella, Tropp
 // and Webber, "Robust, randomized preconditioning for kernel ridge regression" (arXiv 2304.12465).
 //
-// It stops at rank √N, or a double of that, if neighbours can do the rest, unless the caller has set the rank, or many columns make each pass dear.
+// It stops at rank √N, or a double of that, if neighbours can do the rest.
 func (it *iterative) approximate(ctx context.Context, columns int) (*approximation, error) {
 	// Inverting L·Lᵀ + D loses about trace/min D roundings, and the errors of K's entries
 	// have a norm near roundoff·trace/√N. The floor keeps D above both.
@@ -65,7 +66,7 @@ func (it *iterative) approximate(ctx context.Context, columns int) (*approximati
 		return nil, err
 	}
 	rank, rule := it.rank, lowrank.Rule{Block: 96, Noise: 256 * it.roundoff, Seed: it.Seed}
-	if a.pattern != nil && it.Rank == 0 && columns <= fewColumns {
+	if a.pattern != nil && it.mayStopShort(columns) {
 		rank = min(rank, int(math.Sqrt(float64(it.n))))
 		rule.Likely = it.rank / 4
 	}
@@ -75,7 +76,7 @@ func (it *iterative) approximate(ctx context.Context, columns int) (*approximati
 			return a, err
 		}
 		if enough, err := a.screened(ctx, slices.Min(it.Ridges), it.rank); err != nil || enough {
-			a.spared = p.Room()
+			a.spared, it.choice.shortRank = p.Room(), float64(len(p.Pivots))/math.Sqrt(float64(it.n))
 			return a, err
 		}
 	}
@@ -89,7 +90,7 @@ func (it *iterative) pivot(ctx context.Context, a *approximation, p *lowrank.Piv
 			return false, err
 		}
 	}
-	if a.lt = p.F(); a.lt != nil {
+	if a.lt, a.pivots = p.F(), p.Pivots; a.lt != nil {
 		a.l, a.rest = lowrank.Stored(sweep.Host{CPU: it.cpu, Memory: int64(sweep.Bytes(it.rank, 1)) + it.Memory/16}, a.lt.T(), 1), p.Rest
 	}
 	return len(p.Pivots) >= rank, nil

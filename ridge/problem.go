@@ -37,6 +37,7 @@ type problem struct {
 	diagonal  []float64              // of K
 	reference rounding.Reference
 	space     *space // nil if neighbours are of no use to a preconditioner
+	choice    choice
 
 	certified *lowrank.Certified // if k is held as one
 	// If the factor was not asked for by name, openDirect returns K by the direct product, in

@@ -17,6 +17,10 @@ import (
 type Remainder struct {
 	LT    *mat.Dense // Lᵀ, with a row at least
 	Shift float64    // positive
+	// Unsure, unless it is 0, says that the Shift is no part of the true matrix. A point that repeats others then has no variance,
+	// and G would magnify its rounding errors by 1/Shift. So it is given this variance.
+	Unsure float64
+	Pivots []int // the rows that L holds exactly, which have no variance either but repeat nothing
 }
 
 func (r Remainder) rank() int { return r.LT.RawMatrix().Rows }
@@ -42,6 +46,7 @@ func (w *worker) entries(ctx context.Context, rows []int) (a, lt *mat.Dense, err
 		w.storage = make([]float64, int(w.size.threadBytes(rank)/8))
 	}
 	a, lt = mat.NewDense(n, n, w.storage[:n*n]), mat.NewDense(rank, n, w.storage[n*n:][:rank*n])
+	ctx = backend.WithProgress(ctx, func(_, _ int64) {}) // The caller's own must not be called from several threads.
 	plan, err := w.host.Plan64(ctx, backend.Job[float64]{
 		Kernel: w.Kernel, X: w.X.Pick(rows), LastingX: true, Threads: 1, Memory: 1, Recompute: true, Share: backend.Share{Hi: n},
 	})

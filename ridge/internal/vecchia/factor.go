@@ -2,6 +2,7 @@ package vecchia
 
 import (
 	"context"
+	"math"
 	"slices"
 
 	"gonum.org/v1/gonum/floats"
@@ -85,7 +86,11 @@ func (w *worker) rowsOfG(ctx context.Context, gl *mat.Dense, b block) (*mat.Dens
 	}
 	g := mat.NewDense(len(b.rows), b.own, nil)
 	for i := range b.own {
-		g.Set(len(b.rows)-b.own+i, i, 1)
+		at, scale := len(b.rows)-b.own+i, 1.0
+		if w.Unsure > 0 && num.Square(u.Root(at)) < 4*w.Shift && !slices.Contains(w.Pivots, b.rows[at]) { // a copy has at most twice the shift
+			scale = min(1, u.Root(at)/math.Sqrt(w.Unsure))
+		}
+		g.Set(at, i, scale)
 	}
 	if err := u.Beside(1).Backward(ctx, g); err != nil {
 		return nil, err

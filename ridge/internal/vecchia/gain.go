@@ -17,6 +17,8 @@ import (
 type Gain struct {
 	All float64 // from no neighbours to all of them
 	Far float64 // from the nearer half to all; it is small if near points screen the others
+	// Clump is about how many points are as good as copies of a point, itself included.
+	Clump float64
 }
 
 // Gain estimates it from a few blocks, without the search for the others.
@@ -33,6 +35,7 @@ func (p *Pattern) Gain(ctx context.Context, r Remainder) (Gain, error) {
 	var mean Gain
 	for _, g := range gains {
 		mean.All += g.All / float64(len(gains))
+		mean.Clump += g.Clump / float64(len(gains))
 		mean.Far += g.Far / float64(len(gains))
 	}
 	return mean, err
@@ -51,6 +54,7 @@ func (w *worker) gain(ctx context.Context, b block) (Gain, error) {
 	kept := slices.Concat(num.Range(0, others/2), num.Range(others, len(b.rows)))
 	half := dense.New(len(kept), len(kept))
 	half.Apply(func(i, j int, _ float64) float64 { return a.At(kept[i], kept[j]) }, half)
+	clump := clumpOf(a, others)
 	var logs [2]float64 // of the variances, which are the pivots of Cholesky's factorisation
 	for k, of := range []*mat.Dense{half, a} {
 		u, err := w.cholesky(ctx, of)
@@ -61,5 +65,24 @@ func (w *worker) gain(ctx context.Context, b block) (Gain, error) {
 			logs[k] += 2 * math.Log(u.Root(i)) / float64(b.own)
 		}
 	}
-	return Gain{All: alone - logs[1], Far: logs[0] - logs[1]}, nil
+	return Gain{All: alone - logs[1], Far: logs[0] - logs[1], Clump: clump}, nil
+}
+
+// clumpOf counts the rows of a that have a correlation above 0.999 with each row from the given one
+// on. It takes the mean by their variances, since L leaves some of them nothing but rounding.
+func clumpOf(a *mat.Dense, first int) float64 {
+	var sum, total float64
+	for i := first; i < a.RawMatrix().Rows; i++ {
+		variance := max(0, a.At(i, i))
+		for j, entry := range a.RawRowView(i) {
+			if entry > 0.999*(variance+a.At(j, j))/2 {
+				sum += variance
+			}
+		}
+		total += variance
+	}
+	if total == 0 {
+		return 1
+	}
+	return sum / total
 }

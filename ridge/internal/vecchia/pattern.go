@@ -30,6 +30,8 @@ type Size int
 // LeastSize is the smallest Size.
 const LeastSize Size = 24
 
+const fewDims = 3
+
 // own returns the most points in a block.
 func (s Size) own() int { return int(s) / 3 }
 
@@ -38,7 +40,7 @@ func (s Size) Width() int { return int(s) + s.own() }
 
 // list returns how many near points each point offers to its block. In a few dimensions the lists overlap, and must be longer.
 func (s Size) list(dims int) int {
-	if dims > 3 {
+	if dims > fewDims {
 		return 20
 	}
 	return min(64, max(16, int(s)/4))
@@ -49,6 +51,18 @@ func (s Size) list(dims int) int {
 func (s Size) Bytes(n, dims, rank int) float64 {
 	const indices, copies = 12, 4 // for each point
 	return 8*float64(n)*float64(s.Width()+indices+copies*dims) + 8*float64(rank)*float64(batchRows+s.Width()) + s.threadBytes(rank)
+}
+
+// MultiplyAdds returns the time of the search, and that of a Factor less its square, as so many multiply-adds in a matrix product.
+func (s Size) MultiplyAdds(n, dims, rank int) (search, factor float64) {
+	// These are measured: the place of a neighbour in a list, a kernel's entry, and an entry of L that is out of the cache.
+	const listing, entry, gathering = 12000, 100, 200
+	points, width, r := float64(n), float64(s.Width()), float64(rank)
+	const rowsOfBlocks = 5                                                 // for each point, as a block has about a fifth of its rows for its own
+	if search = points * listing * float64(s.list(dims)); dims > fewDims { // by tiles, at the worst
+		search += points * points * float64(dims+10) / 2
+	}
+	return search, points * (rowsOfBlocks*(width*(entry+r/2+width/6)+gathering*r) + width*(r+width/2))
 }
 
 // threadBytes returns the memory in which one thread factors a block.
