@@ -16,6 +16,34 @@ import (
 // This file runs L-BFGS in coordinates in which the information is the identity. That takes
 // a third to a sixth of the evaluations that it needs on the logarithms themselves.
 
+// A turn is a stretch of one coordinate over which its slope has changed sign. For a parameter that
+// matters little, the information may have far less than the curvature that this shows.
+type turn struct{ lo, hi, curvature float64 }
+
+// turns has the latest of each coordinate.
+type turns []turn
+
+func (t turn) curvatureAt(x float64) float64 {
+	if x < t.lo || x > t.hi {
+		return 0
+	}
+	return t.curvature
+}
+
+// observe learns from a trial step. A coordinate that has hardly moved owes its change of slope to the others.
+func (t turns) observe(from, to *point) {
+	enough := min(0.1, floats.Distance(from.x, to.x, math.Inf(1))/2)
+	for i := range t {
+		step, before, after := to.x[i]-from.x[i], from.gradient[i], to.gradient[i]
+		switch {
+		case math.Abs(step) >= enough && before*step > 0 && after*step < 0:
+			t[i] = turn{min(from.x[i], to.x[i]), max(from.x[i], to.x[i]), (before - after) / step}
+		case after/before > 0.5: // The turn was not where it promised to be.
+			t[i].curvature /= 4
+		}
+	}
+}
+
 // quadratic is a model of the likelihood near a point, in its free coordinates.
 type quadratic struct {
 	at        *point
@@ -31,7 +59,7 @@ type quadratic struct {
 // Where a parameter θ hardly matters, K is linear in some power θᵖ, and Newton's step for θᵖ
 // changes log θ by log(1 + p·r)/p, if r is the step for log θ itself. The diagonal makes that the step of each
 // coordinate alone. It then grows where a step is still out of reach, as in Levenberg and Marquardt's method.
-func (o *objective) modelAt(ctx context.Context, p *point, free []int) (*quadratic, error) {
+func (o *objective) modelAt(ctx context.Context, p *point, free []int, turns turns) (*quadratic, error) {
 	n := len(free)
 	q := &quadratic{at: p, free: free, root: blas64.Triangular{Uplo: blas.Upper, Diag: blas.NonUnit, N: n, Stride: n, Data: make([]float64, n*n)}}
 	curvature := dense.New(n, n)
@@ -40,7 +68,7 @@ func (o *objective) modelAt(ctx context.Context, p *point, free []int) (*quadrat
 			curvature.Set(a, b, p.information.At(i, j))
 		}
 		slope, power := math.Abs(p.gradient[i]), o.coordinates[i].power
-		own := max(p.information.At(i, i), 1e-12*slope)
+		own := max(p.information.At(i, i), turns[i].curvatureAt(p.x[i]), 1e-12*slope)
 		// The margin outweighs the rounding of the information, and so makes the curvature positive definite.
 		curvature.Set(a, a, max(own*(1+1e-9), slope*power/math.Log1p(power*slope/own)))
 		q.steepest, q.gainAlone = max(q.steepest, slope), max(q.gainAlone, slope*slope/own/2)

@@ -285,3 +285,14 @@ func TestASearchCanBeInterrupted(t *testing.T) {
 		t.Errorf("got %v after %+v", err, last)
 	}
 }
+
+// With few rows the likelihood is flat, its maxima lie on bounds, and the information is a poor guide to its curvature.
+func TestSearchesOnFewRowsEndSoon(t *testing.T) {
+	for seed := range uint64(150) {
+		x, y := table(6+int(seed%4)*5, []float64{0, 0.1, 3}[seed%3], seed)
+		k := kernel.MustParse([]string{"rq", "exp", "matern:lengthscale=[1,1,1]", "rq:lengthscale=[1,1,1]", "poly"}[seed%5])
+		if r, err := Fit(t.Context(), k, gram.ViewOf(x), y, &Settings{MaxEvaluations: 120}); err != nil {
+			t.Errorf("seed %d: %v with %+v", seed, err, r)
+		}
+	}
+}

@@ -60,12 +60,13 @@ func (o *objective) wantsMoreNoise(p *point) bool {
 // ascend is climb with one scaling. It stops early if the noise falls too low.
 func (o *objective) ascend(ctx context.Context, at *point) (_ *point, stationary bool, err error) {
 	var moves []move
+	turns := make(turns, len(at.x))
 	for !o.isBelowLeastNoise(at) {
 		free := o.freeAt(at)
 		if len(free) == 0 {
 			return at, true, nil
 		}
-		local, err := o.modelAt(ctx, at, free)
+		local, err := o.modelAt(ctx, at, free, turns)
 		if err != nil {
 			return nil, false, err
 		}
@@ -77,10 +78,18 @@ func (o *objective) ascend(ctx context.Context, at *point) (_ *point, stationary
 		if local.steepest <= flatSlope && max(gain, local.gainAlone) <= smallGain {
 			return at, true, nil
 		}
-		next, err := o.along(ctx, at, direction)
+		// A coordinate that the others would push through its bound stays there, and they move without it.
+		blocked := func(i int) bool { return !o.canMove(at, i, direction[i]) }
+		if rest := slices.DeleteFunc(slices.Clone(free), blocked); len(rest) < len(free) && len(rest) > 0 {
+			if local, err = o.modelAt(ctx, at, rest, turns); err != nil {
+				return nil, false, err
+			}
+			direction = local.direction(moves)
+		}
+		next, err := o.along(ctx, at, direction, turns)
 		if next == nil && err == nil && moves != nil {
 			moves = nil
-			next, err = o.along(ctx, at, newton)
+			next, err = o.along(ctx, at, newton, turns)
 		}
 		if next == nil {
 			// Rounding may hide a gain that is too small to matter.
@@ -100,22 +109,38 @@ func (o *objective) evaluationsLeft() int {
 
 // freeAt returns the coordinates that have a slope, and that it does not press against a bound.
 func (o *objective) freeAt(p *point) (free []int) {
-	for i, c := range o.coordinates {
-		if slope := p.gradient[i]; slope > noSlope && p.x[i] < c.hi || slope < -noSlope && p.x[i] > c.lo {
+	for i, slope := range p.gradient {
+		if math.Abs(slope) > noSlope && o.canMove(p, i, slope) {
 			free = append(free, i)
 		}
 	}
 	return free
 }
 
+// canMove reports whether the bounds let a coordinate move with that sign.
+func (s *space) canMove(p *point, i int, sign float64) bool {
+	return sign > 0 && p.x[i] < s.coordinates[i].hi || sign < 0 && p.x[i] > s.coordinates[i].lo
+}
+
 // along returns a point that is higher than from, on the projection of a line onto the bounds, or nil if it finds none.
 // It backs off by quadratic interpolation until Armijo's condition holds (Nocedal and Wright, Numerical Optimization, section 3.5).
-func (o *objective) along(ctx context.Context, from *point, direction []float64) (*point, error) {
+func (o *objective) along(ctx context.Context, from *point, direction []float64, turns turns) (*point, error) {
 	const tries = 8
 	x, length := make([]float64, len(from.x)), 1.0
-	for i := range direction {
+	straight := math.Inf(1) // the length at which a coordinate that matters first meets a bound
+	for i, c := range o.coordinates {
 		least, most := o.reach(from, i)
 		direction[i] = min(max(direction[i], least), most)
+		if math.Abs(from.gradient[i]) > flatSlope && o.canMove(from, i, direction[i]) {
+			straight = min(straight, (1+1e-9)*max((c.lo-from.x[i])/direction[i], (c.hi-from.x[i])/direction[i]))
+		}
+	}
+	shorten := func(factor float64) {
+		if length > straight {
+			length = straight
+		} else {
+			length *= factor
+		}
 	}
 	for try := 0; try < tries && o.evaluationsLeft() > 0; try++ {
 		o.clamp(floats.AddScaledTo(x, from.x, length, direction))
@@ -124,12 +149,15 @@ func (o *objective) along(ctx context.Context, from *point, direction []float64)
 			expected += slope * (x[i] - from.x[i])
 		}
 		if !(expected > 0) { // The bounds have bent the line downhill.
-			length /= 4
+			shorten(0.25)
 			continue
 		}
 		to, err := o.evaluate(ctx, x, from.scaling, true)
 		if err != nil {
 			return nil, err
+		}
+		if to.exists() {
+			turns.observe(from, to)
 		}
 		gained := to.value - from.value
 		if gained >= 1e-4*expected {
@@ -138,7 +166,7 @@ func (o *objective) along(ctx context.Context, from *point, direction []float64)
 		if expected < smallGain/100 {
 			break
 		}
-		length *= max(0.1, expected/(expected-gained)/2)
+		shorten(max(0.1, expected/(expected-gained)/2))
 	}
 	return nil, nil
 }
