@@ -24,6 +24,8 @@ type family struct {
 	gamma func(lengthscale float64) float64
 	// reach is the most that γ‖x‖² may become, for a kernel of the dot product.
 	reach float64
+	// onlyScales, unless nil, reports whether gamma then does no more than the variance does.
+	onlyScales func(parameters map[string]float64) bool
 }
 
 var families = map[form.Family]family{
@@ -32,7 +34,7 @@ var families = map[form.Family]family{
 	"matern":  {evaluate: matern},
 	"rq":      {evaluate: rationalQuadratic, hasAlpha: true},
 
-	"poly":    {evaluate: polynomial, reach: 1e10},
+	"poly":    {evaluate: polynomial, reach: 1e10, onlyScales: func(p map[string]float64) bool { return p["coef0"] == 0 }},
 	"vovkinf": {evaluate: geometric, reach: 0.99},
 	"tanh":    {evaluate: sigmoid, reach: 1e10},
 	"exp":     {evaluate: growth, reach: 100},

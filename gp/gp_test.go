@@ -204,6 +204,13 @@ func TestFixedParametersKeepEveryDigit(t *testing.T) {
 	}
 }
 
+func TestAGammaThatIsOnlyAFactorStays(t *testing.T) {
+	x, y := table(40, 0.1, 14)
+	if r := fit(t, kernel.Poly(2, 0.7, 0), x, y, nil); defOf(r).Parameters["gamma"] != 0.7 {
+		t.Errorf("got %v", r.Model.Kernel)
+	}
+}
+
 func TestFormulasAndGoFunctionsLearnAVariance(t *testing.T) {
 	x, y := table(40, 0.1, 15)
 	named := fit(t, kernel.Exp(0.5), x, y, &Settings{Fix: []string{"gamma"}})
@@ -288,6 +295,9 @@ func TestASearchCanBeInterrupted(t *testing.T) {
 
 // With few rows the likelihood is flat, its maxima lie on bounds, and the information is a poor guide to its curvature.
 func TestSearchesOnFewRowsEndSoon(t *testing.T) {
+	if testing.Short() {
+		t.Skip("150 searches are slow under the race detector")
+	}
 	for seed := range uint64(150) {
 		x, y := table(6+int(seed%4)*5, []float64{0, 0.1, 3}[seed%3], seed)
 		k := kernel.MustParse([]string{"rq", "exp", "matern:lengthscale=[1,1,1]", "rq:lengthscale=[1,1,1]", "poly"}[seed%5])

@@ -2,7 +2,6 @@ package gp
 
 import (
 	"context"
-	"math"
 
 	"github.com/kgpu/kgpu/internal/dryrun"
 	"github.com/kgpu/kgpu/internal/fault"
@@ -92,10 +91,11 @@ func forecast[T float32 | float64](rows []int, spaceOn func(rows []int) (*space,
 	}
 	_, err = fitAll(k, noise)
 	if stop := dryrun.Stopped(err); stop != nil {
+		stop.Garbage += 2 * s.bytes(len(rows), s.data.points.Cols)
 		// Besides the factor and the inverse, an entry costs about as much as 150 multiply-adds, and 4 for each column.
 		n, dims := float64(len(rows)), s.data.points.Cols
 		stop.MultiplyAdds += float64(s.usualEvaluations()) * n * n * (n + 300 + 8*float64(dims)) / 2
-		stop.Bytes = math.Max(stop.Bytes, stop.Peak+s.bytes(len(rows), dims))
+		stop.Bytes = max(stop.Bytes, stop.Peak+s.bytes(len(rows), dims))
 	}
 	return err
 }

@@ -145,6 +145,9 @@ func (p *plan) chooseParameters(dims int) error {
 			return fault.Input("cannot fix %.40q: with kernel %s the choices are %s and all", name, p.def.Family, strings.Join(names, ", "))
 		}
 	}
+	if p.learnsVariance && p.family.onlyScales != nil && p.family.onlyScales(p.def.Parameters) {
+		p.learnsScale = false
+	}
 	switch {
 	case !p.learnsNoise && p.Noise == 0:
 		return fault.Input("the noise is to be fixed, but has no value: give a positive one")

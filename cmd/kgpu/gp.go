@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/kgpu/kgpu/gp"
@@ -115,7 +116,7 @@ func runGP[T num.Float](e *env, c *gpCommand) error {
 		return err
 	}
 	r.Model.Normalize, r.Model.Columns = c.Normalize, x.featureNames()
-	report := newGPReport(e, r, y)
+	report := newGPReport(e, r, x)
 	if failure != nil {
 		e.note("no model is written, since the fit did not converge")
 	} else if err := r.Model.Save(out); err != nil {
@@ -139,13 +140,14 @@ type gpReport struct {
 	Evaluations           int       `json:"evaluations"`
 	Converged             bool      `json:"converged"`
 	OnBound               []string  `json:"on_bound"`
+	features              []string
 }
 
-func newGPReport[T num.Float](e *env, r *gp.Result[T], y []float64) gpReport {
+func newGPReport[T num.Float](e *env, r *gp.Result[T], x *points[T]) gpReport {
 	return gpReport{
 		provenance: e.provenance(r.Model.Kernel.String(), r.Device, r.Notes...).by(r.Form),
-		N:          len(y), Noise: r.Model.Ridge, Mean: r.Model.Mean[0], LogMarginalLikelihood: jsonFloat(r.LogMarginalLikelihood),
-		Rows: len(r.Rows), Evaluations: r.Evaluations, Converged: r.Converged, OnBound: append([]string{}, r.OnBound...),
+		N:          x.Rows, Noise: r.Model.Ridge, Mean: r.Model.Mean[0], LogMarginalLikelihood: jsonFloat(r.LogMarginalLikelihood),
+		Rows: len(r.Rows), Evaluations: r.Evaluations, Converged: r.Converged, OnBound: append([]string{}, r.OnBound...), features: x.featureNames(),
 	}
 }
 
@@ -159,8 +161,19 @@ func (r gpReport) print(w io.Writer) {
 	t.row("rows learned from", r.Rows)
 	t.row("evaluations", r.Evaluations)
 	if len(r.OnBound) > 0 {
-		t.row("on a bound", strings.Join(r.OnBound, ", "))
+		t.row("on a bound", r.describeBounds())
 	}
 	t.row("converged", r.Converged)
 	t.flush()
+}
+
+// describeBounds lists the parameters on a bound, with the name of a length scale's feature if it has one.
+func (r gpReport) describeBounds() string {
+	names := slices.Clone(r.OnBound)
+	for j, feature := range r.features {
+		if i := slices.Index(names, fmt.Sprintf("lengthscale[%d]", j+1)); i >= 0 {
+			names[i] += " (" + feature + ")"
+		}
+	}
+	return strings.Join(names, ", ")
 }
