@@ -51,6 +51,9 @@ func (a *arena) play(ctx context.Context, r row) (*result, error) {
 	if r.dense() {
 		return a.playDense(ctx, r)
 	}
+	if r.model() {
+		return a.playModel(ctx, r)
+	}
 	w, err := bench.Prepare(ctx, r.Case, seed)
 	if err != nil {
 		return nil, err

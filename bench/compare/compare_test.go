@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"math"
 	"os"
 	"path/filepath"
@@ -262,5 +263,29 @@ func TestPeerMayMissCopiesButNotFindMore(t *testing.T) {
 		if _, err := missedValues(ours, theirs); err == nil {
 			t.Errorf("%v passed", theirs)
 		}
+	}
+}
+
+func TestModelRowsArePlayedAndChecked(t *testing.T) {
+	for _, r := range modelRows() {
+		r.N, r.contestants = 40, slices.DeleteFunc(r.contestants, func(name string) bool { return name == sklearn || name == alone })
+		got, err := (&arena{rounds: 1}).play(t.Context(), r)
+		if r.Source != bench.Cube {
+			if !errors.Is(err, errNoTable) {
+				t.Errorf("%s without its table: %v", r.name(), err)
+			}
+			continue
+		}
+		if err != nil || len(got.Times) != len(r.contestants) {
+			t.Errorf("%s: %+v, %v", r.name(), got, err)
+		}
+		if r.Kernel = kernel.RBF(2); r.group == "prepared" {
+			if _, err := (&arena{rounds: 1}).play(t.Context(), r); err == nil {
+				t.Error("a plain loop passed for another kernel")
+			}
+		}
+	}
+	if asLikely(-10, -8.1) != nil || asLikely(-10, -7.9) == nil || asLikely(math.NaN(), 0) == nil {
+		t.Error("kgpu must come within 2 of the peer's log likelihood")
 	}
 }

@@ -30,6 +30,7 @@ type order struct {
 	Case       bench.Case
 	Product    gram.Product
 	Job        denseJob
+	Spatial    bool    // the case is of that group
 	Seconds    float64 // the time limit of a gonumProgram, or 0
 }
 
@@ -53,7 +54,7 @@ func (o order) launch(ctx context.Context, input io.Reader) (t turn, err error) 
 	if err != nil {
 		return t, err
 	}
-	words := []string{self, "-device", *deviceFlag, "-order", string(encoded)}
+	words := []string{self, "-device", *deviceFlag, "-data", *dataFlag, "-order", string(encoded)}
 	two := []string{"-n", "2", "-bind-to", "core"} // or the system may run both on one core for a while
 	if ranks, ok := map[string][]string{oneRank: {"-n", "1"}, twoRanks: two, exchange: two}[o.Contestant]; ok {
 		words = slices.Concat([]string{*mpiexecFlag, "-launcher", "fork", "-hosts", "127.0.0.1", "-iface", "lo"}, ranks, words)
@@ -98,6 +99,13 @@ func (o order) workload(ctx context.Context) (*bench.Workload, error) {
 }
 
 func (o order) reply(ctx context.Context, d *device.Device) error {
+	if o.Spatial {
+		t, err := o.fitSpatial(ctx, gram.Settings{Device: d})
+		if err != nil {
+			return err
+		}
+		return json.NewEncoder(os.Stdout).Encode(t)
+	}
 	w, err := o.workload(ctx)
 	if err != nil {
 		return err

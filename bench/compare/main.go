@@ -30,6 +30,7 @@ var (
 	shrinkFlag  = flag.Int("shrink", 1, "divide every N by this, to rehearse; nothing is then written to docs")
 	roundsFlag  = flag.Int("rounds", 5, "the most turns that each contestant takes; eight times as many in the group auto")
 	docsFlag    = flag.String("docs", "docs", "the `directory` of the pages and of earlier results; empty to write nothing")
+	dataFlag    = flag.String("data", "data", "the `directory` of kin40k.csv.gz, pol.csv.gz and satellite.npz")
 	deviceFlag  = flag.String("device", "cpu", "kgpu's device")
 	pythonFlag  = flag.String("python", "python3", "the interpreter that has the peers")
 	mpiexecFlag = flag.String("mpiexec", "mpiexec", "MPICH's launcher")
@@ -125,7 +126,7 @@ func runRows(ctx context.Context, rows []row, saved results) error {
 		if ctx.Err() != nil {
 			return errors.Join(failed, ctx.Err())
 		}
-		if errors.Is(err, bench.ErrNoData) {
+		if errors.Is(err, bench.ErrNoData) || errors.Is(err, errNoTable) {
 			log.Printf("%s: skipped: %v", name, err)
 			continue
 		}

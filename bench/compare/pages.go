@@ -86,6 +86,7 @@ func performancePage(all results) string {
 		return text
 	}
 	return page + subsections(lowRankGroups) +
+		"### Gaussian processes\n\n" + subsections(modelGroups) +
 		"### Sparse matrices, neighbours and the SVD\n\nThe peer's fastest way is in brackets.\n\n" + subsections(matrixGroups) +
 		"### Dense matrices\n\nEvery eigenvalue, by the [dense solver](dense.md), and [package linalg](linalg.md).\n\n" + subsections(denseGroups)
 }
@@ -100,6 +101,8 @@ var headings = map[string]string{
 	"lowrank": "Eigenvalues at ten and a hundred times the points", "nystroem": "Eigenvalues beside scikit-learn's Nystroem",
 	"ridge": "Ridge regression on the unit square", "pca": "Linear PCA", "auto": "The cost of choosing, where the rank is high",
 	"estimate": "The time that a dry run expects",
+
+	"gp": "Learning the parameters", "prepared": "One prediction from a prepared model", "spatial": "Conjugate gradients on spatial data",
 
 	"laplacian": "The smallest eigenpairs of a Laplacian", "growth": "The Swiss roll at ten times the points", "neighbors": "Nearest neighbours",
 	"embedding": "From points to a spectral embedding", "svd": "The largest singular triplets",
@@ -205,7 +208,7 @@ func details(rows []played) string {
 			if bytes := p.Times[name].PeakBytes; bytes > 0 {
 				cell += fmt.Sprintf(", in %d MiB", bytes>>20)
 			}
-			if p.lowRank() || p.dense() || !p.Work.HasK() {
+			if p.lowRank() || p.model() || p.dense() || !p.Work.HasK() {
 				cell += p.Times[name].remarks()
 			}
 			cells = append(cells, cell)

@@ -48,7 +48,9 @@ func integersOf(device string, sources ...bench.Source) func(row) bool {
 
 // cliffsOf covers the cliffs that have that contestant, and Classes or not.
 func cliffsOf(contestant string, classes bool) func(row) bool {
-	return func(r row) bool { return r.Classes == classes && slices.Contains(r.contestants, contestant) }
+	return func(r row) bool {
+		return r.group == "cliffs" && r.Classes == classes && slices.Contains(r.contestants, contestant)
+	}
 }
 
 func costPerLayer(p played) float64 {
@@ -103,6 +105,9 @@ var comparisons = []comparison{
 	{work: "Eigenvalues by a factor", against: nystroemSVD, covers: inGroup("nystroem"), ratio: speedup(kgpu, nystroemSVD)},
 	{work: "Eigenvalues by a factor", against: nystroemSquare, covers: inGroup("nystroem"), ratio: speedup(kgpu, nystroemSquare)},
 	{work: "Linear PCA", against: "scikit-learn's PCA", covers: inGroup("pca"), ratio: speedup(kgpu, sklearn)},
+	{work: "Learning a Gaussian process", against: "GaussianProcessRegressor", covers: inGroup("gp"), ratio: speedup(kgpu, sklearn)},
+	{work: "One prediction", against: plainLoop, covers: workIn("prepared", oneMean), ratio: speedup(kgpu, plainLoop)},
+	{work: "One prediction, with its variance", against: plainLoop, covers: workIn("prepared", withVariance), ratio: speedup(kgpu, plainLoop)},
 	{work: "Smallest eigenpairs of a Laplacian", against: "eigsh", covers: inGroup("laplacian"), ratio: speedup(kgpu, eigsh)},
 	{work: "Smallest eigenpairs of a Laplacian", against: "eigsh, reordered if that helps", covers: inGroup("laplacian"), ratio: speedup(kgpu, eigsh, reordered)},
 	{work: "Neighbours, d = 50 and 784", against: "NearestNeighbors", covers: neighborsIn(50, 784), ratio: speedup(kgpu, sklearn)},
@@ -127,6 +132,7 @@ var comparisons = []comparison{
 	{work: "Time of eigenvalues by a factor", against: "the time at N/10", covers: inGroup("lowrank"), ratio: speedup(tenth, alone), cost: true},
 	{work: "Time of eigenvalues by a factor", against: "the direct solve at N/100", covers: inGroup("lowrank"), ratio: speedup(hundredth, alone), cost: true},
 	{work: "Time of ridge regression by a factor", against: oneProduct, covers: inGroup("ridge"), ratio: speedup(oneProduct, kgpu), cost: true},
+	{work: "Time of ridge regression on spatial data", against: oneProduct, covers: inGroup("spatial"), ratio: speedup(oneProduct, alone), cost: true},
 	{work: "Time of auto where the rank is high", against: direct, covers: inGroup("auto"), ratio: medianRatio, cost: true},
 	{work: "Time of a Laplacian's eigenpairs", against: "the time at N/10", covers: inGroup("growth"), ratio: speedup(tenth, alone), cost: true},
 	{work: "Memory of a Laplacian's eigenpairs", against: "the memory at N/10", covers: inGroup("growth"), ratio: memoryGrowth, cost: true},

@@ -13,7 +13,7 @@ import (
 )
 
 // groups are the sets of rows that -groups selects, in the order of the page.
-var groups = slices.Concat(directGroups, lowRankGroups, matrixGroups, denseGroups)
+var groups = slices.Concat(directGroups, lowRankGroups, modelGroups, matrixGroups, denseGroups)
 
 // In the first of these kgpu has the direct product, and in the second its defaults. The third has no product with K.
 var (
@@ -77,8 +77,9 @@ type row struct {
 	contestants []string
 	job         denseJob // in the denseGroups
 
+	title string // in place of a name made from the case
+
 	// In the groups integers and cliffs:
-	title   string
 	twin    bench.Case
 	device  string // in place of -device
 	threads int
@@ -222,7 +223,7 @@ func listRows() []row {
 	addMatrices(func(group, spec string, c bench.Case, contestants ...string) {
 		add(group, spec, "f64", c, contestants...)
 	})
-	rows = slices.Concat(rows, integerRows(), cliffRows(), denseRows())
+	rows = slices.Concat(rows, integerRows(), cliffRows(), modelRows(), denseRows())
 	slices.SortStableFunc(rows, func(a, b row) int { return slices.Index(groups, a.group) - slices.Index(groups, b.group) })
 	return rows
 }

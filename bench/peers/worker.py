@@ -16,6 +16,7 @@ import scipy
 import sklearn
 import torch
 from lowrank import by_harmonics, by_nystroem, square_routes, svd_routes
+from process import Learner
 from scipy.linalg.blas import dsymv
 from scipy.sparse.linalg import LinearOperator, eigsh
 from sklearn.decomposition import PCA, KernelPCA
@@ -158,6 +159,9 @@ class Worker:
     def answer(self, r: Request) -> dict[str, object]:
         if r.work in ("laplacian", "neighbors", "embedding", "svd"):
             return self.fastest_right(r)
+        if r.work == "gp":
+            learner = Learner(np.load(r.x), r.top)
+            return {"seconds": timed(learner.fit)[0], "digest": learner.digest()}
         if r.peer == "dgemm":
             _, (seconds, product) = timed(lambda: dense.dgemm(np.load(r.x), r.work))
             return {"seconds": seconds, "digest": product[r.probes].ravel().tolist()}
