@@ -132,11 +132,11 @@ func TestLibraryLinksNoPlottingOrFlagPackage(t *testing.T) {
 		}
 		return found
 	}
-	if found := links("./gram", "./eig", "./ridge", "./kpca", "./linalg"); found != nil {
+	if found := links("./gram", "./eig", "./ridge", "./gp", "./kpca", "./linalg"); found != nil {
 		t.Errorf("the library links %v", found)
 	}
 	// The CPU probe imports the standard flag package, and defines no flag unless asked.
-	importers := goTool(t, "../..", "list", "-deps", "-f", `{{range .Imports}}{{if eq . "flag"}}{{$.ImportPath}}{{end}}{{end}}`, "./gram", "./eig", "./ridge", "./kpca")
+	importers := goTool(t, "../..", "list", "-deps", "-f", `{{range .Imports}}{{if eq . "flag"}}{{$.ImportPath}}{{end}}{{end}}`, "./gram", "./eig", "./ridge", "./gp", "./kpca")
 	if importers != "github.com/klauspost/cpuid/v2" && importers != "" {
 		t.Errorf("package flag is imported by %s", importers)
 	}
