@@ -3,14 +3,11 @@ package gp
 import (
 	"cmp"
 	"math"
-	"math/rand/v2"
 	"slices"
-	"sort"
 
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/kgpu/kgpu/internal/fault"
-	"github.com/kgpu/kgpu/internal/memory"
 	"github.com/kgpu/kgpu/internal/num"
 )
 
@@ -30,22 +27,6 @@ type column struct {
 	median    float64
 	deviation float64 // the standard one, or 0 if the values differ only by rounding
 	spread    float64 // the same, unless a few far values have made that large
-}
-
-// chooseRows returns the indices of the rows to learn from.
-func (p *plan) chooseRows(n, dims int) ([]int, error) {
-	count, bound := min(n, cmp.Or(p.Rows, defaultRows)), memory.Budget(p.Memory, 0)
-	if p.Rows == 0 {
-		const useful = 200 // Rather than learn from fewer for want of memory, say what is needed.
-		fits := sort.Search(count, func(i int) bool { return p.bytes(i+1, dims) > float64(bound) })
-		count = max(fits, min(count, useful))
-	}
-	if err := memory.RequireWithin(bound, p.bytes(count, dims), "learning from %d rows", count); err != nil {
-		return nil, err
-	}
-	rows := rand.New(rand.NewPCG(p.Seed, 2)).Perm(n)[:count]
-	slices.Sort(rows)
-	return slices.Clone(rows), nil
 }
 
 func meanOf(x []float64) float64 {
@@ -147,22 +128,4 @@ func (d *data) centred() num.View[float64] {
 		}
 	}
 	return points
-}
-
-// distinctRows returns the rows that do not repeat an earlier one in both point and target.
-func (d *data) distinctRows() []int {
-	order := make([]int, len(d.rows))
-	for i := range order {
-		order[i] = i
-	}
-	compare := func(i, j int) int {
-		return cmp.Or(cmp.Compare(d.y[i], d.y[j]), slices.Compare(d.points.Row(i), d.points.Row(j)))
-	}
-	slices.SortStableFunc(order, compare)
-	order = slices.CompactFunc(order, func(i, j int) bool { return compare(i, j) == 0 })
-	for at, i := range order {
-		order[at] = d.rows[i]
-	}
-	slices.Sort(order)
-	return order
 }

@@ -12,8 +12,7 @@ import (
 	"context"
 	"fmt"
 	"math"
-
-	"gonum.org/v1/gonum/mat"
+	"slices"
 
 	"github.com/kgpu/kgpu/gram"
 	"github.com/kgpu/kgpu/internal/dense"
@@ -41,9 +40,9 @@ type Result[T float32 | float64] struct {
 	Model *ridge.Model[T]
 	// Rows has the indices of the rows that the parameters were learned from, in order.
 	Rows []int
-	// LogMarginalLikelihood is log p(y − mean) on those rows.
+	// LogMarginalLikelihood is log p(y − mean) on those rows. It includes any copies among them, which the search counts once.
 	LogMarginalLikelihood float64
-	// LeftOut predicts the target of each of those rows from the others among them.
+	// LeftOut predicts the target of each of those rows from the others among them, but for its own copies.
 	LeftOut []Prediction
 	// Evaluations counts those of the likelihood.
 	Evaluations int
@@ -73,7 +72,8 @@ func (p Prediction) Covers(y, probability float64) bool {
 // defaults of its name. The zero Kernel stands for Matérn 5/2 with Settings.ARD.
 //
 // The search is exact and in float64, on the CPU, and takes n³ operations a step. So it takes a
-// random subset of the rows if there are more than Settings.Rows. T is the precision of K's entries in the fit of all rows.
+// random subset of the rows if there are more than Settings.Rows. T is the precision of K's entries in the fit of all rows,
+// unless the noise is too small for float32: that fit is then in float64, with a note.
 func Fit[T float32 | float64](ctx context.Context, k kernel.Kernel, x gram.View[T], y []float64, s *Settings) (*Result[T], error) {
 	if ctx == nil {
 		return nil, fault.ErrNoContext
@@ -92,24 +92,24 @@ func Fit[T float32 | float64](ctx context.Context, k kernel.Kernel, x gram.View[
 	if err != nil {
 		return nil, err
 	}
-	rows, err := p.chooseRows(points.Rows, points.Cols)
+	count, err := p.countRows(points.Rows, points.Cols)
 	if err != nil {
 		return nil, err
 	}
-	fitAll := func(k kernel.Kernel, noise float64) (*ridge.Result[T], error) {
-		return ridge.Fit(ctx, k, x, ridge.Targets{Values: mat.NewDense(len(y), 1, y)}, p.forFit(noise))
+	rows := drawRows(points, count, p.Seed)
+	firsts := rows
+	if p.learnsNoise {
+		firsts = originals(points, y, rows)
 	}
-	spaceOn := func(rows []int) (*space, error) {
-		d, err := newData(p, points, y, rows)
-		if err != nil {
-			return nil, err
-		}
-		return newSpace(p, d)
+	distinct := slices.Compact(slices.Sorted(slices.Values(firsts)))
+	space, err := spaceOn(p, points, y, distinct)
+	if err != nil {
+		return nil, err
 	}
 	if dryrun.Active(ctx) {
-		return nil, forecast(rows, spaceOn, fitAll)
+		return nil, forecast(ctx, space, points, y)
 	}
-	found, err := learn(ctx, rows, spaceOn)
+	found, err := space.learn(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -117,24 +117,54 @@ func Fit[T float32 | float64](ctx context.Context, k kernel.Kernel, x gram.View[
 	if err != nil {
 		return nil, err
 	}
-	fit, err := fitAll(k, noise)
+	result := &Result[T]{Rows: rows, LogMarginalLikelihood: found.logLikelihood(), Evaluations: found.evaluations}
+	if len(distinct) < len(rows) {
+		if result.LogMarginalLikelihood, err = likelihoodOf(ctx, p, k, noise, points, y, rows); err != nil {
+			return nil, cmp.Or(found.failure, err)
+		}
+	}
+	for i, row := range rows {
+		at, _ := slices.BinarySearch(distinct, firsts[i])
+		left, unit := found.best.leftOut[at], space.data.unit
+		result.LeftOut = append(result.LeftOut, Prediction{y[row] + left.Mean*unit, left.Variance * unit * unit})
+	}
+	result.OnBound, result.Notes = found.explain(len(rows))
+
+	fit, err := fitAll(ctx, p, k, noise, found.best.ratio, points, y)
 	if err != nil {
 		err = fmt.Errorf("fitting all rows with the learned parameters: %w", err)
 	}
+	failure := cmp.Or(found.failure, err)
 	if fit == nil {
-		return nil, cmp.Or(found.failure, err)
+		return nil, failure
 	}
-	failure, d := cmp.Or(found.failure, err), found.data
-	fit.Model.GaussianProcess, fit.Model.Converged = true, failure == nil
-	result := &Result[T]{
-		Model: fit.Model, Rows: d.rows, LogMarginalLikelihood: found.best.value - float64(len(d.rows))*math.Log(d.unit),
-		LeftOut: found.best.leftOut, Evaluations: found.evaluations, Converged: failure == nil, Form: fit.Form, Device: fit.Device,
-	}
-	for i, row := range d.rows {
-		left := &result.LeftOut[i]
-		left.Mean, left.Variance = y[row]+left.Mean*d.unit, left.Variance*d.unit*d.unit
-	}
-	result.OnBound, result.Notes = found.explain()
-	result.Notes = append(result.Notes, fit.Notes...)
+	result.Model, result.Form, result.Device, result.Notes = fit.Model, fit.Form, fit.Device, append(result.Notes, fit.Notes...)
+	result.Converged, fit.Model.Converged, fit.Model.GaussianProcess = failure == nil, failure == nil, true
 	return result, failure
+}
+
+// spaceOn returns the space of a search on those rows.
+func spaceOn[T num.Float](p *plan, x num.View[T], y []float64, rows []int) (*space, error) {
+	d, err := newData(p, x, y, rows)
+	if err != nil {
+		return nil, err
+	}
+	return newSpace(p, d)
+}
+
+// likelihoodOf returns the log marginal likelihood of those rows, by a search in which all is fixed.
+func likelihoodOf[T num.Float](ctx context.Context, p *plan, k kernel.Kernel, noise float64, x num.View[T], y []float64, rows []int) (float64, error) {
+	fixed, err := newPlan(ctx, k, x.Cols, &Settings{Noise: noise, Fix: []string{"all"}, Device: p.Device, Threads: p.Threads})
+	if err != nil {
+		return 0, err
+	}
+	space, err := spaceOn(fixed, x, y, rows)
+	if err != nil {
+		return 0, err
+	}
+	found, err := space.learn(ctx)
+	if err != nil {
+		return 0, err
+	}
+	return found.logLikelihood(), nil
 }

@@ -152,18 +152,78 @@ func TestRepeatedRows(t *testing.T) {
 	once := fit(t, standard, x, y, nil)
 	var twice mat.Dense
 	twice.Stack(x, x)
-	r := fit(t, standard, &twice, slices.Concat(y, y), nil)
-	wantNote(t, r, "60 rows are duplicates")
-	testkit.Near(t, "the noise with the same targets", r.Model.Ridge/once.Model.Ridge, 1, 1e-3)
+	// The one pair that differs must not make the others count as evidence of very little noise.
+	copied := slices.Concat(y, y)
+	copied[119] += 0.05
+	r := fit(t, standard, &twice, copied, nil)
+	wantNote(t, r, "(59 of 120)")
+	testkit.Near(t, "the noise with the same targets", r.Model.Ridge/once.Model.Ridge, 1, 0.1)
+	testkit.Near(t, "the likelihood", r.LogMarginalLikelihood, plainLikelihood(r.Model.Kernel, r.Model.Ridge, floats.Sum(copied)/120, &twice, copied), 1e-6)
+	if len(r.Rows) != 120 || r.LeftOut[60] != r.LeftOut[0] {
+		t.Errorf("%d rows, of which a copy is predicted by %v and its original by %v", len(r.Rows), r.LeftOut[60], r.LeftOut[0])
+	}
 
 	other := slices.Clone(y)
 	for i := range other {
 		other[i] += 0.2 * float64(i%2*2-1)
 	}
-	if r = fit(t, standard, &twice, slices.Concat(y, other), nil); len(r.Rows) != 120 {
-		t.Errorf("with other targets, %d rows are learned from", len(r.Rows))
-	}
+	r = fit(t, standard, &twice, slices.Concat(y, other), nil)
 	testkit.Near(t, "the noise with other targets", r.Model.Ridge, 0.025, 0.01)
+}
+
+func TestCoarseTargetsThatAgreeByChanceAllCount(t *testing.T) {
+	x := testkit.Build(200, 1, func(i, _ int) float64 { return float64(i % 50) })
+	y := make([]float64, 200)
+	for i, noise := range testkit.Gaussian(200, 1, 20).RawMatrix().Data {
+		y[i] = math.Round(x.At(i, 0)/10 + 0.5*noise)
+	}
+	testkit.Near(t, "the noise, with that of rounding", fit(t, standard, x, y, nil).Model.Ridge, 0.25+1.0/12, 0.06)
+}
+
+func TestASubsetHasRowsOfARareClass(t *testing.T) {
+	x, y := table(600, 0.1, 21)
+	for i := range y {
+		x.Set(i, 2, 0)
+		if i%200 == 7 {
+			x.Set(i, 2, 1)
+			y[i] += 5
+		}
+	}
+	r := fit(t, standard, x, y, &Settings{Rows: 60})
+	got := must(r.Model.Predict(t.Context(), gram.ViewOf(x.Slice(207, 208, 0, 3)), nil))
+	if testkit.Near(t, "the fit to a row of that class", got.At(0, 0), y[207], 0.3); len(r.Rows) != 60 {
+		t.Errorf("%d rows are learned from", len(r.Rows))
+	}
+}
+
+func TestDetailAlongOneOfSeveralColumnsIsFound(t *testing.T) {
+	x, noise := testkit.Gaussian(200, 4, 22), testkit.Gaussian(200, 1, 23)
+	y := make([]float64, 200)
+	for i := range y {
+		y[i] = x.At(i, 0) + math.Sin(15*x.At(i, 1)) + 0.05*noise.At(i, 0)
+	}
+	testkit.Near(t, "the noise", fit(t, standard, x, y, nil).Model.Ridge, 0.0025, 0.0015)
+}
+
+func TestDetailWithinFarClustersIsFound(t *testing.T) {
+	within, noise := testkit.Gaussian(150, 1, 24), testkit.Gaussian(150, 1, 25)
+	x := testkit.Build(150, 1, func(i, _ int) float64 { return 3000*float64(i%3) + within.At(i, 0) })
+	y := make([]float64, 150)
+	for i := range y {
+		y[i] = math.Sin(6*within.At(i, 0)) + 0.05*noise.At(i, 0)
+	}
+	testkit.Near(t, "the noise", fit(t, standard, x, y, nil).Model.Ridge, 0.0025, 0.0015)
+}
+
+func TestExactDataWithATinyFixedNoise(t *testing.T) {
+	x := testkit.Grid()
+	y := mat.Col(nil, 0, x)
+	for i, v := range y {
+		y[i] = math.Sin(3 * v)
+	}
+	r := fit(t, standard, x, y, &Settings{Noise: 1e-10, Fix: []string{"noise"}})
+	got := must(r.Model.Predict(t.Context(), gram.ViewOf(testkit.Points([]float64{0.4321})), nil))
+	testkit.Near(t, "a prediction", got.At(0, 0), math.Sin(3*0.4321), 1e-5)
 }
 
 func TestASubsetIsSeededAndAllRowsAreFitted(t *testing.T) {
@@ -186,7 +246,7 @@ func TestASubsetIsSeededAndAllRowsAreFitted(t *testing.T) {
 		}
 	}
 	p := must(newPlan(t.Context(), standard, 3, &Settings{Memory: 20 << 20}))
-	if rows := len(must(p.chooseRows(5000, 3))); rows < 900 || 16*rows*rows > 20<<20 {
+	if rows := must(p.countRows(5000, 3)); rows < 900 || 16*rows*rows > 20<<20 {
 		t.Errorf("20 MiB are to hold %d rows", rows)
 	}
 }
@@ -229,6 +289,16 @@ func TestFloat32Points(t *testing.T) {
 	narrow := gram.View[float32](num.Convert[float32](num.View[float64](gram.ViewOf(x))))
 	r := must(Fit(t.Context(), kernel.Laplace(1), narrow, y, nil))
 	testkit.Near(t, "the likelihood", r.LogMarginalLikelihood, fit(t, kernel.Laplace(1), x, y, nil).LogMarginalLikelihood, 1e-3)
+}
+
+func TestFloat32PointsWithTooLittleNoiseForFloat32(t *testing.T) {
+	x, y := table(150, 0, 16)
+	narrow := gram.View[float32](num.Convert[float32](num.View[float64](gram.ViewOf(x))))
+	r, err := Fit(t.Context(), standard, narrow, y, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	testkit.MatrixNear(t, "the fitted values", must(r.Model.Predict(t.Context(), narrow, nil)), mat.NewDense(150, 1, y), 2e-3)
 }
 
 func TestFailuresComeWithTheResultReached(t *testing.T) {

@@ -62,7 +62,7 @@ func must[V any](v V, err error) V {
 func objectiveOf(t *testing.T, k kernel.Kernel, x *mat.Dense, y []float64, s *Settings) *objective {
 	n, dims := x.Dims()
 	p := must(newPlan(t.Context(), k, dims, s))
-	d := must(newData(p, dense.ViewOf(x), y, must(p.chooseRows(n, dims))))
+	d := must(newData(p, dense.ViewOf(x), y, drawRows(dense.ViewOf(x), n, 0)))
 	return &objective{space: must(newSpace(p, d)), likelihood: newLikelihood(must(newCovariance(t.Context(), p, d)), d.y)}
 }
 

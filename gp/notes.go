@@ -6,15 +6,15 @@ import (
 	"strings"
 )
 
-// explain returns the names of the parameters that are on a bound, and the notes on a search.
-func (o *outcome) explain() (onBound, notes []string) {
+// explain returns the names of the parameters that are on a bound, and the notes on a search for which so many rows were drawn.
+func (o *outcome) explain(drawn int) (onBound, notes []string) {
 	note := func(format string, args ...any) { notes = append(notes, fmt.Sprintf(format, args...)) }
 	d := o.data
-	if drawn := len(d.rows) + o.repeats; drawn < d.total {
+	if drawn < d.total {
 		note("the parameters and the likelihood are those of a random subset of %d rows; the model is fitted to all %d", drawn, d.total)
 	}
-	if o.repeats > 0 {
-		note("%d rows are duplicates of others, target and all, which drives the noise to 0; the parameters and the likelihood are those of the other %d", o.repeats, len(d.rows))
+	if len(d.rows) < drawn {
+		note("the search leaves out duplicates of other rows, target and all (%d of %d), which would pass for a lack of noise; the model and the likelihood count them, so remove them if they are a mistake", drawn-len(d.rows), drawn)
 	}
 	if learned := len(o.coordinates); len(d.rows) < 5*learned {
 		note("%d rows are few for the parameters that are learned, so the intervals may be too narrow", len(d.rows))

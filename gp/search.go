@@ -27,6 +27,9 @@ const (
 type move struct{ step, fall []float64 }
 
 // climb returns the best point that it finds from x, and whether that is stationary. It does not exist if x does not.
+//
+// It ascends with the best amplitude at each step. If that takes the noise below its bound, it goes on with
+// the noise held there, and changes back if the likelihood then asks for more noise.
 func (o *objective) climb(ctx context.Context, x []float64) (at *point, stationary bool, err error) {
 	for by := profiled; ; by = !by {
 		from, err := o.evaluate(ctx, x, by, true)

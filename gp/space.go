@@ -29,6 +29,8 @@ const (
 	mostRatio = 1e6
 	// With a fixed noise, the amplitude stays within this factor of the target's variance.
 	amplitudeRange = 1e8
+	// It also stays below 100/leastRatio times that noise, or rounding would hide the slope. But it may always reach this multiple of the target's variance.
+	roomForTarget = 10
 	// At the upper end, rq is the Gaussian to five digits.
 	leastAlpha, mostAlpha = 1e-3, 1e5
 	// usualRatio is the noise at the start, over the amplitude.
@@ -96,7 +98,8 @@ func newSpace(p *plan, d *data) (*space, error) {
 		}
 		add(coordinate{"noise", -1, byNoise, least, mostRatio * max(1, usual), usual, ratio, 1}, p.Noise > 0 || hasVariance && p.learnsVariance)
 	} else if p.learnsVariance {
-		add(coordinate{"variance", -1, byVariance, 1 / amplitudeRange, amplitudeRange, 1, amplitude, 1}, hasVariance)
+		most := min(max(roomForTarget, 100*s.givenNoise/leastRatio(d.total)), amplitudeRange)
+		add(coordinate{"variance", -1, byVariance, 1 / amplitudeRange, most, 1, amplitude, 1}, hasVariance)
 	}
 
 	next := byShape
