@@ -54,7 +54,9 @@ func (r *request[T]) lowRank(ctx context.Context, y num.View[T], use Use, bytes 
 	switch {
 	case err == nil:
 		return r.factoredBy(factor, search.Job.X), nil
-	case r.Product == LowRank || ctx.Err() != nil:
+	case ctx.Err() != nil: // err may only say why no factor would do
+		return nil, ctx.Err()
+	case r.Product == LowRank:
 		return nil, err
 	case must:
 		return nil, fmt.Errorf("%w; and %s", r.checkDirect(num.PrecisionOf[T]()), err.Error())

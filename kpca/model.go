@@ -50,7 +50,7 @@ func (m *Model[T]) function() (*model.Function[T], error) {
 // Project returns the coordinates of the rows of y, as Projector.Project sets them. Each
 // call prepares the model anew: for many calls, use Prepare.
 func (m *Model[T]) Project(ctx context.Context, y gram.View[T], s *gram.Settings) (*mat.Dense, error) {
-	p, err := m.prepare(ctx, s, false)
+	p, err := m.Prepare(model.Lend(ctx), s)
 	if err != nil {
 		return nil, err
 	}

@@ -13,22 +13,17 @@ import (
 )
 
 // Projector is a Model that is ready for many calls, as in a service. It is safe for concurrent
-// use. A call with a few rows runs on the caller's goroutine, and waits for no other.
+// use, and calls run side by side.
 type Projector[T float32 | float64] struct{ f *model.Prepared[T] }
 
 // Prepare returns a Projector with its own copy of the model. It packs the training
 // points at the first call that needs them, and keeps them until it is closed.
 func (m *Model[T]) Prepare(ctx context.Context, s *gram.Settings) (*Projector[T], error) {
-	return m.prepare(ctx, s, true)
-}
-
-// prepare shares the model's memory, unless the Projector is to be lasting.
-func (m *Model[T]) prepare(ctx context.Context, s *gram.Settings, lasting bool) (*Projector[T], error) {
 	function, err := m.function()
 	if err != nil {
 		return nil, err
 	}
-	f, err := function.Prepare(ctx, s, lasting)
+	f, err := function.Prepare(ctx, s)
 	if err != nil {
 		return nil, err
 	}
@@ -47,6 +42,7 @@ func (m *Model[T]) prepare(ctx context.Context, s *gram.Settings, lasting bool) 
 // Rounding leaves each coordinate three digits, of its own or of the component's
 // spread: rows that would have fewer in float32 are done in float64. Rows that have
 // fewer even so are named by an ErrNotConverged, which comes with the coordinates.
+// After an ErrNotConverged that names no rows, dst is NaN, or still empty.
 func (p *Projector[T]) Project(ctx context.Context, dst *mat.Dense, y gram.View[T]) error {
 	f := p.prepared()
 	return f.Use(ctx, y, func(rows num.View[float64]) error {

@@ -11,7 +11,7 @@ import (
 )
 
 // A Gaussian process says that a new observation is normal, about the mean that
-// Predict gives, with the posterior variance plus that of the noise. This file uses that.
+// Predict gives, with the posterior variance plus that of the noise.
 
 // Calibration says how well a Gaussian process has foreseen some observations.
 type Calibration struct {

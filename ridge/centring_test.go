@@ -6,6 +6,7 @@ import (
 	"math"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"testing"
 
 	"gonum.org/v1/gonum/mat"
@@ -109,6 +110,36 @@ func TestClassifierWithAMeanFallsBackOnTheCommonestClass(t *testing.T) {
 		if labels := got.Model.Labels(scores); !slices.Equal(labels, []string{"a", "b", c.far}) || errors.Is(err, ridge.ErrNotConverged) != (c.far == "") {
 			t.Errorf("%q gave %q and %v", c.labels, labels, err)
 		}
+	}
+}
+
+// The share of the first row's class is 1 − 50/51, which rounds to more than the others' 1/51.
+func TestEquallyCommonClassesTieHoweverTheirSharesRound(t *testing.T) {
+	const classes = 51
+	labels := make([]string, classes)
+	for i := range labels {
+		labels[i] = strconv.Itoa(i)
+	}
+	got, err := ridge.Fit(t.Context(), kernel.RBF(1), gram.ViewOf(testkit.Gaussian(classes, 2, 1)), ridge.Targets{Labels: labels}, &ridge.Settings{Mean: true})
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, err = got.Model.Predict(t.Context(), gram.ViewOf(mat.NewDense(1, 2, []float64{100, 0})), nil)
+	wantError(t, err, ridge.ErrNotConverged, "no class")
+}
+
+// The scores are 3/4 and 1/4 + y, so the label changes at y = 1/2, which float32 cannot tell from its neighbours here.
+func TestFloat32ChangesNoLabelOfAClassifierWithAMean(t *testing.T) {
+	m := &ridge.Model[float64]{Kernel: kernel.Linear(), Points: gram.ViewOf(testkit.Column(1)), Coefficients: mat.NewDense(1, 2, []float64{0, 1}),
+		Mean: []float64{0.75, 0.25}, Classes: []string{"a", "b"}, Ridge: 1, Float32: true}
+	y := slices.Repeat([]float64{2}, 1<<14) // enough rows for float32
+	y[0], y[1] = 0.5-1e-9, 0.5+1e-9
+	scores, err := m.Predict(t.Context(), gram.ViewOf(testkit.Column(y...)), &gram.Settings{Product: gram.Direct})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := m.Labels(scores)[:3]; !slices.Equal(got, []string{"a", "b", "b"}) {
+		t.Errorf("the labels are %q", got)
 	}
 }
 

@@ -49,7 +49,7 @@ type Model[T float32 | float64] struct {
 // Predict returns f at the rows of y, as Predictor.Predict sets its mean. Each call
 // prepares the model anew: for many calls, use Prepare.
 func (m *Model[T]) Predict(ctx context.Context, y gram.View[T], s *gram.Settings) (*mat.Dense, error) {
-	p, err := m.prepare(ctx, s, nil, false)
+	p, err := m.prepare(model.Lend(ctx), s, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -69,7 +69,7 @@ func (m *Model[T]) Variance(ctx context.Context, y gram.View[T], s *Settings) ([
 	}
 	once := *cmp.Or(s, &Settings{})
 	once.Rows = y.Rows
-	p, err := m.prepareWith(ctx, &once, false)
+	p, err := m.Prepare(model.Lend(ctx), &once)
 	if err != nil {
 		return nil, err
 	}
@@ -104,9 +104,10 @@ func classOf(scores, mean []float64) int {
 		return -1
 	}
 	best := floats.MaxIdx(scores)
+	// Shares are means of zeros and ones, so their rounding is that of 1.
+	same := func(a, b float64) bool { return math.Abs(a-b) < 16*num.Roundoff64 }
 	for c, share := range mean {
-		atShare := func(score float64) bool { return math.Abs(score-share) < 16*num.Roundoff64*share }
-		if c != best && atShare(scores[c]) && atShare(scores[best]) && atShare(mean[best]) {
+		if c != best && same(share, mean[best]) && same(share, scores[c]) && same(share, scores[best]) {
 			return -1
 		}
 	}

@@ -15,15 +15,16 @@ import (
 	"github.com/kgpu/kgpu/internal/dryrun"
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/lowrank"
+	"github.com/kgpu/kgpu/internal/lowrank/sweep"
 	"github.com/kgpu/kgpu/internal/model"
 	"github.com/kgpu/kgpu/internal/num"
 	"github.com/kgpu/kgpu/internal/parallel"
 	"github.com/kgpu/kgpu/internal/rounding"
+	"github.com/kgpu/kgpu/kernel"
 )
 
 // Predictor is a Model that is ready for many calls, as in a service. It is safe for concurrent use.
-// A call with a few rows runs on the caller's goroutine, and waits for no other. Only
-// variances by conjugate gradients, which keep all threads busy, take turns.
+// Calls run side by side, but for variances by conjugate gradients, which keep all threads busy and so take turns.
 type Predictor[T float32 | float64] struct {
 	f       *model.Prepared[T]
 	weights *mat.Dense
@@ -39,11 +40,6 @@ type Predictor[T float32 | float64] struct {
 // The factor is that of the Method that s and its Memory choose. If K does not fit, it is the preconditioner
 // of conjugate gradients. Ridges, Holdout, Mean, Standardize and Checkpoint are not used.
 func (m *Model[T]) Prepare(ctx context.Context, s *Settings) (*Predictor[T], error) {
-	return m.prepareWith(ctx, s, true)
-}
-
-// prepareWith is prepare with the settings of the means taken from those of the variances.
-func (m *Model[T]) prepareWith(ctx context.Context, s *Settings, lasting bool) (*Predictor[T], error) {
 	if m == nil {
 		return nil, model.ErrNotFitted
 	}
@@ -57,20 +53,24 @@ func (m *Model[T]) prepareWith(ctx context.Context, s *Settings, lasting bool) (
 	if s.Progress != nil {
 		ofMeans.Progress = func(g gram.Progress) { s.Progress(Progress{cmp.Or(g.Stage, "computing"), g.Done, g.Total}) }
 	}
-	return m.prepare(ctx, ofMeans, s, lasting)
+	return m.prepare(ctx, ofMeans, s)
 }
 
-// prepare shares the model's memory, unless the Predictor is to be lasting.
-func (m *Model[T]) prepare(ctx context.Context, ofMeans *gram.Settings, ofVariances *Settings, lasting bool) (*Predictor[T], error) {
+// prepare is Prepare with checked settings. Those of the variances may be nil if none will be asked for.
+func (m *Model[T]) prepare(ctx context.Context, ofMeans *gram.Settings, ofVariances *Settings) (*Predictor[T], error) {
 	function, err := m.function()
 	if err != nil {
 		return nil, err
 	}
-	f, err := function.Prepare(ctx, ofMeans, lasting)
+	f, err := function.Prepare(ctx, ofMeans)
 	if err != nil {
 		return nil, err
 	}
-	if f.Classes = m.Classes != nil; m.Weights == nil {
+	if m.Classes != nil {
+		f.Classes = make([]float64, len(m.Classes))
+		copy(f.Classes, m.Mean)
+	}
+	if m.Weights == nil {
 		// The targets were at least as long as R·α.
 		f.Typical = columnNorms(m.Coefficients)
 		floats.Scale(m.Ridge/math.Sqrt(float64(m.Coefficients.RawMatrix().Rows)), f.Typical)
@@ -87,14 +87,15 @@ func (m *Model[T]) prepare(ctx context.Context, ofMeans *gram.Settings, ofVarian
 //
 //	k(y,y) − K(y,X)·(K + R·I)⁻¹·K(X,y).
 //
-// Either may be nil, and an empty mean is allocated. The variance is the same for every output.
+// One of them may be nil, and an empty mean is allocated. The variance is the same for every output.
 // For a precomputed model, y is K(new, training), and there is no variance.
 //
 // Rounding leaves each value of f three digits, of its own or of f's usual size, with the model's Mean
 // left out of both: rows that would have fewer in float32 are done in float64. Rows that have fewer even so, or at which
 // all of a classifier's scores underflow, are named by an ErrNotConverged. So are those at which rounding could move
 // the variance by 5%, though it is taken in float64 for either T; it is NaN there. The other rows are then sound.
-// After any other error, mean and variance hold nothing of use.
+// An ErrNotConverged may also leave no variance at all, as when K + R·I is singular, or no mean and no variance. What
+// is missing is then NaN. After an error of any other kind, mean and variance hold nothing of use.
 func (p *Predictor[T]) Predict(ctx context.Context, mean *mat.Dense, variance []float64, y gram.View[T]) error {
 	return p.prepared().Use(ctx, y, func(rows num.View[float64]) error {
 		if err := p.checkResults(mean, variance, y); err != nil {
@@ -103,13 +104,16 @@ func (p *Predictor[T]) Predict(ctx context.Context, mean *mat.Dense, variance []
 		var ofMean, ofVariance error
 		if mean != nil {
 			if ofMean = p.means(ctx, mean, y, rows); !model.HasValues(ofMean) {
+				model.Blank(variance)
 				return ofMean
 			}
 		}
 		if variance != nil {
-			ofVariance = p.process.variances(ctx, variance, rows)
+			if ofVariance = p.process.variances(ctx, variance, rows); !model.HasValues(ofVariance) {
+				model.Blank(variance)
+			}
 		}
-		if ofMean != nil && ofVariance != nil && model.HasValues(ofVariance) {
+		if ofMean != nil && errors.Is(ofVariance, ErrNotConverged) {
 			return errors.Join(ofMean, ofVariance)
 		}
 		return cmp.Or(ofVariance, ofMean)
@@ -165,7 +169,7 @@ func (p *Predictor[T]) means(ctx context.Context, dst *mat.Dense, y gram.View[T]
 		addToRows(dst, 1, p.mean)
 		failure = cmp.Or(model.CheckOutputs(dst), failure)
 	}
-	if failure != nil || !p.f.Classes {
+	if failure != nil || p.f.Classes == nil {
 		return failure
 	}
 	return checkScores(dst, p.mean)
@@ -181,7 +185,7 @@ func (p *Predictor[T]) byWeights(ctx context.Context, dst *mat.Dense, y num.View
 	if dryrun.Active(ctx) {
 		return forecastFeatures(ctx, cpu, float64(y.Rows), weights, p.outputs)
 	}
-	err := lowrank.MonomialsOf(p.f.Kernel, y, cpu.Threads).EachBlock(ctx, func(phi *mat.Dense, lo, hi int) error {
+	err := eachFeatures(ctx, p.f.Kernel, y, cpu.Threads, func(phi *mat.Dense, lo, hi int) error {
 		if features := phi.RawMatrix().Cols; features != weights {
 			return fault.Input("the model is damaged: it has %d weights for %d features", weights, features)
 		}
@@ -189,4 +193,27 @@ func (p *Predictor[T]) byWeights(ctx context.Context, dst *mat.Dense, y num.View
 		return nil
 	})
 	return cmp.Or(err, model.CheckOutputs(dst))
+}
+
+// eachFeatures is Monomials.EachBlock at the new points y. If the features of one overflow, a *fault.RowsError names it.
+func eachFeatures(ctx context.Context, k kernel.Kernel, y num.View[float64], threads int, do func(phi *mat.Dense, lo, hi int) error) error {
+	features, next, refused := lowrank.MonomialsOf(k, y, threads), 0, false
+	err := features.EachBlock(ctx, func(phi *mat.Dense, lo, hi int) error {
+		err := do(phi, lo, hi)
+		next, refused = hi, err != nil
+		return err
+	})
+	if refused || !errors.Is(err, ErrInput) {
+		return err
+	}
+	if _, ofKernel := features.Count(ctx); ofKernel != nil { // no row is to blame
+		return err
+	}
+	for i := next; i < min(y.Rows, next+sweep.BatchRows); i++ {
+		alone := lowrank.MonomialsOf(k, y.Slice(i, i+1), 1).EachBlock(ctx, func(*mat.Dense, int, int) error { return nil })
+		if errors.Is(alone, ErrInput) {
+			return &fault.RowsError{Rows: []int{i}, Kind: ErrInput, Reason: "the kernel's features overflow: scale the points down, or normalize them"}
+		}
+	}
+	return err
 }

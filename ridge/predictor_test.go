@@ -174,6 +174,55 @@ func TestPredictorNamesUnsureRowsAndKeepsTheOthers(t *testing.T) {
 	}
 }
 
+func TestPredictorLeavesNaNWhereItHasNoAnswer(t *testing.T) {
+	twice, y := gram.ViewOf(testkit.Column(0, 0)), gram.ViewOf(testkit.Column(1))
+	m := &ridge.Model[float64]{Kernel: kernel.RBF(1), Points: twice, Coefficients: testkit.Column(1, 1)}
+	mean, variance := testkit.Column(7), []float64{7}
+	wantError(t, prepared(t, m, nil).Predict(t.Context(), mean, variance, y), ridge.ErrNotConverged, "no variance")
+	testkit.Near(t, "the mean", mean.At(0, 0), 2/math.E, 1e-15)
+	if !math.IsNaN(variance[0]) {
+		t.Errorf("a singular system left the variance %v", variance[0])
+	}
+	variance[0] = 7
+	wantError(t, prepared(t, m, &ridge.Settings{Product: gram.Direct, Accuracy: 1e-20}).Predict(t.Context(), mean, variance, y), ridge.ErrNotConverged, "cannot promise")
+	if !math.IsNaN(mean.At(0, 0)) || !math.IsNaN(variance[0]) {
+		t.Errorf("a refused product left the mean %v and the variance %v", mean.At(0, 0), variance[0])
+	}
+}
+
+// cancelledLater cancels itself once Err has been called so many times.
+type cancelledLater struct {
+	context.Context
+	cancel func()
+	calls  atomic.Int64
+}
+
+func (c *cancelledLater) Err() error {
+	if c.calls.Add(-1) < 0 {
+		c.cancel()
+	}
+	return c.Context.Err()
+}
+
+func TestPredictorOutlivesACallThatIsCancelledAtAnyPoint(t *testing.T) {
+	x, at := testkit.Gaussian(20, 2, 1), testkit.Gaussian(2, 2, 2)
+	m := fit(t, "laplace", x, x, ridge.Settings{}, 1).Model
+	_, want := plainPosterior(t, m.Kernel, x, x, at, 1)
+	for calls, done := int64(0), false; !done; calls++ {
+		p, got, ctx := prepared(t, m, &ridge.Settings{Rows: 2, Threads: 1}), make([]float64, 2), new(cancelledLater)
+		ctx.Context, ctx.cancel = context.WithCancel(t.Context())
+		ctx.calls.Store(calls)
+		err := p.Predict(ctx, nil, got, gram.ViewOf(at))
+		if done = err == nil; !done && !errors.Is(err, context.Canceled) {
+			t.Fatalf("cancelled at check %d, it gave %v", calls, err)
+		}
+		if err := p.Predict(t.Context(), nil, got, gram.ViewOf(at)); err != nil {
+			t.Fatal(err)
+		}
+		testkit.AllNear(t, fmt.Sprint("after check ", calls), got, want, 1e-12)
+	}
+}
+
 func TestPredictorRefusesBadCalls(t *testing.T) {
 	x := testkit.Wave(3, 1)
 	m, y, ctx := fit(t, "rbf", x, x, ridge.Settings{}, 1).Model, gram.ViewOf(x), t.Context()

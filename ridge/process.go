@@ -55,7 +55,7 @@ func (p *problem) batch() int {
 	return max(1, min(cmp.Or(p.Rows, widest), widest, int(p.Memory/(64*8*int64(p.n)))))
 }
 
-// batches returns how many there will be. For a Predictor with no end, any large number serves.
+// batches returns how many batches to expect. If Rows sets no limit, it is enough to repay any set-up.
 func (p *problem) batches() int { return cmp.Or(num.CeilDiv(p.Rows, p.batch()), 100) }
 
 // variances is a varianceFunc. Until it has a solver to keep, it first tries a low-rank factor of x and y together.
@@ -72,7 +72,10 @@ func (q *process) variances(ctx context.Context, dst []float64, y num.View[float
 	}
 	if p.mayFactorTogether() {
 		err := q.byFactor(ctx, p, dst, y)
-		if err == nil || p.Product == gram.LowRank || ctx.Err() != nil || dryrun.Stopped(err) != nil {
+		if err == nil || p.Product == gram.LowRank || dryrun.Stopped(err) != nil {
+			return err
+		}
+		if err := ctx.Err(); err != nil {
 			return err
 		}
 	}

@@ -72,11 +72,17 @@ func addToRows(a *mat.Dense, sign float64, row []float64) {
 // score compares a solution with the targets of the held-out rows.
 func (p *problem) score(ridge float64, s *solution) Trial {
 	_, columns := p.y.Dims()
-	got, mean := make([]float64, columns), make([]float64, columns)
-	shift := make([]float64, columns) // from the mean of all rows to that of the fitted ones
+	var mean, shift []float64 // of the fitted rows, and its excess over that of all rows
 	if p.Mean {
 		shift = num.ColumnMeans(dense.ViewOf(p.y), p.held)
-		floats.AddTo(mean, p.mean, shift)
+		mean = floats.AddTo(make([]float64, columns), p.mean, shift)
+	}
+	sum := make([]float64, columns)
+	plus := func(row, offset []float64) []float64 {
+		if offset == nil {
+			return row
+		}
+		return floats.AddTo(sum, row, offset)
 	}
 	var distance, rows, right float64
 	for i, held := range p.held {
@@ -84,8 +90,8 @@ func (p *problem) score(ridge float64, s *solution) Trial {
 			continue
 		}
 		fitted, want := s.fitted.RawRowView(i), p.y.RawRowView(i)
-		distance = math.Hypot(distance, floats.Distance(floats.AddTo(got, fitted, shift), want, 2))
-		if class := classOf(floats.AddTo(got, fitted, mean), mean); class >= 0 && p.labels != nil && p.classes[class] == p.labels[i] {
+		distance = math.Hypot(distance, floats.Distance(plus(fitted, shift), want, 2))
+		if class := classOf(plus(fitted, mean), mean); class >= 0 && p.labels != nil && p.classes[class] == p.labels[i] {
 			right++
 		}
 		rows++

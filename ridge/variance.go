@@ -16,7 +16,6 @@ import (
 	"github.com/kgpu/kgpu/internal/dense"
 	"github.com/kgpu/kgpu/internal/fault"
 	"github.com/kgpu/kgpu/internal/form"
-	"github.com/kgpu/kgpu/internal/lowrank"
 	"github.com/kgpu/kgpu/internal/num"
 	"github.com/kgpu/kgpu/internal/parallel"
 	"github.com/kgpu/kgpu/internal/rounding"
@@ -263,12 +262,16 @@ func (s *primal) variances(ctx context.Context, q *process) (varianceFunc, error
 		return nil, noVariance(q.ridge, obstacle)
 	}
 	return func(ctx context.Context, dst []float64, y num.View[float64]) error {
-		return lowrank.MonomialsOf(q.kernel, y, s.cpu.Threads).EachBlock(ctx, func(phi *mat.Dense, lo, hi int) error {
+		return eachFeatures(ctx, q.kernel, y, s.cpu.Threads, func(phi *mat.Dense, lo, hi int) error {
 			b := dense.New(s.features, hi-lo)
 			dense.Transpose(b, phi)
-			err := factor.Forward(ctx, b)
-			floats.ScaleTo(dst[lo:hi], q.ridge, columnDots(b, b))
-			return err
+			if err := factor.Forward(ctx, b); err != nil {
+				return err
+			}
+			if i := num.FirstNotFinite(floats.ScaleTo(dst[lo:hi], q.ridge, columnDots(b, b))); i >= 0 {
+				return &fault.RowsError{Rows: []int{lo + i}, Kind: ErrInput, Reason: "the variance is too large for float64"}
+			}
+			return nil
 		})
 	}, err
 }

@@ -58,6 +58,7 @@ func loadStandardized[T num.Float](e *env, c *fitCommand) (data trainingData[T],
 	data.x = &points[T]{name: wide.name, Table: &dataset.Table[T]{
 		Rows: wide.Rows, Cols: wide.Cols, Data: narrow.Data, Columns: wide.Columns, Sparse: wide.Sparse, ZeroBased: wide.ZeroBased,
 		Rounding: wide.standardRoundingOf(sizes),
+		Blur:     wide.Blur, // such a column may have passed for a constant one
 	}}
 	data.kernel, err = kernelFor(e, c.Kernel, data.x)
 	return data, err

@@ -177,13 +177,12 @@ func (job *predictJob) predictPCA(e *env) error {
 	settings := e.settings()
 	settings.Expect = gram.Work{Calls: 1, Rows: job.x.Rows}
 	settings.Progress = func(p gram.Progress) { job.progress(e, cmp.Or(p.Stage, "computing"), p.Done, p.Total) }
-	projector, err := m.Prepare(e.ctx, settings)
+	projector, err := m.Prepare(model.Lend(e.ctx), settings)
 	if err != nil {
 		return err
 	}
 	defer projector.Close()
 	write, height := streamTo([]*output{job.out}, job.x.Rows, len(m.Values)), job.blockHeight(e, m.Points.Rows, len(m.Values))
-	m.Points = gram.View[float64]{} // the projector has its own
 	err = job.inBlocks(e, height, func(at gram.View[float64]) error {
 		var z mat.Dense
 		if err := projector.Project(e.ctx, &z, at); err != nil {
@@ -200,11 +199,16 @@ func (job *predictJob) predictPCA(e *env) error {
 
 // blockHeight returns how many new points to take at a time, for a model of so many training points and outputs.
 func (job *predictJob) blockHeight(e *env, training, outputs int) int {
-	// A block's outputs, the back end's sums, and garbage from the block before; and a few copies of its points.
-	const ofOutputs, ofPoints = 8, 4
-	rowBytes := 8 * int64(ofOutputs*outputs+ofPoints*min(training, 1)*job.x.Cols)
-	// Each block measures float32's errors, or seeks a low-rank factor of its rows and the training points. So many make that a small share.
-	enough := max(1<<17, 8*training)
+	// A row has its outputs, the back end's sums, and garbage from the block before; and a few copies of its point.
+	const ofOutputs, ofPoint = 8, 4
+	rowBytes := 8 * int64(ofOutputs*outputs)
+	if job.file.Kernel != model.Precomputed { // a row of K is read where it lies
+		rowBytes += 8 * int64(ofPoint*job.x.Cols)
+	}
+	// Each block measures float32's errors anew, or seeks a low-rank factor of its rows and the training points.
+	// That is a small share of the work on so many rows. Blocks that are cheap to hold may have more.
+	const cheap = 128 << 20 // bytes
+	enough := max(1<<17, 8*training, int(cheap/rowBytes))
 	most := max(256, min(int(e.compute.budget()/rowBytes), enough))
 	return num.CeilDiv(job.x.Rows, num.CeilDiv(job.x.Rows, most))
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/kgpu/kgpu/internal/dense"
 	"github.com/kgpu/kgpu/internal/dryrun"
 	"github.com/kgpu/kgpu/internal/fault"
+	"github.com/kgpu/kgpu/internal/model"
 	"github.com/kgpu/kgpu/ridge"
 )
 
@@ -46,10 +47,9 @@ func (job *predictJob) predictRidge(e *env) (err error) {
 		return err
 	}
 	m.Float32, r.report.N = e.compute.Precision == "f32", job.x.Rows
-	height := job.blockHeight(e, m.Points.Rows, m.Outputs())
 
 	// The variances come first, since values that have gone to a pipe cannot be taken back.
-	if err := r.findVariances(e, height); err != nil {
+	if err := r.findVariances(e); err != nil {
 		return err
 	}
 	if m.Weights != nil && job.x.Cols > width {
@@ -60,7 +60,7 @@ func (job *predictJob) predictRidge(e *env) (err error) {
 			m.Center, m.Scale = m.Center[:width], m.Scale[:width]
 		}
 	}
-	if err := r.writeMeans(e, height); err != nil {
+	if err := r.writeMeans(e); err != nil {
 		return err
 	}
 	r.report.provenance = job.provenance(e, m.Kernel)
@@ -76,7 +76,7 @@ func (job *predictJob) predictRidge(e *env) (err error) {
 func (r *ridgeJob) prepare(e *env) (*ridge.Predictor[float64], error) {
 	s := r.solverSettings(e)
 	s.Rows, s.Progress = r.x.Rows, func(p ridge.Progress) { r.progress(e, p.Stage, p.Done, p.Total) }
-	return r.model.Prepare(e.ctx, s)
+	return r.model.Prepare(model.Lend(e.ctx), s)
 }
 
 // calibrates reports whether nll and coverage are wanted.
@@ -86,7 +86,7 @@ func (r *ridgeJob) calibrates() bool {
 }
 
 // findVariances sets r.variances if an output or the report needs them. The report can do without.
-func (r *ridgeJob) findVariances(e *env, height int) error {
+func (r *ridgeJob) findVariances(e *env) error {
 	asked := r.variance != nil || r.intervals != nil
 	if !asked && !r.calibrates() {
 		return nil
@@ -97,10 +97,10 @@ func (r *ridgeJob) findVariances(e *env, height int) error {
 	}
 	defer predictor.Close()
 	r.variances = make([]float64, r.x.Rows)
-	err = r.inBlocks(e, height, func(at gram.View[float64]) error {
+	err = r.inBlocks(e, r.blockHeight(e, r.model.Points.Rows, 1), func(at gram.View[float64]) error {
 		return predictor.Predict(e.ctx, nil, r.variances[r.first:][:at.Rows], at)
 	})
-	if !asked && errors.Is(err, ridge.ErrNotConverged) {
+	if !asked && (errors.Is(err, ridge.ErrNotConverged) || errors.Is(err, ridge.ErrMemory)) {
 		e.note("nll and coverage are not given: %v", err)
 		r.variances, r.report.NLL, r.report.Coverage = nil, new(jsonFloat(math.NaN())), new(jsonFloat(math.NaN()))
 		return nil
@@ -109,14 +109,13 @@ func (r *ridgeJob) findVariances(e *env, height int) error {
 }
 
 // writeMeans writes f, the labels and the intervals, and compares them with the truth.
-func (r *ridgeJob) writeMeans(e *env, height int) error {
+func (r *ridgeJob) writeMeans(e *env) error {
 	m, n := r.model, r.x.Rows
 	predictor, err := r.prepare(e)
 	if err != nil {
 		return err
 	}
 	defer predictor.Close()
-	m.Points.Data = nil // the predictor has its own
 
 	classifier, values, shape := m.Classes != nil, []*output{r.scores}, []int{n, m.Outputs()}
 	if !classifier {
@@ -125,9 +124,9 @@ func (r *ridgeJob) writeMeans(e *env, height int) error {
 	if !classifier && m.Outputs() == 1 {
 		shape = shape[:1]
 	}
-	write, writeIntervals := streamTo(values, shape...), streamTo([]*output{r.intervals}, n, 2*m.Outputs())
+	write, writeEnds := streamTo(values, shape...), streamTo([]*output{r.intervals}, n, 2*m.Outputs())
 	var labels []string
-	err = r.inBlocks(e, height, func(at gram.View[float64]) error {
+	err = r.inBlocks(e, r.blockHeight(e, m.Points.Rows, m.Outputs()), func(at gram.View[float64]) error {
 		if m.Weights != nil {
 			at.Cols = m.Points.Cols
 		}
@@ -143,7 +142,7 @@ func (r *ridgeJob) writeMeans(e *env, height int) error {
 		if err := r.compare(&f); err != nil {
 			return err
 		}
-		if err := r.intervalsOf(&f, writeIntervals); err != nil {
+		if err := r.writeIntervals(&f, writeEnds); err != nil {
 			return err
 		}
 		return write(&f)
@@ -186,8 +185,8 @@ func (r *ridgeJob) compare(f *mat.Dense) error {
 	return err
 }
 
-// intervalsOf writes those of the block in hand, whose means are f.
-func (r *ridgeJob) intervalsOf(f *mat.Dense, write func(*mat.Dense) error) error {
+// writeIntervals writes those of the block in hand, whose means are f.
+func (r *ridgeJob) writeIntervals(f *mat.Dense, write func(*mat.Dense) error) error {
 	if r.intervals == nil {
 		return nil
 	}

@@ -79,9 +79,27 @@ func TestPredictNamesRowsOfLaterBlocks(t *testing.T) {
 		t.Errorf("printed %q and %q", o.stdout, o.stderr)
 	}
 
+	x[520] = 1e200
+	for spec, phrase := range map[string]string{"poly:degree=2": "features overflow", "linear": "variance is too large"} {
+		_, primal := fitModel(t, "--ridge 1 --solver primal -k "+spec, saveMatrix(t, 1, 0.0, 1, 2, 3), saveMatrix(t, 1, 0.0, 1, 2, 3))
+		kgpu(t, "predict", primal, saveMatrix(t, 1, x...), "--variance", variance, "--memory", "16KiB").fails(exitBadInput, "at row 521,", phrase)
+		if spec != "linear" {
+			kgpu(t, "predict", primal, saveMatrix(t, 1, x...), "-o", variance, "--memory", "16KiB").fails(exitBadInput, "at row 521,", phrase)
+		}
+	}
+
 	x[520] = 1e308
 	_, model = fitModel(t, "-k rbf --ridge 1 --standardize", saveMatrix(t, 1, 0, 0.5), saveMatrix(t, 1, 0.0, 1))
 	kgpu(t, "predict", model, saveMatrix(t, 1, x...), "-o", variance, "--memory", "16KiB").fails(exitBadInput, "at row 521,", "standard deviations")
+}
+
+func TestPredictScoresWithoutVariancesThatDoNotFitInMemory(t *testing.T) {
+	args := []string{"predict", oneObservation(t, 1), saveMatrix(t, 1, 0.0), "--targets", saveMatrix(t, 1, 14.0), "--json", "--memory", "1"}
+	o := kgpu(t, args...).exits(exitDone)
+	var got struct{ RMSE, NLL *float64 }
+	if o.decode(&got); got.RMSE == nil || *got.RMSE != 3 || got.NLL != nil || !strings.Contains(o.stderr, "memory") {
+		t.Errorf("printed %q and %q", o.stdout, o.stderr)
+	}
 }
 
 func TestPredictFromKeptModelsOfVersion2(t *testing.T) {
@@ -111,5 +129,6 @@ func TestFitStandardizesBeforeItRoundsOrMeasures(t *testing.T) {
 	}
 	refused("-k precomputed", "1,0,0\n0,1,0\n0,0,1\n", "has none")
 	refused("-k rbf", "1700000000000000001\n1700000000000000400\n1700000000000000900\n", "lose digits")
+	refused("-k rbf", "1700000000000000001,0\n1700000000000000400,1\n1700000000000000900,3\n", "over 1% of its range")
 	refused("-k rbf:lengthscale=1e-6 --precision f32", "0\n1\n3\n", "--precision f64")
 }

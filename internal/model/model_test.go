@@ -157,7 +157,6 @@ func TestWrongArraysAreNamed(t *testing.T) {
 		{"version", numbers([]float64{0}), "its version is 0"},
 		{"format", nil, "not a kgpu model"},
 		{"kind", text("svm"), `its kind is "svm"`},
-		{"kind", text(KPCA), "holds a kpca model, not a ridge model"},
 		{"precision", text("f16"), `its precision is "f16"`},
 		{"kernel", numbers([]float64{1}), "kernel"},
 		{"normalize", nil, "normalize"},
@@ -169,6 +168,7 @@ func TestWrongArraysAreNamed(t *testing.T) {
 		{"columns", text("one", 1), "names 1 columns of 2"},
 		{"ridge", numbers([]float64{-1}), "its ridge is -1"},
 		{"intercept", numbers([]float64{1}), `unknown array "intercept"`},
+		{"offset", numbers([]float64{1, 1}, 2), `unknown array "offset"`}, // which only kpca would add
 		{"mean", numbers([]float64{1}, 1), "shape [1]"},
 		{"scale", numbers([]float64{1, 1}, 2), "center"},
 	} {
@@ -176,6 +176,9 @@ func TestWrongArraysAreNamed(t *testing.T) {
 		if !errors.Is(err, fault.ErrInput) || !strings.Contains(err.Error(), c.phrase) {
 			t.Errorf("%s: got the error %v, want one with %q", c.array, err, c.phrase)
 		}
+	}
+	if _, err := read(kept(t, "version1-kpca"), Ridge); !errors.Is(err, fault.ErrInput) || !strings.Contains(err.Error(), "holds a kpca model, not a ridge model") {
+		t.Errorf("a model of the other kind gave the error %v", err)
 	}
 	if _, err := read(edited(t, kept(t, "version2-gp"), "scale", numbers([]float64{1, 0}, 2)), Ridge); !errors.Is(err, fault.ErrInput) {
 		t.Errorf("a scale of 0 gave the error %v", err)

@@ -33,12 +33,23 @@ type Prepared[T num.Float] struct {
 	open sync.RWMutex // held for reading by every call
 }
 
-// Prepare returns f ready for calls with the settings s, which may be nil. The result
-// shares the memory of f, unless it is to be lasting.
-func (f *Function[T]) Prepare(ctx context.Context, s *gram.Settings, lasting bool) (*Prepared[T], error) {
+type lentKey struct{}
+
+// Lend returns a context in which Prepare shares a model's points and coefficients, and so saves a copy
+// of them. The caller must not change them until the prepared model is closed. Lend returns nil for nil.
+func Lend(ctx context.Context) context.Context {
+	if ctx == nil {
+		return nil
+	}
+	return context.WithValue(ctx, lentKey{}, true)
+}
+
+// Prepare returns a copy of f that is ready for calls with the settings s, which may be nil.
+func (f *Function[T]) Prepare(ctx context.Context, s *gram.Settings) (*Prepared[T], error) {
 	if ctx == nil {
 		return nil, fault.ErrNoContext
 	}
+	lent := ctx.Value(lentKey{}) != nil
 	e := &rounding.Expansion{Kernel: f.Kernel, Coefficients: f.Coefficients, Offset: f.Offset,
 		Float32: f.Float32 || num.IsFloat32[T](), Settings: *cmp.Or(s, &gram.Settings{})}
 	e.Settings.Progress = parallel.Serially(e.Settings.Progress)
@@ -46,7 +57,7 @@ func (f *Function[T]) Prepare(ctx context.Context, s *gram.Settings, lasting boo
 		return nil, err
 	}
 	p := &Prepared[T]{Expansion: e, normalize: f.Normalize, center: slices.Clone(f.Center), scale: slices.Clone(f.Scale)}
-	if lasting && f.Coefficients != nil {
+	if !lent && f.Coefficients != nil {
 		e.Coefficients, e.Offset = mat.DenseCopyOf(f.Coefficients), slices.Clone(f.Offset)
 	}
 	if f.Precomputed() {
@@ -67,9 +78,9 @@ func (f *Function[T]) Prepare(ctx context.Context, s *gram.Settings, lasting boo
 		return nil, err
 	}
 	switch {
-	case roundsTo(f.Loaded, points): // which no caller can reach
+	case roundsTo(f.Loaded, points): // Loaded is private to the model, so it needs no copy
 		e.Points = f.Loaded
-	case lasting && !num.IsFloat32[T]():
+	case !lent && !num.IsFloat32[T]():
 		if err := memory.Require(2*8*float64(points.Rows)*float64(points.Cols), "copying %d points of %d coordinates", points.Rows, points.Cols); err != nil {
 			return nil, err
 		}
@@ -217,7 +228,8 @@ func Overlaps[T num.Float](dst num.View[float64], y gram.View[T]) bool {
 }
 
 // At sets dst, which has passed CheckDestination, to f at the points y that Use has made
-// into rows. Only a *fault.RowsError of kind ErrNotConverged leaves values in dst.
+// into rows. After an error that leaves no values, dst is NaN, so that
+// what an earlier call left there is not taken for an answer.
 func (p *Prepared[T]) At(ctx context.Context, dst *mat.Dense, y gram.View[T], rows num.View[float64]) (failure error) {
 	if p.Precomputed() {
 		failure = multiply(ctx, dst, num.View[T](y), p.Expansion)
@@ -225,7 +237,17 @@ func (p *Prepared[T]) At(ctx context.Context, dst *mat.Dense, y gram.View[T], ro
 		failure = p.Expansion.At(ctx, dst, rows)
 	}
 	if !HasValues(failure) {
+		for i := range dst.RawMatrix().Rows {
+			Blank(dst.RawRowView(i))
+		}
 		return failure
 	}
 	return cmp.Or(CheckOutputs(dst), failure)
+}
+
+// Blank fills values with NaN.
+func Blank(values []float64) {
+	for i := range values {
+		values[i] = math.NaN()
+	}
 }

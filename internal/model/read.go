@@ -104,13 +104,13 @@ func open(r io.ReaderAt, size int64) (*archive, Header, error) {
 	if a.has("columns") {
 		h.Columns = a.texts("columns", anyLength)
 	}
-	a.requireKnownMembers(r, size)
+	a.requireKnownMembers(r, size, h.Kind)
 	return a, h, a.err
 }
 
 // requireKnownMembers makes up for the checksums, which do not cover names: an
 // optional array whose name was damaged would otherwise pass for absent.
-func (a *archive) requireKnownMembers(r io.ReaderAt, size int64) {
+func (a *archive) requireKnownMembers(r io.ReaderAt, size int64, kind string) {
 	z, err := zip.NewReader(r, size)
 	a.require(err == nil, "%w", err)
 	if err != nil {
@@ -118,15 +118,19 @@ func (a *archive) requireKnownMembers(r io.ReaderAt, size int64) {
 	}
 	for _, member := range z.File {
 		name, isArray := strings.CutSuffix(member.Name, ".npy")
-		a.require(isArray && slices.Contains(arrayNames, name), "it holds the unknown array %.40q", name)
+		known := slices.Contains(commonArrays, name) || slices.Contains(ownArrays[kind], name)
+		a.require(isArray && known, "it holds the unknown array %.40q", name)
 	}
 }
 
-var arrayNames = []string{
-	"format", "version", "kind", "kernel", "precision", "normalize", "columns", "points",
-	"coefficients", "weights", "offset", "values", "ridge", "converged", "classes", "targets",
-	"mean", "center", "scale", "gaussian_process",
-}
+// The arrays that any model may have, and those of each kind.
+var (
+	commonArrays = []string{"format", "version", "kind", "kernel", "precision", "normalize", "columns", "points", "coefficients"}
+	ownArrays    = map[string][]string{
+		Ridge: {"weights", "ridge", "converged", "classes", "targets", "mean", "center", "scale", "gaussian_process"},
+		KPCA:  {"offset", "values"},
+	}
+)
 
 // archive reads arrays until one is not as it should be. From then on it
 // returns zeros, and err says why.

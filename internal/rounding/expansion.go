@@ -28,7 +28,9 @@ type Expansion struct {
 	// Typical is a size that each output is known to reach, or 0. A value near zero
 	// is judged against that, or against f at the Points.
 	Typical []float64
-	Classes bool // the largest output of a row names its class
+	// Classes is nil except in a classifier. It then has what is added to each output
+	// before the largest names the class.
+	Classes []float64
 	Float32 bool // allows float32 entries
 	// Settings are those of every call. If their Expect has Rows, the calls share all that it counts.
 	Settings gram.Settings
@@ -95,7 +97,7 @@ func (e *Expansion) inFloat32(ctx context.Context, y num.View[float64], s *gram.
 	}
 	settled := func(f []float64, i int) bool {
 		bound := (level + shift*floats.Norm(y.Row(i), 2)) * v.scale[i]
-		return v.sure(f, bound, v.sizes) && !(e.Classes && lead(f) <= 2*bound*slices.Max(v.sizes))
+		return v.sure(f, bound, v.sizes) && !(e.Classes != nil && e.lead(f) <= 2*bound*slices.Max(v.sizes))
 	}
 	// Float32 saves half the time, so it is no use if a trial leaves a third of the rows unsettled.
 	trial, left := spaced(num.Range(0, y.Rows), 3*sampleRows), 0
@@ -307,7 +309,7 @@ func (e *Expansion) addOffset(f *mat.Dense) {
 
 // sure reports whether a row of f can bear errors of factor·sizes.
 func (v *evaluation[T]) sure(f []float64, factor float64, sizes []float64) bool {
-	if v.Classes && v.form.EntryError > 0 && lead(f) <= 2*slices.Max(v.hidden) {
+	if v.Classes != nil && v.form.EntryError > 0 && v.lead(f) <= 2*slices.Max(v.hidden) {
 		return false
 	}
 	for c, value := range f {
@@ -330,7 +332,7 @@ func (v *evaluation[T]) measure(ctx context.Context, rows []int) (float64, error
 	for c := range v.typical {
 		v.typical[c] = max(v.typical[c], floats.Norm(mat.Col(nil, c, f)[at.Rows:], 2)/math.Sqrt(float64(own.Rows)))
 	}
-	if v.Classes {
+	if v.Classes != nil {
 		v.typical = slices.Repeat([]float64{slices.Max(v.typical)}, len(v.typical))
 	}
 	computed := num.NewView[T](probes.Rows, v.Points.Rows)
@@ -359,16 +361,14 @@ func (v *evaluation[T]) measure(ctx context.Context, rows []int) (float64, error
 	return Safety * (math.Sqrt(ratio(mistakes, terms)) + v.matrix.Roundoff()), err
 }
 
-// lead returns by how much the largest score differs from the next, and from zero.
-func lead(scores []float64) float64 {
-	best := floats.MaxIdx(scores)
-	gap := math.Inf(1)
-	for c, score := range scores {
-		if c != best {
-			gap = min(gap, scores[best]-score)
-		}
+// lead returns by how much a classifier's largest score differs from the next, and from zero, given a row of f.
+func (e *Expansion) lead(f []float64) float64 {
+	best, next := math.Inf(-1), math.Inf(-1)
+	for c, value := range f {
+		score := value + e.Classes[c]
+		best, next = max(best, score), max(next, min(best, score))
 	}
-	return min(gap, math.Abs(scores[best]))
+	return min(best-next, math.Abs(best))
 }
 
 func isFloat32(v num.View[float64]) bool {

@@ -27,7 +27,7 @@ func CheckGiven[T num.Float](e *Expansion, k num.View[T], f *mat.Dense) error {
 	for c := range typical {
 		typical[c] = max(typical[c], e.Typical[c])
 	}
-	if e.Classes {
+	if e.Classes != nil {
 		typical = slices.Repeat([]float64{slices.Max(typical)}, len(typical))
 	}
 	lengths := WeightedNorms(slices.Repeat([]float64{1}, k.Cols), e.Coefficients)
