@@ -138,7 +138,7 @@ func (s *DensitySettings) plan(ctx context.Context, a eig.Operator, precision *n
 	if ctx == nil {
 		return nil, fault.ErrNoContext
 	}
-	if err := s.Gram.check(); err != nil {
+	if err := s.Gram.Check(); err != nil {
 		return nil, err
 	}
 	job := &densityJob{gram: s.Gram, solver: eig.DensitySettings{

@@ -31,7 +31,7 @@ func EigenAll[T float32 | float64](ctx context.Context, k kernel.Kernel, x View[
 		return nil, fault.ErrNoContext
 	}
 	s = new(*cmp.Or(s, &EigenSettings{}))
-	if err := cmp.Or(s.Gram.check(), checkAlpha(*cmp.Or(s.Diffusion, new(0.0))), s.leaveRoomForGraph(x.Rows, every)); err != nil {
+	if err := cmp.Or(s.Gram.Check(), checkAlpha(*cmp.Or(s.Diffusion, new(0.0))), s.leaveRoomForGraph(x.Rows, every)); err != nil {
 		return nil, err
 	}
 	solver := s.soleSolver()

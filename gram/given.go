@@ -21,7 +21,7 @@ func Given(a *mat.SymDense, s *Settings) (Operator[float64], error) {
 		return nil, fault.Input("the matrix is nil or empty")
 	}
 	s = cmp.Or(s, &Settings{})
-	if err := cmp.Or(s.check(), checkUpper(a)); err != nil {
+	if err := cmp.Or(s.Check(), checkUpper(a)); err != nil {
 		return nil, err
 	}
 	return newGiven[float64](a, s), nil

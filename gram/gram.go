@@ -100,7 +100,7 @@ func newRequest[T num.Float](ctx context.Context, k kernel.Kernel, x View[T], s 
 	if err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(def.CheckDims(points.Cols), r.check()); err != nil {
+	if err := cmp.Or(def.CheckDims(points.Cols), r.Check()); err != nil {
 		return nil, err
 	}
 	if r.Device == nil {

@@ -65,7 +65,7 @@ func Open[T float32 | float64](ctx context.Context, k kernel.Kernel, x View[T], 
 	if ctx == nil {
 		return nil, solver, fault.ErrNoContext
 	}
-	if err := settings.check(); err != nil {
+	if err := settings.Check(); err != nil {
 		return nil, solver, err
 	}
 	solver.Threads = cmp.Or(solver.Threads, settings.Threads)

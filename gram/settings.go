@@ -50,7 +50,11 @@ type Progress struct {
 	Stage       string // for display; empty unless the work is other than the call's own, such as factoring K
 }
 
-func (s *Settings) check() error {
+// Check refuses settings that no call would take, such as negative Threads.
+func (s *Settings) Check() error {
+	if s == nil {
+		return nil
+	}
 	if s.Threads < 0 || s.Memory < 0 {
 		return fault.Input("threads (%d) and memory (%d) cannot be negative", s.Threads, s.Memory)
 	}

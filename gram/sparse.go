@@ -47,7 +47,7 @@ func (s *Settings) checkSparse() error {
 	if s.Product == LowRank {
 		return fault.Input("a sparse matrix, such as a graph of neighbours, has no low-rank product")
 	}
-	return cmp.Or(s.check(), s.checkDirect(num.PrecisionOf[float64]()))
+	return cmp.Or(s.Check(), s.checkDirect(num.PrecisionOf[float64]()))
 }
 
 // givenSparse is a stored sparse matrix.

@@ -5,9 +5,6 @@ import (
 	"math"
 	"testing"
 
-	"gonum.org/v1/gonum/blas"
-	"gonum.org/v1/gonum/blas/blas64"
-	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/kgpu/kgpu/gram"
@@ -40,7 +37,6 @@ func pointsIn[T float32 | float64](x *mat.Dense) gram.View[T] {
 	return gram.View[T](num.Convert[T](num.View[float64](gram.ViewOf(x))))
 }
 
-// BenchmarkPredictor is to be compared with BenchmarkPlainLoop.
 func BenchmarkPredictor(b *testing.B) {
 	b.Run("rbf/f64", func(b *testing.B) { benchmarkPredictor(b, served[float64](b, servedRBF, servedRows)) })
 	b.Run("rbf/f32", func(b *testing.B) { benchmarkPredictor(b, served[float32](b, servedRBF, servedRows)) })
@@ -67,44 +63,5 @@ func benchmarkPredictor[T float32 | float64](b *testing.B, m *ridge.Model[T]) {
 				}
 			})
 		}
-	}
-}
-
-// BenchmarkPlainLoop predicts one row as a caller would who has only math and gonum, and keeps the factor.
-func BenchmarkPlainLoop(b *testing.B) {
-	m := served[float64](b, servedRBF, servedRows)
-	x, alpha, y := mat.NewDense(servedRows, servedDims, m.Points.Data), m.Coefficients.RawMatrix().Data, testkit.Gaussian(1, servedDims, 2).RawRowView(0)
-	k := make([]float64, servedRows)
-	row := func(y []float64) {
-		for i := range k {
-			var squares float64
-			for j, v := range m.Points.Data[i*servedDims:][:servedDims] {
-				squares += (v - y[j]) * (v - y[j])
-			}
-			k[i] = math.Exp(-0.05 * squares)
-		}
-	}
-	shifted := mat.NewSymDense(servedRows, nil)
-	for i := range k {
-		row(x.RawRowView(i))
-		k[i] += m.Ridge
-		copy(shifted.RawSymmetric().Data[i*servedRows:], k)
-	}
-	var factor mat.Cholesky
-	if !factor.Factorize(shifted) {
-		b.Fatal("K + R·I has no factor")
-	}
-	u := factor.RawU().(*mat.TriDense).RawTriangular()
-	for _, variance := range []bool{false, true} {
-		b.Run(fmt.Sprintf("variance=%t", variance), func(b *testing.B) {
-			for b.Loop() {
-				row(y)
-				floats.Dot(k, alpha)
-				if variance {
-					blas64.Trsv(blas.Trans, u, blas64.Vector{N: servedRows, Inc: 1, Data: k})
-					floats.Dot(k, k)
-				}
-			}
-		})
 	}
 }

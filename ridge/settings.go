@@ -32,7 +32,7 @@ type Settings struct {
 	// MaxIterations limits each solve by conjugate gradients. The default is 1000.
 	MaxIterations int
 	// Rank limits the preconditioner of conjugate gradients, and a low-rank product, which is
-	// its own; a negative one turns it off. The default is 8√N, or what a quarter of Memory
+	// its own; a negative one turns it off. The default is at most 8√N and what a quarter of Memory
 	// holds, and no limit on a product.
 	Rank int
 	// Product and Accuracy are as in gram.Settings. Only a Tolerance above the default loosens

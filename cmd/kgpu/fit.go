@@ -39,7 +39,7 @@ type solverFlags struct {
 	Solver        ridge.Method `group:"Solving:" placeholder:"NAME" help:"auto, cholesky, cg or primal (default: primal for a polynomial kernel with fewer features than points, else cg if the product is of low rank, else cholesky if K fits in --memory, else cg)."`
 	Tol           float64      `group:"Solving:" placeholder:"T" help:"The relative residual to reach (default: aim for 1e-12 and accept 1e-6; in f32, 1e-6 and 1e-3)."`
 	MaxIterations int          `group:"Solving:" placeholder:"N" help:"The most steps of cg in one solve (default: 1000)."`
-	Rank          int          `group:"Solving:" placeholder:"N" help:"The rank of cg's preconditioner, or -1 for none (default: 8√N, as memory allows)."`
+	Rank          int          `group:"Solving:" placeholder:"N" help:"The rank of cg's preconditioner, or -1 for none (default: up to 8√N, as memory allows)."`
 }
 
 func (f *solverFlags) solverSettings(e *env) *ridge.Settings {

@@ -93,17 +93,10 @@ func (f *Function[T]) Prepare(ctx context.Context, s *gram.Settings) (*Prepared[
 
 // checkSettings refuses what package gram would, which a short call never reaches.
 func checkSettings(s *gram.Settings) error {
-	switch {
-	case min(int64(s.Threads), s.Memory, int64(min(s.Expect.Calls, s.Expect.Rows, s.Expect.Columns))) < 0:
-		return fault.Input("threads (%d), memory (%d) and the expected work %+v cannot be negative", s.Threads, s.Memory, s.Expect)
-	case s.Product < gram.Auto || s.Product > gram.LowRank:
-		return fault.Input("unknown product %v", s.Product)
-	case !(s.Accuracy >= 0 && s.Accuracy < 1):
-		return fault.Input("the accuracy is %g, and must lie between 0 and 1", s.Accuracy)
-	case s.Device != nil && (*backend.Handle)(s.Device).Backend() == nil:
+	if s.Device != nil && (*backend.Handle)(s.Device).Backend() == nil {
 		return fault.Input("the device did not come from device.Open")
 	}
-	return nil
+	return s.Check()
 }
 
 // Precomputed reports whether the function was fitted to a given K.
