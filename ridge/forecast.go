@@ -148,15 +148,11 @@ func forecastFactored[T num.Float](ctx context.Context, p *problem, stop *dryrun
 func countSteps[T num.Float](ctx context.Context, p *problem, stop *dryrun.Stop, k kernel.Kernel, x num.View[T], columns int) (_ float64, like choice, err error) {
 	const small, large = 750, 3000
 	steps, power := float64(usualSteps), 0.25
-	size, _ := p.neighborhood(columns)
 	err = stop.Pilot(ctx, func(ctx context.Context) {
 		var before float64
 		for _, rows := range []int{small, large} {
 			s := p.sampleSettings(gram.Direct)
 			s.Rank = cmp.Or(int(float64(p.preconditionerRank(columns))*math.Sqrt(min(1, float64(rows)/float64(p.n)))), -1)
-			if size > 0 && p.mayStopShort(columns) && p.preconditionerRank(columns) == usualRank(p.n) {
-				s.Rank = 0 // so that the sample may too
-			}
 			r, _, chosen := fitSample(ctx, p, k, x, rows, columns, s)
 			if r == nil {
 				return
@@ -196,7 +192,7 @@ func fitSample[T num.Float](ctx context.Context, p *problem, k kernel.Kernel, x 
 		return nil, y, choice{}
 	}
 	size, _ := p.neighborhood(columns)
-	sample.choice.noRoom = size == 0
+	sample.choice = choice{noRoom: size == 0, rankIsCap: size > 0 && p.mayStopShort(columns)}
 	r, _ := fit(ctx, sample, k, dryrun.Sample(x, rows, k.IsPrecomputed()))
 	return r, y, sample.choice
 }

@@ -42,14 +42,12 @@ func (p *problem) preconditionerRank(columns int) int {
 		return max(0, min(p.n, p.Rank))
 	}
 	spare := (float64(p.Memory) - iterativeBytes(p.n, 0, columns)) / 4
-	rank := usualRank(p.n)
+	rank := min(p.n, int(8*math.Sqrt(float64(p.n))))
 	for rank > 0 && iterativeBytes(p.n, rank, 0) > spare {
 		rank--
 	}
 	return rank
 }
-
-func usualRank(n int) int { return min(n, int(8*math.Sqrt(float64(n)))) }
 
 func newIterative(ctx context.Context, p *problem, columns int, key string) (it *iterative, err error) {
 	it = &iterative{problem: p, rank: p.preconditionerRank(columns)}

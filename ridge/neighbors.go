@@ -16,7 +16,7 @@ import (
 )
 
 // This file decides whether the preconditioner takes nearest neighbours, and how many.
-// Its thresholds come from the jobs in docs/preconditioner.md.
+// Its thresholds have no theory behind them: they were tuned on jobs like those in docs/preconditioner.md.
 
 // A space holds points whose near neighbours say most about them.
 type space struct {
@@ -28,20 +28,24 @@ type space struct {
 // A choice is what a dry run and the fit of its sample tell each other about the preconditioner.
 type choice struct {
 	noRoom    bool    // the whole job has no memory for neighbours, so the sample must do without
+	rankIsCap bool    // the sample's Rank stands for the job's default, so it may stop short as that may
 	neighbors bool    // some solve has taken them
 	shortRank float64 // the rank over √N, if they have cut it short
 }
 
-// spaceOf returns nil unless k is a function of distance alone, and is proved positive semi-definite.
-// It also does so for so many coordinates that the search would cost more than it could save.
+// spaceOf returns nil unless k depends on distance, and in so few coordinates that the search may pay.
+// k need not be proved positive semi-definite, since GᵀG is so whatever it is made from.
 func spaceOf[T num.Float](k kernel.Kernel, x num.View[T]) *space {
 	const mostDims = 64
 	def, err := form.Kernel(k).Def()
-	if err != nil || x.Cols > mostDims || !def.NeedsDistance() || def.NeedsDot() || !def.Semidefinite(math.Inf(1)) {
+	if err != nil || x.Cols > mostDims || !def.NeedsDistance() {
 		return nil
 	}
 	return &space{def, x.Cols, func() num.View[float64] { return num.Convert[float64](x) }}
 }
+
+// hasFewDims reports whether the search is cheap, and near neighbours can be relied on to screen a point from the others.
+func (s *space) hasFewDims() bool { return s.dims <= vecchia.FewDims }
 
 // neighborhood returns how many neighbours a block of points may share, or 0 for none, and their memory.
 // That is 2.5√N, so that the set-up costs a few passes over K at any N, as far as half of the spare memory holds it.
@@ -61,16 +65,17 @@ func (p *problem) neighborhood(columns int) (size vecchia.Size, bytes float64) {
 	return 0, 0
 }
 
-// mayStopShort reports whether neighbours may stand in for some of the rank. They may not if the
-// caller has set that, or if many columns make each pass so dear that the best preconditioner is the cheapest.
-func (p *problem) mayStopShort(columns int) bool { return p.Rank == 0 && columns <= 8 }
+// mayStopShort reports whether neighbours may stand in for some of the rank. They may not if the caller
+// has set the rank, nor in many dimensions or for many columns, where the steps that it saves cost more than it does.
+func (p *problem) mayStopShort(columns int) bool {
+	return (p.Rank == 0 || p.choice.rankIsCap) && columns <= 8 && p.space.hasFewDims()
+}
 
 // recomputes reports whether to keep none of K. In a few dimensions neighbours leave some 20 passes, and
 // an entry takes about twice as long to compute as to read. Keeping less than half of them then gains little for all that memory.
 func (p *problem) recomputes(columns, solves int) bool {
-	const fewDims = 3
 	size, _ := p.neighborhood(columns)
-	if size == 0 || !p.space.kernel.Radial() || p.space.dims > fewDims || solves > 1 {
+	if size == 0 || !p.space.kernel.Radial() || !p.space.hasFewDims() || solves > 1 {
 		return false
 	}
 	triangle := 4 * num.Square(float64(p.n)) / float64(max(1, (*backend.Handle)(p.Device).Traits().Hosts))
@@ -102,9 +107,16 @@ func (a *approximation) worth(ctx context.Context, ridge float64) (gain vecchia.
 	if gain, err = a.pattern.Gain(ctx, a.remainder(ridge)); err != nil {
 		return gain, false, ctx.Err()
 	}
+	// A few close pairs hardly move the mean gain, yet each leaves a small eigenvalue if the ridge is far below the remainder.
+	if a.fewDims && gain.Far < mostFar && a.meanRest() > 10*max(ridge, a.floor) {
+		return gain, true, nil
+	}
 	// If the far neighbours matter, so do the points beyond them, and the steps stay many.
 	return gain, gain.All-3*gain.Far > a.leastGain, nil
 }
+
+// mostFar is the gain from far neighbours below which the near ones count as screening a point.
+const mostFar = 0.03
 
 // leastGain returns the gain that repays the set-up. The steps saved grow about as its root, and as the digits wanted.
 func (p *problem) leastGain() float64 { return 0.06 * num.Square(math.Log(1e-12)/math.Log(p.aim)) }
@@ -132,7 +144,6 @@ func (a *approximation) takesNeighbors(ctx context.Context, ridge float64) (bool
 // screened reports whether neighbours leave so little at the least ridge that L need not grow to the given rank.
 // It should grow all the same if it would leave almostNothing.
 func (a *approximation) screened(ctx context.Context, ridge float64, rank int) (bool, error) {
-	const mostFar = 0.03
 	if a.restAt(rank) < almostNothing*ridge {
 		return false, nil
 	}
@@ -142,11 +153,12 @@ func (a *approximation) screened(ctx context.Context, ridge float64, rank int) (
 	return pays && gain.Far < mostFar && !fewClumps, err
 }
 
-// restAt returns the meanRest of a higher rank, if it goes on falling geometrically, as that of a smooth kernel does.
+// restAt extrapolates meanRest to a higher rank, as if it went on falling geometrically, as that of a smooth kernel does.
 func (a *approximation) restAt(rank int) float64 {
 	now, rest := a.l.Rank(), a.meanRest()
 	atHalf := rest + num.Square(mat.Norm(dense.Rows(a.lt, now/2, now), 2))/float64(len(a.rest))
 	return rest * math.Pow(rest/atHalf, float64(rank-now)/float64(now-now/2))
 }
 
+// meanRest returns the mean of the diagonal of K − L·Lᵀ.
 func (a *approximation) meanRest() float64 { return floats.Sum(a.rest) / float64(len(a.rest)) }

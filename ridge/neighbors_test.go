@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/kgpu/kgpu/gram"
@@ -42,7 +43,7 @@ func watching(taken *bool) ridge.Settings {
 	return ridge.Settings{Method: ridge.CG, Product: gram.Direct, Progress: func(p ridge.Progress) { *taken = *taken || p.Stage == "neighbours" }}
 }
 
-// Without neighbours each of these takes from 50 steps to several hundred.
+// Without neighbours each of these takes from 25 steps to several hundred.
 func TestNeighborsSolveSpatialDataInFewSteps(t *testing.T) {
 	square := unitCube(t, spatialRows, 2)
 	moved := func(f func(i, j int) float64) *mat.Dense { return testkit.Build(spatialRows, 2, f) }
@@ -57,15 +58,59 @@ func TestNeighborsSolveSpatialDataInFewSteps(t *testing.T) {
 		"copies":   {rough, moved(func(i, j int) float64 { return square.At(i%500, j) }), 20},
 		"clusters": {"laplace:gamma=5", moved(func(i, j int) float64 { return square.At(i%7, j) + 1e-3*square.At(i, j) }), 20},
 		"scales":   {"matern:lengthscale=[0.2,200]", moved(func(i, j int) float64 { return square.At(i, j) * []float64{1, 1000}[j] }), 20},
-		"formula":  {"expr:exp(-5*r)", square, 20},
+		"formula":  {"expr:(1+9*r)*exp(-9*r)+t", square, 20}, // which is positive definite, but not proved so
+		"pairs":    {"rbf:lengthscale=0.003", square, 5},     // K is nearly I
 	} {
 		const r = 1e-5
 		y := testkit.Gaussian(spatialRows, 1, 3)
 		got := fit(t, c.spec, c.x, y, ridge.Settings{Method: ridge.CG, Product: gram.Direct, Tolerance: 1e-9}, r)
-		misfit := residualOf(plainGram(kernel.MustParse(c.spec), c.x, c.x, 0), r, got.Model.Coefficients, y)
+		k := kernel.MustParse(c.spec).Eval
+		if name == "formula" { // whose Eval is slow
+			k = func(x, y []float64) float64 {
+				r := 9 * floats.Distance(x, y, 2)
+				return (1+r)*math.Exp(-r) + floats.Dot(x, y)
+			}
+		}
+		misfit := residualOf(testkit.Gram(k, c.x, c.x), r, got.Model.Coefficients, y)
 		if got.Iterations > c.steps || !(misfit < 2e-9) {
 			t.Errorf("%s: %d steps leave a residual of %g", name, got.Iterations, misfit)
 		}
+	}
+}
+
+// Most points are too far apart to matter to each other, so an even sample of boxes shows no gain.
+func TestNeighborsFindATownInAnEmptyCountry(t *testing.T) {
+	const n, town = 1200, 150
+	cube, taken := unitCube(t, n, 4), false
+	x := testkit.Build(n, 4, func(i, j int) float64 {
+		if i < town {
+			return cube.At(i, j)
+		}
+		return 1e4 * cube.At(i, j)
+	})
+	if got := fit(t, "matern", x, waves(x), watching(&taken), 1e-4); !taken || got.Iterations > 40 {
+		t.Errorf("%d steps, with neighbours: %v", got.Iterations, taken)
+	}
+}
+
+// In more than three dimensions neighbours are no substitute for the rank.
+func TestNeighborsKeepTheRankInManyDimensions(t *testing.T) {
+	const spec, r = "rbf:lengthscale=0.4", 0.3
+	x := unitCube(t, 1500, 5)
+	s := ridge.Settings{Method: ridge.CG, Product: gram.Direct}
+	chosen := fit(t, spec, x, waves(x), s, r)
+	s.Rank = int(8 * math.Sqrt(1500))
+	if full := fit(t, spec, x, waves(x), s, r); chosen.Iterations > full.Iterations {
+		t.Errorf("%d steps, and %d with the full rank", chosen.Iterations, full.Iterations)
+	}
+}
+
+func TestNeighborsHideNoIndefiniteKernel(t *testing.T) {
+	x, taken := unitCube(t, spatialRows, 2), false
+	_, err := tryFit(t, "expr:exp(-20*r)*cos(30*r)", x, waves(x), watching(&taken), 1e-3)
+	wantError(t, err, ridge.ErrNotConverged, "definite")
+	if !taken {
+		t.Error("no neighbours were taken")
 	}
 }
 
@@ -170,13 +215,13 @@ func TestCheckpointsResumeWithNeighbors(t *testing.T) {
 }
 
 func TestDryRunKnowsOfNeighbors(t *testing.T) {
-	const n = 40_000 // whose factor of rank 8√N would take 512 MB, and K's triangle 6.4 GB
+	const n = 40_000 // whose factor would take the 390 MB that Memory allows it, and K's triangle 6.4 GB
 	x := unitCube(t, n, 2)
 	usual := dryrun.PilotTime
 	dryrun.PilotTime = time.Hour
 	t.Cleanup(func() { dryrun.PilotTime = usual })
 	before := dryrun.Here(dryrun.Begin(t.Context()), dense.CPU{}).Bytes
-	s := &ridge.Settings{Ridges: []float64{1e-3}, Product: gram.Direct, Memory: 2800 << 20}
+	s := &ridge.Settings{Ridges: []float64{1e-3}, Product: gram.Direct, Memory: 1500 << 20}
 	_, err := ridge.Fit(dryrun.Begin(t.Context()), kernel.Laplace(1), gram.ViewOf(x), ridge.Targets{Values: waves(x)}, s)
 	stop := dryrun.Stopped(err)
 	if stop == nil {

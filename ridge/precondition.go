@@ -28,8 +28,9 @@ type approximation struct {
 	lt        *mat.Dense       // Lᵀ, if there is a rest
 	pivots    []int            // of L, likewise
 	pattern   *vecchia.Pattern // nil if E is to be taken as its diagonal
+	fewDims   bool             // of its points
 	leastGain float64          // for which neighbours are taken
-	spared    int              // how many of the pivots allowed the neighbours have made needless
+	spared    int              // by how many pivots L falls short of the rank allowed, because neighbours do their work
 
 	// A ridge below small needs l's products to go byRows. The rounding of the quick ones grows by
 	// trace/R in solving with U, and again in Woodbury's identity, until the steps stall.
@@ -60,7 +61,7 @@ func (it *iterative) approximate(ctx context.Context, columns int) (*approximati
 	rows := func(ctx context.Context, dst *mat.Dense, index []int) error {
 		return it.k.Rows(ctx, gram.ViewOf(dst), index)
 	}
-	a.leastGain = it.leastGain()
+	a.leastGain, a.fewDims = it.leastGain(), it.space != nil && it.space.hasFewDims()
 	var err error
 	if a.pattern, err = it.newPattern(ctx); err != nil {
 		return nil, err

@@ -13,8 +13,10 @@
 package vecchia
 
 import (
+	"cmp"
 	"context"
 	"math/bits"
+	"slices"
 
 	"github.com/kgpu/kgpu/fallback"
 	"github.com/kgpu/kgpu/internal/backend"
@@ -30,7 +32,8 @@ type Size int
 // LeastSize is the smallest Size.
 const LeastSize Size = 24
 
-const fewDims = 3
+// FewDims is the most coordinates in which a k-d tree is sure to make the search cheap.
+const FewDims = 3
 
 // own returns the most points in a block.
 func (s Size) own() int { return int(s) / 3 }
@@ -40,7 +43,7 @@ func (s Size) Width() int { return int(s) + s.own() }
 
 // list returns how many near points each point offers to its block. In a few dimensions the lists overlap, and must be longer.
 func (s Size) list(dims int) int {
-	if dims > fewDims {
+	if dims > FewDims {
 		return 20
 	}
 	return min(64, max(16, int(s)/4))
@@ -59,7 +62,7 @@ func (s Size) MultiplyAdds(n, dims, rank int) (search, factor float64) {
 	const listing, entry, gathering = 12000, 100, 200
 	points, width, r := float64(n), float64(s.Width()), float64(rank)
 	const rowsOfBlocks = 5                                                 // for each point, as a block has about a fifth of its rows for its own
-	if search = points * listing * float64(s.list(dims)); dims > fewDims { // by tiles, at the worst
+	if search = points * listing * float64(s.list(dims)); dims > FewDims { // by tiles, at the worst
 		search += points * points * float64(dims+10) / 2
 	}
 	return search, points * (rowsOfBlocks*(width*(entry+r/2+width/6)+gathering*r) + width*(r+width/2))
@@ -150,7 +153,8 @@ func (p *Pattern) all(ctx context.Context) ([]block, error) {
 	return blocks, nil
 }
 
-// some returns a few blocks that are spread over the finest level.
+// some returns a few blocks that are spread over the finest level, and its densest.
+// A town in an empty country is easy to miss, and alone makes the matrix ill-conditioned.
 func (p *Pattern) some(ctx context.Context) (_ []block, err error) {
 	if p.sample != nil {
 		return p.sample, nil
@@ -160,8 +164,23 @@ func (p *Pattern) some(ctx context.Context) (_ []block, err error) {
 	for i := range spans {
 		spans[i] = finest[(2*i+1)*len(finest)/(2*len(spans))]
 	}
-	p.sample, err = p.link(ctx, spans)
+	spans = append(spans, slices.MinFunc(finest, func(a, b span) int { return cmp.Compare(p.spacing(a), p.spacing(b)) }))
+	slices.SortFunc(spans, func(a, b span) int { return a.lo - b.lo })
+	p.sample, err = p.link(ctx, slices.Compact(spans))
 	return p.sample, err
+}
+
+// spacing returns the median squared distance from one point of a block to the next.
+func (p *Pattern) spacing(s span) float64 {
+	squares := make([]float64, s.hi-s.lo)
+	for i := 1; i < len(squares); i++ {
+		x, y := p.X.Row(p.order[s.lo+i-1]), p.X.Row(p.order[s.lo+i])
+		for k := range x {
+			squares[i] += num.Square((x[k] - y[k]) * p.Kernel.AxisScale(k))
+		}
+	}
+	slices.Sort(squares)
+	return squares[len(squares)/2]
 }
 
 // link finds the neighbours of some blocks of one level, which are in order. Each point of a block lists the
