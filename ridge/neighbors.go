@@ -121,10 +121,11 @@ const mostFar = 0.03
 // leastGain returns the gain that repays the set-up. The steps saved grow about as its root, and as the digits wanted.
 func (p *problem) leastGain() float64 { return 0.06 * num.Square(math.Log(1e-12)/math.Log(p.aim)) }
 
+// remainder returns the matrix that G is to invert, K − L·Lᵀ + R·I.
 func (a *approximation) remainder(ridge float64) vecchia.Remainder {
 	r := vecchia.Remainder{LT: a.lt, Pivots: a.pivots, Shift: max(ridge, a.floor)}
-	if ridge < a.floor/128 { // as good as 0
-		r.Unsure = max(a.floor, a.meanRest())
+	if ridge < a.floor/8 { // The products' rounding hides it, so it is as good as 0.
+		r.CopyVariance = max(a.floor, a.meanRest())
 	}
 	return r
 }

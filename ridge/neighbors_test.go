@@ -154,6 +154,21 @@ func TestNeighborsInterpolateRepeatedPoints(t *testing.T) {
 	}
 }
 
+// A ridge that float32 can hardly see must not let the rounding at repeated points grow from step to step.
+func TestNeighborsBearATinyRidgeInFloat32(t *testing.T) {
+	const spec, r = "laplace:gamma=10", 3e-8
+	square := unitCube(t, spatialRows, 2)
+	x := testkit.Build(spatialRows, 2, func(i, j int) float64 { return float64(float32(square.At(i%250, j))) })
+	s := &ridge.Settings{Method: ridge.CG, Ridges: []float64{r}, MaxIterations: 12}
+	got, err := ridge.Fit(t.Context(), kernel.MustParse(spec), single(x), ridge.Targets{Values: waves(x)}, s)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if misfit := residualOf(plainGram(kernel.MustParse(spec), x, x, 0), r, got.Model.Coefficients, waves(x)); !(misfit < 1e-5) {
+		t.Errorf("%d steps leave a residual of %g", got.Iterations, misfit)
+	}
+}
+
 func TestNeighborsAreLeftOutWhereTheyDoNotPay(t *testing.T) {
 	square := unitCube(t, spatialRows, 2)
 	for name, c := range map[string]struct {

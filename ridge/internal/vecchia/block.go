@@ -17,10 +17,10 @@ import (
 type Remainder struct {
 	LT    *mat.Dense // Lᵀ, with a row at least
 	Shift float64    // positive
-	// Unsure, unless it is 0, says that the Shift is no part of the true matrix. A point that repeats others then has no variance,
-	// and G would magnify its rounding errors by 1/Shift. So it is given this variance.
-	Unsure float64
-	Pivots []int // the rows that L holds exactly, which have no variance either but repeat nothing
+	// CopyVariance, unless it is 0, is the variance to give a point that repeats others. Set it if the true matrix has
+	// far less than the Shift: such a point then has next to none, and G would magnify its rounding errors by 1/Shift.
+	CopyVariance float64
+	Pivots       []int // the rows that L holds exactly, which have no variance either but repeat nothing
 }
 
 func (r Remainder) rank() int { return r.LT.RawMatrix().Rows }

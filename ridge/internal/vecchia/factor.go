@@ -87,8 +87,8 @@ func (w *worker) rowsOfG(ctx context.Context, gl *mat.Dense, b block) (*mat.Dens
 	g := mat.NewDense(len(b.rows), b.own, nil)
 	for i := range b.own {
 		at, scale := len(b.rows)-b.own+i, 1.0
-		if w.Unsure > 0 && num.Square(u.Root(at)) < 4*w.Shift && !slices.Contains(w.Pivots, b.rows[at]) { // a copy has at most twice the shift
-			scale = min(1, u.Root(at)/math.Sqrt(w.Unsure))
+		if w.CopyVariance > 0 && num.Square(u.Root(at)) < 4*w.Shift && !slices.Contains(w.Pivots, b.rows[at]) { // a copy has at most twice the shift
+			scale = min(1, u.Root(at)/math.Sqrt(w.CopyVariance))
 		}
 		g.Set(at, i, scale)
 	}
