@@ -32,6 +32,9 @@ const (
 // testRows is how many of a table's last rows score a learned process.
 const testRows = 2000
 
+// spatialMemory keeps a large machine from storing K, and so from showing another peak than a small one.
+const spatialMemory = 1536 << 20
+
 func modelRows() (rows []row) {
 	add := func(group, spec string, c bench.Case, contestants ...string) {
 		c.Kernel, c.Precision = kernel.MustParse(spec), "f64"
@@ -180,7 +183,7 @@ func (o order) fitSpatial(ctx context.Context, s gram.Settings) (t turn, err err
 	}
 	train, start := split(table, 0, c.N), time.Now()
 	fit, err := ridge.Fit(ctx, c.Kernel, train.points(), ridge.Targets{Values: mat.NewDense(c.N, 1, train.y)},
-		&ridge.Settings{Ridges: []float64{c.Ridge}, Method: ridge.CG, Device: s.Device})
+		&ridge.Settings{Ridges: []float64{c.Ridge}, Method: ridge.CG, Memory: spatialMemory, Device: s.Device})
 	if err != nil {
 		return t, err
 	}
