@@ -26,6 +26,8 @@ type iterative struct {
 	file      *checkpoint.File
 	state     *checkpoint.State // nil without a file
 	solves    int               // finished so far
+	// ofSolve, unless nil, hears what share of a solve is done, where that is only a part of the caller's work.
+	ofSolve func(share float64)
 }
 
 // iterativeBytes counts the blocks of vectors and the preconditioner, but no part of K.
@@ -162,6 +164,17 @@ func (it *iterative) converge(ctx context.Context, c *cg, s *solution, norms []f
 	return nil
 }
 
+// reportStep takes the digits that the residual has lost as the share of the solve that is done.
+func (it *iterative) reportStep(s *solution, residual float64) {
+	share := max(0, math.Log(residual)/math.Log(s.aim))
+	if it.ofSolve != nil {
+		it.ofSolve(share)
+		return
+	}
+	const steps = 1000
+	it.reporter(fmt.Sprintf("conjugate gradients, step %d, residual %.0e", s.iterations+1, residual))(int64(steps*share), steps)
+}
+
 // iterate steps c until its residual meets the aim, or it meets an obstacle,
 // which goes into s.
 func (it *iterative) iterate(ctx context.Context, c *cg, s *solution, norms []float64) error {
@@ -171,9 +184,7 @@ func (it *iterative) iterate(ctx context.Context, c *cg, s *solution, norms []fl
 			c.join()
 		}
 		past = append(past, residual)
-		const steps = 1000
-		stage := fmt.Sprintf("conjugate gradients, step %d, residual %.0e", s.iterations+1, residual)
-		it.reporter(stage)(int64(steps*max(0, math.Log(residual)/math.Log(s.aim))), steps)
+		it.reportStep(s, residual)
 		if s.iterations == s.mostIterations {
 			s.obstacle = errIterations
 			return nil

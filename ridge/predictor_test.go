@@ -100,7 +100,7 @@ func TestPredictorTooLargeToFactorStillHasVariances(t *testing.T) {
 	x, y, at := testkit.Gaussian(200, 4, 1), testkit.Gaussian(200, 1, 2), testkit.Gaussian(2, 4, 3)
 	iterated := false
 	p := prepared(t, fit(t, "laplace", x, y, ridge.Settings{}, 1).Model, &ridge.Settings{Memory: 8 * 200 * 200 / 2,
-		Progress: func(p ridge.Progress) { iterated = iterated || strings.HasPrefix(p.Stage, "conjugate gradients") }})
+		Progress: func(p ridge.Progress) { iterated = iterated || strings.Contains(p.Stage, "conjugate gradients") }})
 	_, want := plainPosterior(t, kernel.MustParse("laplace"), x, y, at, 1)
 	for i := range want {
 		got := []float64{0}
@@ -270,4 +270,22 @@ func TestCalibrationAndIntervalsAddTheNoise(t *testing.T) {
 	wantError(t, m.Intervals(&ends, mean, variance, 95), ridge.ErrInput, "probability")
 	m.GaussianProcess = false
 	wantError(t, m.Intervals(&ends, mean, variance, 0), ridge.ErrInput, "not be calibrated")
+}
+
+func TestProgressOfIterativeVariancesCoversAllBatches(t *testing.T) {
+	const rows = 400 // more than one batch
+	var done []int64
+	s := &ridge.Settings{Method: ridge.CG, Product: gram.Direct, Rank: 4, Progress: func(p ridge.Progress) {
+		if strings.Contains(p.Stage, "conjugate gradients") {
+			if done = append(done, p.Done); p.Total != rows {
+				t.Errorf("%+v is not of all rows", p)
+			}
+		}
+	}}
+	if _, err := served[float64](t, servedRBF, 40).Variance(t.Context(), pointsIn[float64](testkit.Gaussian(rows, servedDims, 2)), s); err != nil {
+		t.Fatal(err)
+	}
+	if len(done) == 0 || !slices.IsSorted(done) || done[len(done)-1] < 384 {
+		t.Errorf("the rows done are %v", done)
+	}
 }

@@ -251,7 +251,16 @@ func (it *iterative) variances(ctx context.Context, q *process) (varianceFunc, e
 			return err
 		}
 		defer solving.Unlock()
-		return it.posterior(ctx, q, dst, y, scale, explain)
+		var solved, shown int // rows
+		return it.posterior(ctx, q, dst, y, scale, func(ctx context.Context, b *mat.Dense) (*explanation, error) {
+			before, rows := solved, b.RawMatrix().Cols
+			solved += rows
+			it.ofSolve = func(share float64) {
+				shown = max(shown, before+int(share*float64(rows)))
+				it.reporter("variance, by conjugate gradients")(int64(shown), int64(len(dst)))
+			}
+			return explain(ctx, b)
+		})
 	}, nil
 }
 

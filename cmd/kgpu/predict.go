@@ -238,7 +238,7 @@ func (job *predictJob) forAllBlocks(err error) error {
 
 // progress shows that of a block as a part of all rows, if it is of a stage that each block has.
 func (job *predictJob) progress(e *env, stage string, done, total int64) {
-	if stage == "computing" || stage == "variance" {
+	if stage == "computing" || strings.HasPrefix(stage, "variance") {
 		done, total = int64(job.first)+int64(job.height)*done/max(1, total), int64(job.x.Rows)
 	}
 	e.progress(stage, done, total)

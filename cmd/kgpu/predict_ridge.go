@@ -5,6 +5,8 @@ import (
 	"errors"
 	"math"
 	"slices"
+	"strings"
+	"sync"
 
 	"gonum.org/v1/gonum/mat"
 
@@ -75,9 +77,20 @@ func (job *predictJob) predictRidge(e *env) (err error) {
 
 func (r *ridgeJob) prepare(e *env) (*ridge.Predictor[float64], error) {
 	s := r.solverSettings(e)
-	s.Rows, s.Progress = r.x.Rows, func(p ridge.Progress) { r.progress(e, p.Stage, p.Done, p.Total) }
+	warn := sync.OnceFunc(func() {
+		e.note("nll and coverage need variances by conjugate gradients, which take far longer than the means; --rmse-only leaves them out, and --limit scores fewer rows")
+	})
+	s.Rows, s.Progress = r.x.Rows, func(p ridge.Progress) {
+		if !r.writesVariances() && strings.HasSuffix(p.Stage, "by conjugate gradients") {
+			warn()
+		}
+		r.progress(e, p.Stage, p.Done, p.Total)
+	}
 	return r.model.Prepare(model.Lend(e.ctx), s)
 }
+
+// writesVariances reports whether a file needs them.
+func (r *ridgeJob) writesVariances() bool { return r.variance != nil || r.intervals != nil }
 
 // calibrates reports whether nll and coverage are wanted.
 func (r *ridgeJob) calibrates() bool {
@@ -87,7 +100,7 @@ func (r *ridgeJob) calibrates() bool {
 
 // findVariances sets r.variances if an output or the report needs them. The report can do without.
 func (r *ridgeJob) findVariances(e *env) error {
-	asked := r.variance != nil || r.intervals != nil
+	asked := r.writesVariances()
 	if !asked && !r.calibrates() {
 		return nil
 	}

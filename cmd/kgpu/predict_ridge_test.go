@@ -56,6 +56,12 @@ func TestPredictCalibratesInBlocks(t *testing.T) {
 	if text := kgpu(t, append(args, "--rmse-only", "--json")...).exits(exitDone).stdout; strings.Contains(text, `"nll"`) || !strings.Contains(text, `"rmse"`) {
 		t.Errorf("printed %q", text)
 	}
+	for solver, slow := range map[string]bool{"cg": true, "cholesky": false} {
+		o := kgpu(t, append(args[:5:5], "--solver", solver, "--product", "direct")...).exits(exitDone)
+		if strings.Contains(o.stderr, "--rmse-only") != slow {
+			t.Errorf("by %s the notes are %q", solver, o.stderr)
+		}
+	}
 	kgpu(t, append(args, "--level", "0.9")...).fails(exitBadInput, "--intervals")
 	kgpu(t, append(args, "--intervals", intervals, "--level", "95")...).fails(exitBadInput, "between 0 and 1")
 	_, plain := fitModel(t, "-k rbf --ridge 1", saveMatrix(t, 1, 0.0), saveMatrix(t, 1, 1.0))
