@@ -118,10 +118,17 @@ func Fit[T float32 | float64](ctx context.Context, k kernel.Kernel, x gram.View[
 		return nil, err
 	}
 	result := &Result[T]{Rows: rows, LogMarginalLikelihood: found.logLikelihood(), Evaluations: found.evaluations}
+	if p.learnsNoise && found.failure == nil {
+		if err := checkCopies(ctx, found, k, noise, points, y); err != nil {
+			return nil, err
+		}
+	}
 	if len(distinct) < len(rows) {
-		if result.LogMarginalLikelihood, err = likelihoodOf(ctx, p, k, noise, points, y, rows); err != nil {
+		all, err := withFixed(ctx, p, k, noise, points, y, rows)
+		if err != nil {
 			return nil, cmp.Or(found.failure, err)
 		}
+		result.LogMarginalLikelihood = all.logLikelihood()
 	}
 	for i, row := range rows {
 		at, _ := slices.BinarySearch(distinct, firsts[i])
@@ -152,19 +159,15 @@ func spaceOn[T num.Float](p *plan, x num.View[T], y []float64, rows []int) (*spa
 	return newSpace(p, d)
 }
 
-// likelihoodOf returns the log marginal likelihood of those rows, by a search in which all is fixed.
-func likelihoodOf[T num.Float](ctx context.Context, p *plan, k kernel.Kernel, noise float64, x num.View[T], y []float64, rows []int) (float64, error) {
+// withFixed evaluates the likelihood of those rows, by a search in which all is fixed.
+func withFixed[T num.Float](ctx context.Context, p *plan, k kernel.Kernel, noise float64, x num.View[T], y []float64, rows []int) (*outcome, error) {
 	fixed, err := newPlan(ctx, k, x.Cols, &Settings{Noise: noise, Fix: []string{"all"}, Device: p.Device, Threads: p.Threads})
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
 	space, err := spaceOn(fixed, x, y, rows)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
-	found, err := space.learn(ctx)
-	if err != nil {
-		return 0, err
-	}
-	return found.logLikelihood(), nil
+	return space.learn(ctx)
 }

@@ -171,6 +171,18 @@ func TestRepeatedRows(t *testing.T) {
 	testkit.Near(t, "the noise with other targets", r.Model.Ridge, 0.025, 0.01)
 }
 
+func TestCopiesThatWouldNarrowTheIntervalsAreRefused(t *testing.T) {
+	x, y := table(60, 0.3, 12)
+	_, d := x.Dims()
+	copies := gram.ViewOf(testkit.Build(20*60, d, func(i, j int) float64 { return x.At(i%60, j) }))
+	if _, err := Fit(t.Context(), standard, copies, slices.Repeat(y, 20), nil); !errors.Is(err, ErrInput) || !strings.Contains(err.Error(), "20 times") {
+		t.Errorf("got %v", err)
+	}
+	if _, err := Fit(t.Context(), standard, copies, slices.Repeat(y, 20), &Settings{Noise: 0.09, Fix: []string{"noise"}, Rows: 100}); err != nil {
+		t.Errorf("with a fixed noise: %v", err)
+	}
+}
+
 func TestCoarseTargetsThatAgreeByChanceAllCount(t *testing.T) {
 	x := testkit.Build(200, 1, func(i, _ int) float64 { return float64(i % 50) })
 	y := make([]float64, 200)
