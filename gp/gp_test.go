@@ -183,6 +183,16 @@ func TestCopiesThatWouldNarrowTheIntervalsAreRefused(t *testing.T) {
 	}
 }
 
+func TestAProductOfColumnsIsFittedThoughItsVarianceIsHuge(t *testing.T) {
+	const n = 500
+	all := testkit.Gaussian(2*n, 4, 3)
+	truth := testkit.Build(2*n, 1, func(i, _ int) float64 { return math.Sin(3*all.At(i, 0)) + all.At(i, 1)*all.At(i, 2) + 0.1*all.At(i, 3) })
+	m := fit(t, standard, mat.DenseCopyOf(all.Slice(0, n, 0, 3)), truth.RawMatrix().Data[:n], nil).Model
+	at := gram.ViewOf(all.Slice(n, 2*n, 0, 3))
+	score := must(m.Calibration(truth.Slice(n, 2*n, 0, 1), must(m.Predict(t.Context(), at, nil)), must(m.Variance(t.Context(), at, nil))))
+	testkit.Near(t, "the coverage", score.Coverage, 0.95, 0.03)
+}
+
 func TestCoarseTargetsThatAgreeByChanceAllCount(t *testing.T) {
 	x := testkit.Build(200, 1, func(i, _ int) float64 { return float64(i % 50) })
 	y := make([]float64, 200)

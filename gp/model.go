@@ -1,11 +1,13 @@
 package gp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
 	"slices"
 
+	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/kgpu/kgpu/gram"
@@ -22,15 +24,20 @@ import (
 // A caller who chose float32 could not know how small the noise would be, so float64 takes over if that does not serve.
 func fitAll[T num.Float](ctx context.Context, p *plan, k kernel.Kernel, noise, ratio float64, x num.View[T], y []float64) (*ridge.Result[T], error) {
 	targets, roundoff := ridge.Targets{Values: mat.NewDense(len(y), 1, y)}, num.PrecisionOf[T]().Roundoff
+	settings, wideSettings := p.forFit(noise), p.forFit(noise)
+	wideSettings.Tolerance = cmp.Or(wideSettings.Tolerance, reachableTolerance(noise, ratio, y))
 	isWide := roundoff == num.PrecisionOf[float64]().Roundoff
+	if isWide {
+		settings = wideSettings
+	}
 	// Random errors of size u in the entries move K's eigenvalues by up to about 2u·√n. It is no use to try unless the noise is well above that.
 	if isWide || ratio > 16*roundoff*math.Sqrt(float64(x.Rows)) {
-		fit, err := ridge.Fit(ctx, k, gram.View[T](x), targets, p.forFit(noise))
+		fit, err := ridge.Fit(ctx, k, gram.View[T](x), targets, settings)
 		if isWide || !errors.Is(err, ErrNotConverged) {
 			return fit, err
 		}
 	}
-	wide, err := ridge.Fit(ctx, k, gram.View[float64](num.Convert[float64](x)), targets, p.forFit(noise))
+	wide, err := ridge.Fit(ctx, k, gram.View[float64](num.Convert[float64](x)), targets, wideSettings)
 	if wide == nil {
 		return nil, err
 	}
@@ -42,6 +49,22 @@ func fitAll[T num.Float](ctx context.Context, p *plan, k kernel.Kernel, noise, r
 		},
 		Form: wide.Form, Device: wide.Device, Notes: slices.Insert(wide.Notes, 0, "the noise is too small for f32, so the model is fitted in f64"),
 	}, err
+}
+
+// reachableTolerance returns the residual to ask of a fit in float64, or 0 for the default.
+//
+// A trend or a product of columns can take the ratio to its bound. α is then about the noise's deviation over R, and rounding leaves a residual
+// of some u·√n/ratio such deviations, which can be above the default. That is harmless while it is small beside the noise: a solution
+// with the residual r is the exact one for the targets y − r.
+func reachableTolerance(noise, ratio float64, y []float64) float64 {
+	const usual, margin, mostOfNoise = 1e-6, 100, 1e-3 // trials took up to a fifth of the margin
+	centred := slices.Clone(y)
+	floats.AddConst(-meanOf(y), centred)
+	deviations := min(mostOfNoise, margin*num.Roundoff64*math.Sqrt(float64(len(y)))/ratio)
+	if tolerance := deviations * min(1, math.Sqrt(noise)/rootMeanSquare(centred)); tolerance > usual {
+		return tolerance
+	}
+	return 0
 }
 
 // forecast stands in for a search and its fit in a dry run.
