@@ -187,8 +187,11 @@ func TestAProductOfColumnsIsFittedThoughItsVarianceIsHuge(t *testing.T) {
 	const n = 500
 	all := testkit.Gaussian(2*n, 4, 3)
 	truth := testkit.Build(2*n, 1, func(i, _ int) float64 { return math.Sin(3*all.At(i, 0)) + all.At(i, 1)*all.At(i, 2) + 0.1*all.At(i, 3) })
-	m := fit(t, standard, mat.DenseCopyOf(all.Slice(0, n, 0, 3)), truth.RawMatrix().Data[:n], nil).Model
-	at := gram.ViewOf(all.Slice(n, 2*n, 0, 3))
+	r := fit(t, standard, mat.DenseCopyOf(all.Slice(0, n, 0, 3)), truth.RawMatrix().Data[:n], nil)
+	if !slices.Equal(r.OnBound, []string{"variance"}) {
+		t.Errorf("on a bound: %q", r.OnBound)
+	}
+	m, at := r.Model, gram.ViewOf(all.Slice(n, 2*n, 0, 3))
 	score := must(m.Calibration(truth.Slice(n, 2*n, 0, 1), must(m.Predict(t.Context(), at, nil)), must(m.Variance(t.Context(), at, nil))))
 	testkit.Near(t, "the coverage", score.Coverage, 0.95, 0.03)
 }

@@ -16,8 +16,12 @@ type outcome struct {
 	failure     error // why best is not the answer, if it is not
 }
 
+// hasLeastNoise reports whether a bound holds the noise up: its own, or that on the variance over the noise. The second
+// counts only if Newton's step for log R alone, which is about 2·slope/n, would lower the noise by a tenth.
 func (o *outcome) hasLeastNoise() bool {
-	return o.learnsNoise && (o.best.scaling == byLeastNoise || o.best.x[0] == o.coordinates[0].lo)
+	byRatio := o.learnsNoise && o.best.x[0] == o.coordinates[0].lo &&
+		(!o.learnsVariance || -2*o.best.byNoise/float64(len(o.data.rows)) > 0.1)
+	return byRatio || o.learnsNoise && o.best.scaling == byLeastNoise
 }
 
 // learn searches the space, and judges where that ends.
